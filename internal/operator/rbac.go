@@ -1,0 +1,23 @@
+package operator
+
+// Every permission of the operator, with its reason. `make generate` turns these into config/rbac/role.yaml.
+
+// Labels, annotations and conditions are written through the status subresource, which cannot
+// change a pod's spec. The operator can neither delete a pod nor exec into one.
+// +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=pods/status,verbs=patch
+
+// Holds.
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
+
+// Rollouts evict pods and settle currentRevision.
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
+
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Leader election, which reports through core Events. Kubernetes cannot limit `create` by name.
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=holdfast-system,resources=leases,verbs=create
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=holdfast-system,resources=leases,resourceNames=holdfast,verbs=get;update
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=events,verbs=create;patch
