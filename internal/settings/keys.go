@@ -1,0 +1,158 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// key is one setting, bound to its field.
+type key struct {
+	name        string // dotted, such as "watchers.tty.interval"
+	description string
+	allowed     string // completes "allowed: ..."
+	reset       func()
+	set         func(text string) error
+	get         func() string
+	rule        func() error // optional; see where
+}
+
+// where adds a rule that relates this key to others. It runs once all values are read and valid.
+func (k key) where(rule func() error) key {
+	k.rule = rule
+	return k
+}
+
+func newKey[T comparable](name string, field *T, def T, description, allowed string,
+	parse func(string) (T, error), format func(T) string,
+) key {
+	return key{
+		name:        name,
+		description: description,
+		allowed:     allowed,
+		reset:       func() { *field = def },
+		get:         func() string { return format(*field) },
+		set: func(text string) error {
+			v, err := parse(text)
+			if err == nil {
+				*field = v
+			}
+			return err
+		},
+	}
+}
+
+func boolKey(name string, field *bool, def bool, description string) key {
+	return newKey(name, field, def, description, "true or false", func(text string) (bool, error) {
+		// Kubernetes manifests take the YAML 1.1 words too, so people expect them here.
+		switch strings.ToLower(text) {
+		case "true", "yes", "on":
+			return true, nil
+		case "false", "no", "off":
+			return false, nil
+		}
+		return false, fmt.Errorf("%s is not a boolean", quote(text))
+	}, strconv.FormatBool)
+}
+
+func intKey(name string, field *int, def, least, most int, description string) key {
+	allowed := fmt.Sprintf("a whole number from %d to %d", least, most)
+	return newKey(name, field, def, description, allowed, func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if errors.Is(err, strconv.ErrSyntax) {
+			return 0, fmt.Errorf("%s is not a whole number", quote(text))
+		}
+		if err != nil || n < least || n > most {
+			return 0, fmt.Errorf("%s is out of range", quote(text))
+		}
+		// Some YAML readers take 010 for eight and others for ten.
+		if strings.HasPrefix(text, "0") && n != 0 {
+			return 0, fmt.Errorf("%s could be octal or decimal: drop the leading zero", quote(text))
+		}
+		return n, nil
+	}, strconv.Itoa)
+}
+
+func durationKey(name string, field *time.Duration, def, least, most time.Duration, description string) key {
+	allowed := fmt.Sprintf("a duration from %s to %s", formatDuration(least), formatDuration(most))
+	return newKey(name, field, def, description, allowed, func(text string) (time.Duration, error) {
+		d, err := ParseDuration(text)
+		if err == nil && (d < least || d > most) {
+			err = fmt.Errorf("%s is out of range", quote(text))
+		}
+		return d, err
+	}, formatDuration)
+}
+
+func enumKey[T ~string](name string, field *T, def T, choices []T, description string) key {
+	words := make([]string, len(choices))
+	for i, c := range choices {
+		words[i] = string(c)
+	}
+	return newKey(name, field, def, description, "one of "+strings.Join(words, ", "), func(text string) (T, error) {
+		if !slices.Contains(words, text) {
+			return "", fmt.Errorf("%s is not a choice", quote(text))
+		}
+		return T(text), nil
+	}, func(v T) string { return string(v) })
+}
+
+// table is a list of keys. Sections are implied by the dots in their names.
+type table []key
+
+func (t table) find(name string) (key, bool) {
+	i := slices.IndexFunc(t, func(k key) bool { return k.name == name })
+	if i < 0 {
+		return key{}, false
+	}
+	return t[i], true
+}
+
+// children lists the names directly inside a section, where "" is the top level.
+func (t table) children(section string) []string {
+	var names []string
+	for _, k := range t {
+		if rest, ok := strings.CutPrefix(k.name, join(section, "")); ok {
+			name, _, _ := strings.Cut(rest, ".")
+			names = append(names, name)
+		}
+	}
+	return slices.Compact(names)
+}
+
+func (t table) yaml() []byte {
+	var out bytes.Buffer
+	var write func(section, indent string)
+	write = func(section, indent string) {
+		for _, name := range t.children(section) {
+			if k, ok := t.find(join(section, name)); ok {
+				fmt.Fprintf(&out, "%s%s: %s\n", indent, name, k.get())
+				continue
+			}
+			fmt.Fprintf(&out, "%s%s:\n", indent, name)
+			write(join(section, name), indent+"  ")
+		}
+	}
+	write("", "")
+	return out.Bytes()
+}
+
+func join(section, name string) string {
+	if section == "" {
+		return name
+	}
+	return section + "." + name
+}
+
+// quote makes a user's text short and inert enough for a log line or an Event.
+func quote(text string) string {
+	const limit = 60
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return strconv.Quote(text)
+}

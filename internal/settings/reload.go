@@ -1,0 +1,165 @@
+package settings
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const (
+	// lookEvery spaces out reads while the folder is busy or a change is settling.
+	lookEvery = 100 * time.Millisecond
+	// settleTime is how long new content must stand still, since half a file is often valid YAML.
+	settleTime = 200 * time.Millisecond
+	// blankSettleTime is longer because "command > file" leaves the file empty until the command prints.
+	blankSettleTime = 10 * time.Second
+	// rereadEvery catches changes that raise no event, as on network file systems.
+	rereadEvery = 10 * time.Second
+)
+
+var (
+	valid = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "holdfast_settings_valid",
+		Help: "1 if the settings file is in force, 0 if it is bad or missing and the last good settings apply.",
+	})
+	reloads = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_settings_reloads_total",
+		Help: "Edits to the settings file, by result: applied, unchanged or rejected.",
+	}, []string{"result"})
+
+	reloadsApplied   = reloads.WithLabelValues("applied")
+	reloadsUnchanged = reloads.WithLabelValues("unchanged")
+	reloadsRejected  = reloads.WithLabelValues("rejected")
+)
+
+func init() {
+	metrics.Registry.MustRegister(valid, reloads)
+}
+
+// Start follows the file until ctx ends, and then returns nil. Call it at most once.
+// A bad or missing file leaves the last good settings in force.
+func (s *Store) Start(ctx context.Context) error {
+	if s.path == "" {
+		<-ctx.Done()
+		return nil
+	}
+	log := logf.FromContext(ctx).WithName("settings").WithValues("file", s.path)
+
+	// A node that has run out of inotify instances must not stop the operator.
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		log.Error(err, "Cannot watch files; edits will be noticed late", "within", rereadEvery)
+		s.follow(ctx, log, nil, nil, func() {})
+		return nil
+	}
+	defer func() { _ = watcher.Close() }()
+
+	// Watch the folder, because editors and the kubelet replace the file rather than write to it.
+	failing := false
+	s.follow(ctx, log, watcher.Events, watcher.Errors, func() {
+		err := watcher.Add(filepath.Dir(s.path))
+		if err != nil && !failing {
+			log.Error(err, "Cannot watch the folder; edits will be noticed late", "within", rereadEvery)
+		}
+		failing = err != nil
+	})
+	return nil
+}
+
+// follow calls watch at the start and at each slow re-read, since a watch dies with its folder.
+func (s *Store) follow(ctx context.Context, log logr.Logger, events <-chan fsnotify.Event, errs <-chan error, watch func()) {
+	watch()
+	reread := time.NewTicker(rereadEvery)
+	defer reread.Stop()
+	look := time.After(0) // the file may have changed since NewStore
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-look:
+			look = nil
+			if s.look(log) {
+				continue
+			}
+		case <-events:
+		case err := <-errs:
+			log.Error(err, "File events were lost; reading the file again")
+		case <-reread.C:
+			watch()
+		}
+		// An event never postpones a look, or a busy folder would stop reloads altogether.
+		if look == nil {
+			look = time.After(lookEvery)
+		}
+	}
+}
+
+// look reads the file and acts on content that has stood still. It returns false to be called again.
+func (s *Store) look(log logr.Logger) (settled bool) {
+	now := read(s.path)
+	if !now.equal(s.pending) {
+		s.pending, s.pendingSince = now, time.Now()
+	}
+	if now.equal(s.handled) {
+		return true
+	}
+	if age := time.Since(s.pendingSince); age < settleTime || (age < blankSettleTime && now.blank()) {
+		return false
+	}
+	s.handled = now
+	if now.err != nil {
+		s.reject(log, now.err)
+	} else if next, err := parse(s.path, now.data); err != nil {
+		s.reject(log, err)
+	} else {
+		s.apply(log, next)
+	}
+	return true
+}
+
+func (s *Store) reject(log logr.Logger, err error) {
+	valid.Set(0)
+	reloadsRejected.Inc()
+	log.Error(err, "Settings rejected; keeping the last good settings")
+	s.mu.Lock()
+	callbacks := s.onReject
+	s.mu.Unlock()
+	for _, f := range callbacks {
+		f(err)
+	}
+}
+
+func (s *Store) apply(log logr.Logger, next Settings) {
+	old := *s.current.Swap(&next)
+	valid.Set(1)
+	if old == next {
+		reloadsUnchanged.Inc()
+		log.Info("Settings reloaded; no value changed")
+		return
+	}
+	reloadsApplied.Inc()
+	log.Info("Settings reloaded", "changes", changes(old, next))
+	s.mu.Lock()
+	callbacks := s.onChange
+	s.mu.Unlock()
+	for _, f := range callbacks {
+		f(old, next)
+	}
+}
+
+func changes(old, next Settings) []string {
+	var list []string
+	before := old.keys()
+	for i, k := range next.keys() {
+		if from, to := before[i].get(), k.get(); from != to {
+			list = append(list, k.name+" from "+from+" to "+to)
+		}
+	}
+	return list
+}

@@ -1,0 +1,71 @@
+// Package settings reads, checks and reloads the operator's settings file.
+//
+// To add a setting, add a field here and a row to Settings.keys.
+package settings
+
+import "time"
+
+// Settings is the whole configuration. It is a plain value: copy and compare it freely.
+type Settings struct {
+	Features Features
+	Watchers Watchers
+	Holds    Holds
+}
+
+// Features switches the operator's jobs on and off.
+type Features struct {
+	Holds    bool
+	Rollouts bool
+}
+
+// Watchers tunes each poller.
+type Watchers struct {
+	TTY Watcher
+}
+
+// Watcher tunes one poller. Timeout may be longer than Interval.
+type Watcher struct {
+	Interval    time.Duration
+	Timeout     time.Duration
+	Concurrency int
+}
+
+// Holds tunes how long pods are held.
+type Holds struct {
+	UnknownTimeout time.Duration
+}
+
+// keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
+// the default, the bounds and a description. Rows of one section must be adjacent.
+func (s *Settings) keys() table {
+	return table{
+		boolKey("features.holds", &s.Features.Holds, true,
+			"Protect opted-in pods from eviction while they are in use."),
+		boolKey("features.rollouts", &s.Features.Rollouts, true,
+			"Roll opted-in OnDelete StatefulSets, skipping held pods."),
+
+		durationKey("watchers.tty.interval", &s.Watchers.TTY.Interval, 2*time.Second, 50*time.Millisecond, time.Hour,
+			"Time between polls of each pod's tracker."),
+		durationKey("watchers.tty.timeout", &s.Watchers.TTY.Timeout, time.Second, 10*time.Millisecond, time.Minute,
+			"Time a tracker has to answer. It may be longer than the interval."),
+		intKey("watchers.tty.concurrency", &s.Watchers.TTY.Concurrency, 64, 1, 4096,
+			"Limit on the trackers polled at once."),
+
+		durationKey("holds.unknownTimeout", &s.Holds.UnknownTimeout, 10*time.Minute, time.Second, 30*day,
+			"Time a pod keeps its hold while its tracker cannot be reached."),
+	}
+}
+
+// Default returns the settings that apply when there is no file.
+func Default() Settings {
+	var s Settings
+	for _, k := range s.keys() {
+		k.reset()
+	}
+	return s
+}
+
+// YAML returns every setting, defaults included, in a form that Load reads back.
+func (s Settings) YAML() []byte {
+	return s.keys().yaml()
+}

@@ -1,0 +1,104 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.
+// It is safe for concurrent use.
+type Store struct {
+	path    string
+	current atomic.Pointer[Settings]
+
+	mu       sync.Mutex
+	onChange []func(old, now Settings)
+	onReject []func(error)
+
+	// Only Start's goroutine uses these.
+	handled      reading // last applied or rejected
+	pending      reading // last seen
+	pendingSince time.Time
+}
+
+// NewStore loads the file at path, and fails if it is missing or bad.
+// An empty path means the defaults and no file.
+func NewStore(path string) (*Store, error) {
+	s := Fixed(Default())
+	if path != "" {
+		first := read(path)
+		if first.err != nil {
+			return nil, first.err
+		}
+		loaded, err := parse(path, first.data)
+		if err != nil {
+			return nil, err
+		}
+		s.path, s.handled, s.pending = path, first, first
+		s.current.Store(&loaded)
+	}
+	valid.Set(1)
+	return s, nil
+}
+
+// Fixed returns a Store that never changes, for tests. It does not check the settings.
+func Fixed(settings Settings) *Store {
+	s := &Store{}
+	s.current.Store(&settings)
+	return s
+}
+
+// Get returns the current settings without taking a lock.
+func (s *Store) Get() Settings {
+	return *s.current.Load()
+}
+
+// OnChange has f called whenever a value changes, after Get shows the new settings.
+// Calls are made one at a time from Start's goroutine, so a slow f delays later reloads.
+func (s *Store) OnChange(f func(old, now Settings)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onChange = append(s.onChange, f)
+}
+
+// OnReject has f called when the file turns bad or missing: once, until its content changes again.
+// Calls are made like those of OnChange.
+func (s *Store) OnReject(f func(error)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onReject = append(s.onReject, f)
+}
+
+// NeedLeaderElection is false, so that a standby has current settings when it takes over.
+func (*Store) NeedLeaderElection() bool { return false }
+
+// reading is one attempt to read the file.
+type reading struct {
+	data []byte
+	err  error
+}
+
+func read(path string) reading {
+	// A pipe can be read only once, and opening it again would block for ever.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return reading{err: fmt.Errorf("%s: settings must be in a regular file", path)}
+	}
+	data, err := readFile(path)
+	return reading{data, err}
+}
+
+func (r reading) equal(other reading) bool {
+	if r.err != nil && other.err != nil {
+		return r.err.Error() == other.err.Error()
+	}
+	return r.err == nil && other.err == nil && string(r.data) == string(other.data)
+}
+
+// blank reports whether the file has nothing but space and comments.
+func (r reading) blank() bool {
+	roots, err := documents(r.data)
+	return r.err == nil && err == nil && len(roots) == 0
+}
