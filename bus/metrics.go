@@ -1,0 +1,76 @@
+package bus
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	publishedTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_bus_published_total",
+		Help: "Events published to a topic.",
+	}, []string{"topic"})
+	coalescedTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_bus_coalesced_total",
+		Help: "Events that replaced a waiting event of the same key.",
+	}, []string{"topic", "subscriber"})
+	deliveredTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_bus_delivered_total",
+		Help: "Events that a subscriber has received.",
+	}, []string{"topic", "subscriber"})
+	pendingEvents = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "holdfast_bus_pending",
+		Help: "Events waiting for a subscriber.",
+	}, []string{"topic", "subscriber"})
+
+	seriesMu   sync.Mutex
+	liveSeries = map[[2]string]*series{}
+)
+
+func init() {
+	metrics.Registry.MustRegister(publishedTotal, coalescedTotal, deliveredTotal, pendingEvents)
+}
+
+// series holds the metrics that the subscriptions of one name share.
+type series struct {
+	labels               [2]string
+	users                int // guarded by seriesMu
+	coalesced, delivered prometheus.Counter
+	pending              prometheus.Gauge
+}
+
+func acquireSeries(topic, subscriber string) *series {
+	labels := [2]string{label(topic), label(subscriber)}
+	seriesMu.Lock()
+	defer seriesMu.Unlock()
+	s := liveSeries[labels]
+	if s == nil {
+		s = &series{
+			labels:    labels,
+			coalesced: coalescedTotal.WithLabelValues(labels[:]...),
+			delivered: deliveredTotal.WithLabelValues(labels[:]...),
+			pending:   pendingEvents.WithLabelValues(labels[:]...),
+		}
+		liveSeries[labels] = s
+	}
+	s.users++
+	return s
+}
+
+func (s *series) release() {
+	seriesMu.Lock()
+	defer seriesMu.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	delete(liveSeries, s.labels)
+	coalescedTotal.DeleteLabelValues(s.labels[:]...)
+	deliveredTotal.DeleteLabelValues(s.labels[:]...)
+	pendingEvents.DeleteLabelValues(s.labels[:]...)
+}
+
+// label makes name safe for Prometheus, which panics on invalid UTF-8.
+func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

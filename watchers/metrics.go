@@ -1,0 +1,78 @@
+package watchers
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	pollDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "holdfast_watcher_poll_duration_seconds",
+		Help:    "Time taken by one probe of one target.",
+		Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+	}, []string{"watcher"})
+	pollErrors = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_watcher_poll_errors_total",
+		Help: "Probes and listings of targets that failed.",
+	}, []string{"watcher"})
+	targetsByState = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "holdfast_watcher_targets",
+		Help: "Targets by the state of their latest observation.",
+	}, []string{"watcher", "state"})
+	lastSweepTime = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "holdfast_watcher_last_sweep_timestamp_seconds",
+		Help: "Unix time of the start of the latest sweep that could list its targets.",
+	}, []string{"watcher"})
+
+	seriesMu   sync.Mutex
+	liveSeries = map[string]*series{}
+)
+
+func init() {
+	metrics.Registry.MustRegister(pollDuration, pollErrors, targetsByState, lastSweepTime)
+}
+
+// series holds the metrics that the running pollers of one name share.
+type series struct {
+	watcher   string
+	users     int // guarded by seriesMu
+	duration  prometheus.Observer
+	errors    prometheus.Counter
+	targets   [Present + 1]prometheus.Gauge
+	lastSweep prometheus.Gauge
+}
+
+func acquireSeries(watcher string) *series {
+	seriesMu.Lock()
+	defer seriesMu.Unlock()
+	s := liveSeries[watcher]
+	if s == nil {
+		s = &series{
+			watcher:   watcher,
+			duration:  pollDuration.WithLabelValues(watcher),
+			errors:    pollErrors.WithLabelValues(watcher),
+			lastSweep: lastSweepTime.WithLabelValues(watcher),
+		}
+		for state := Unknown; state <= Present; state++ {
+			s.targets[state] = targetsByState.WithLabelValues(watcher, state.String())
+		}
+		liveSeries[watcher] = s
+	}
+	s.users++
+	return s
+}
+
+func (s *series) release() {
+	seriesMu.Lock()
+	defer seriesMu.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	delete(liveSeries, s.watcher)
+	pollDuration.DeleteLabelValues(s.watcher)
+	pollErrors.DeleteLabelValues(s.watcher)
+	lastSweepTime.DeleteLabelValues(s.watcher)
+	targetsByState.DeletePartialMatch(prometheus.Labels{"watcher": s.watcher})
+}

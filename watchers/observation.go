@@ -1,0 +1,61 @@
+package watchers
+
+import (
+	"fmt"
+	"time"
+)
+
+// State is what a probe found.
+type State uint8
+
+const (
+	// Unknown means that the target was never probed or its last probe failed.
+	// It is no evidence of absence: do not release or delete on it.
+	Unknown State = iota
+	// Absent means that the probe worked and what it looks for is not there.
+	Absent
+	// Present means that the probe worked and what it looks for is there.
+	Present
+)
+
+// String returns "unknown", "absent" or "present".
+func (s State) String() string {
+	switch s {
+	case Unknown:
+		return "unknown"
+	case Absent:
+		return "absent"
+	case Present:
+		return "present"
+	}
+	return fmt.Sprintf("State(%d)", uint8(s))
+}
+
+// Observation is what is known of one target. The zero value is that of a
+// target that was never probed.
+type Observation[V any] struct {
+	// State is the outcome of the latest probe.
+	State State
+	// Value comes from the latest probe that worked. It is shared with other
+	// readers and must not be modified.
+	Value V
+	// Err is why the latest probe failed, or nil.
+	Err error
+	// Since is when State last changed, or zero if the target was never probed.
+	Since time.Time
+	// Last is the latest state other than Unknown, or Unknown if there never
+	// was one. It equals State unless State is Unknown.
+	Last State
+}
+
+// after returns the observation that follows o, given a probe's outcome.
+func (o Observation[V]) after(out outcome[V], now time.Time) Observation[V] {
+	if out.state != o.State || o.Since.IsZero() {
+		o.Since = now
+	}
+	o.State, o.Err = out.state, out.err
+	if out.state != Unknown {
+		o.Last, o.Value = out.state, out.value
+	}
+	return o
+}

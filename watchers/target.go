@@ -1,0 +1,85 @@
+package watchers
+
+import (
+	"container/list"
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// identity tells an object from its successor of the same name. Both can be
+// tracked at once, so a caller with a stale copy cannot disturb the live one.
+type identity[K comparable] struct {
+	key K
+	uid types.UID
+}
+
+func (p *Poller[K, T, V]) identify(value T) identity[K] {
+	id := identity[K]{key: p.config.Topic.Key(value)}
+	if object, ok := any(value).(interface{ GetUID() types.UID }); ok {
+		id.uid = object.GetUID()
+	}
+	return id
+}
+
+// target is a poller's record of one target, guarded by the poller's mutex.
+type target[K comparable, T, V any] struct {
+	id          identity[K]
+	value       T
+	observation Observation[V]
+	recorded    uint64 // number of the probe behind observation
+
+	listed    bool   // List has returned it at least once
+	keepUntil uint64 // number of the last sweep that may not drop it
+	dropped   bool
+
+	requested time.Time          // when a poll was last asked for
+	line      *list.List         // where it waits for a slot, or nil
+	place     *list.Element      // its place in line
+	cancel    context.CancelFunc // set while a scheduled probe is in flight
+	again     bool               // another probe must follow that one
+
+	backoff *backoff.ExponentialBackOff
+	retryBy time.Time
+}
+
+func (t *target[K, T, V]) failing() bool { return t.observation.Err != nil }
+
+func (t *target[K, T, V]) join(line *list.List) {
+	if t.line != line {
+		t.leaveLine()
+		t.line, t.place = line, line.PushBack(t)
+	}
+}
+
+func (t *target[K, T, V]) leaveLine() {
+	if t.line != nil {
+		t.line.Remove(t.place)
+		t.line, t.place = nil, nil
+	}
+}
+
+// backOff puts off the poll after a failed probe that began at began.
+func (t *target[K, T, V]) backOff(began time.Time, tuning Tuning) {
+	if t.backoff == nil {
+		t.backoff = backoff.NewExponentialBackOff(
+			backoff.WithInitialInterval(tuning.Interval),
+			backoff.WithMultiplier(2),
+			backoff.WithRandomizationFactor(0.2),
+			backoff.WithMaxInterval(tuning.maxBackoff()),
+			backoff.WithMaxElapsedTime(0),
+		)
+	}
+	// The library randomises after it caps, so the cap is applied again.
+	t.retryBy = began.Add(min(t.backoff.NextBackOff(), tuning.maxBackoff()))
+}
+
+func (t *target[K, T, V]) resetBackoff() { t.backoff, t.retryBy = nil, time.Time{} }
+
+// due reports whether the sweep at now should poll t. Backoff is rounded down
+// to a sweep, so that its cap holds.
+func (t *target[K, T, V]) due(now time.Time, interval time.Duration) bool {
+	return t.cancel == nil && t.retryBy.Before(now.Add(interval))
+}
