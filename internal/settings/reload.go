@@ -19,8 +19,8 @@ const (
 	settleTime = 200 * time.Millisecond
 	// blankSettleTime is longer because "command > file" leaves the file empty until the command prints.
 	blankSettleTime = 10 * time.Second
-	// rereadEvery catches changes that raise no event, as on network file systems.
-	rereadEvery = 10 * time.Second
+	// defaultReread catches changes that raise no event, as on network file systems.
+	defaultReread = 10 * time.Second
 )
 
 var (
@@ -54,7 +54,7 @@ func (s *Store) Start(ctx context.Context) error {
 	// A node that has run out of inotify instances must not stop the operator.
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		log.Error(err, "Cannot watch files; edits will be noticed late", "within", rereadEvery)
+		log.Error(err, "Cannot watch files; edits will be noticed late", "within", s.rereadEvery)
 		s.follow(ctx, log, nil, nil, func() {})
 		return nil
 	}
@@ -65,7 +65,7 @@ func (s *Store) Start(ctx context.Context) error {
 	s.follow(ctx, log, watcher.Events, watcher.Errors, func() {
 		err := watcher.Add(filepath.Dir(s.path))
 		if err != nil && !failing {
-			log.Error(err, "Cannot watch the folder; edits will be noticed late", "within", rereadEvery)
+			log.Error(err, "Cannot watch the folder; edits will be noticed late", "within", s.rereadEvery)
 		}
 		failing = err != nil
 	})
@@ -75,7 +75,7 @@ func (s *Store) Start(ctx context.Context) error {
 // follow calls watch at the start and at each slow re-read, since a watch dies with its folder.
 func (s *Store) follow(ctx context.Context, log logr.Logger, events <-chan fsnotify.Event, errs <-chan error, watch func()) {
 	watch()
-	reread := time.NewTicker(rereadEvery)
+	reread := time.NewTicker(s.rereadEvery)
 	defer reread.Stop()
 	look := time.After(0) // the file may have changed since NewStore
 	for {

@@ -11,8 +11,9 @@ import (
 // Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.
 // It is safe for concurrent use.
 type Store struct {
-	path    string
-	current atomic.Pointer[Settings]
+	path        string
+	rereadEvery time.Duration
+	current     atomic.Pointer[Settings]
 
 	mu       sync.Mutex
 	onChange []func(old, now Settings)
@@ -46,7 +47,7 @@ func NewStore(path string) (*Store, error) {
 
 // Fixed returns a Store that never changes, for tests. It does not check the settings.
 func Fixed(settings Settings) *Store {
-	s := &Store{}
+	s := &Store{rereadEvery: defaultReread}
 	s.current.Store(&settings)
 	return s
 }

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/creack/pty"
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+func onTerminal(tb testing.TB, cmd *exec.Cmd) *os.File {
+	tb.Helper()
+	terminal, err := pty.Start(cmd)
+	require.NoError(tb, err)
+	tb.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		_ = terminal.Close()
+	})
+	return terminal
+}
+
+// startTracker builds the binary as it is shipped and runs it on a terminal of its own.
+func startTracker(tb testing.TB, args ...string) (cmd *exec.Cmd, url string) {
+	tb.Helper()
+	binary := filepath.Join(tb.TempDir(), "holdfast-tracker")
+	build := exec.Command("go", "build", "-o", binary, ".")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	out, err := build.CombinedOutput()
+	require.NoError(tb, err, "%s", out)
+
+	cmd = exec.Command(binary, append(args, "--listen", "127.0.0.1:0")...)
+	cmd.Env = []string{}
+	line, err := bufio.NewReader(onTerminal(tb, cmd)).ReadBytes('\n')
+	require.NoError(tb, err)
+	var started struct{ Address string }
+	require.NoError(tb, json.Unmarshal(line, &started))
+	require.NotEmpty(tb, started.Address, "%s", line)
+	return cmd, "http://" + started.Address
+}
+
+func fetch(tb testing.TB, url string) []byte {
+	tb.Helper()
+	reply, err := http.Get(url)
+	require.NoError(tb, err)
+	defer func() { _ = reply.Body.Close() }()
+	body, err := io.ReadAll(reply.Body)
+	require.NoError(tb, err)
+	require.Equal(tb, http.StatusOK, reply.StatusCode, "%s", body)
+	return body
+}
+
+func TestReportsALoginButNotItselfAndStopsOnSIGTERM(t *testing.T) {
+	proc := t.TempDir()
+	show := func(cmd *exec.Cmd) string {
+		pid := strconv.Itoa(cmd.Process.Pid)
+		require.NoError(t, os.Symlink("/proc/"+pid, filepath.Join(proc, pid)))
+		return pid
+	}
+	tracker, url := startTracker(t, "--proc", proc)
+	show(tracker)
+	assert.Equal(t, "ok\n", string(fetch(t, url+"/readyz")))
+	assert.JSONEq(t, `{"total": 0, "processes": []}`, string(fetch(t, url+"/status")))
+
+	shell := exec.Command("sh", "-c", "read x", "hunter2")
+	onTerminal(t, shell)
+	pid := show(shell)
+	body := fetch(t, url+"/status")
+	var status trackerapi.Status
+	require.NoError(t, json.Unmarshal(body, &status))
+	require.Len(t, status.Processes, 1)
+	assert.Equal(t, pid, status.Processes[0].PID)
+	assert.NotContains(t, string(body), "hunter2")
+
+	require.NoError(t, tracker.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, tracker.Wait())
+}
+
+func TestBadUsageNamesTheCause(t *testing.T) {
+	for _, tc := range []struct {
+		args string
+		code int
+		want string
+	}{
+		{"--help", 0, "-listen"},
+		{"--port 1", 2, "-port"},
+		{"serve", 2, `unexpected argument "serve"`},
+		{"--proc main.go", 1, "--proc must name a readable folder"},
+		{"--listen 8080", 1, "missing port"},
+	} {
+		var stderr strings.Builder
+		assert.Equal(t, tc.code, run(t.Context(), strings.Fields(tc.args), &stderr), tc.args)
+		assert.Contains(t, stderr.String(), tc.want)
+	}
+}
+
+func TestImportsNothingOfKubernetes(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", ".").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), "internal/tracker\n")
+	assert.NotContains(t, string(out), "k8s.io/")
+}
+
+// BenchmarkResidentMemory polls the real binary without pause, with 20 logins and a scrape after
+// every 10 polls, and fails if its peak resident memory passes 12 MiB.
+func BenchmarkResidentMemory(b *testing.B) {
+	tracker, url := startTracker(b)
+	for range 20 {
+		onTerminal(b, exec.Command("sh", "-c", "read x"))
+	}
+	for i := 0; b.Loop(); i++ {
+		fetch(b, url+"/status")
+		if i%10 == 0 {
+			fetch(b, url+"/metrics")
+		}
+	}
+	p, err := procfs.NewProc(tracker.Process.Pid)
+	require.NoError(b, err)
+	status, err := p.NewStatus()
+	require.NoError(b, err)
+	peak := float64(status.VmHWM) / (1 << 20)
+	b.ReportMetric(peak, "peak-RSS-MiB")
+	b.ReportMetric(float64(status.RssAnon)/(1<<20), "private-MiB")
+	require.LessOrEqual(b, peak, 12.0, "peak RSS in MiB")
+}

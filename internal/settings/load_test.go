@@ -1,0 +1,212 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const clean = "features:\n  rollouts: false\nwatchers:\n  tty:\n    interval: 5s\n    timeout: 5s\n    concurrency: 8\n"
+
+var spellings = map[string]string{
+	"clean":         clean,
+	"CRLF":          strings.ReplaceAll(clean, "\n", "\r\n"),
+	"BOM":           "\uFEFF" + clean,
+	"markers":       "# settings\n---\n" + clean + "---\n# nothing more\n",
+	"empty section": clean + "holds:\n",
+	"quoted":        "features: {rollouts: 'False'}\nwatchers: {tty: {interval: '5s', timeout: 5000ms, concurrency: \"8\"}}",
+	"JSON":          "{\n\t\"features\": {\"rollouts\": false},\n\t\"watchers\": {\"tty\": {\"interval\":\"5s\",\"timeout\":\"5s\",\"concurrency\":8}}\n}",
+	"anchor":        "features: {rollouts: off}\nwatchers: {tty: {interval: &t 5s, timeout: *t, concurrency: 8}}",
+	"merge":         "features: {rollouts: no}\nwatchers: {tty: {<<: [{interval: 5s, timeout: 9s}, {interval: 1s}], timeout: 5s, concurrency: 8}}",
+	"merged cycle":  "features: &f {rollouts: false, <<: *f}\nwatchers: {tty: {interval: 5s, timeout: 5s, concurrency: 8}}",
+}
+
+func TestDefaults(t *testing.T) {
+	want := Settings{
+		Features: Features{Holds: true, Rollouts: true},
+		Watchers: Watchers{TTY: Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64}},
+		Holds:    Holds{UnknownTimeout: 10 * time.Minute},
+	}
+	assert.Equal(t, want, Default())
+	for _, text := range []string{"", "\uFEFF", "# nothing\r\n", "---\n", "{}", "watchers:\n  tty:\n", string(want.YAML())} {
+		got, err := parse("f", []byte(text))
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+}
+
+func TestSpellingsReadAlike(t *testing.T) {
+	want := Default()
+	want.Features.Rollouts = false
+	want.Watchers.TTY = Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8}
+	for name, text := range spellings {
+		got, err := parse("f", []byte(text))
+		require.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
+	}
+}
+
+func TestShortTimesAreAllowed(t *testing.T) {
+	got, err := parse("f", []byte("watchers: {tty: {interval: 50ms}}\nholds: {unknownTimeout: 1s}"))
+	require.NoError(t, err)
+	assert.Equal(t, 50*time.Millisecond, got.Watchers.TTY.Interval)
+	assert.Equal(t, time.Second, got.Holds.UnknownTimeout)
+}
+
+func TestAllProblemsAreReportedAtOnce(t *testing.T) {
+	_, err := parse("config.yaml", []byte(`features:
+  holds: maybe
+  holds: true
+watchers:
+  tty:
+    intervall: 1s
+    timeout: 5
+    concurrency: 0
+holds: [1]
+---
+holds: {}
+`))
+	require.EqualError(t, err, `config.yaml:2: features.holds: "maybe" is not a boolean; allowed: true or false
+config.yaml:3: features.holds: duplicate key, first set on line 2; allowed: once
+config.yaml:6: unknown key "watchers.tty.intervall" (did you mean watchers.tty.interval?); allowed here: interval, timeout, concurrency
+config.yaml:7: watchers.tty.timeout: "5" has no unit: write 5s for seconds or 5m for minutes; allowed: a duration from 10ms to 1m
+config.yaml:8: watchers.tty.concurrency: "0" is out of range; allowed: a whole number from 1 to 4096
+config.yaml:9: holds: found a list; allowed: a section with the keys unknownTimeout
+config.yaml:11: a second YAML document; allowed: one, so remove the --- above this line`)
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"holds: {unknown_timeout: 1m}":        "did you mean holds.unknownTimeout?",
+		"watchers: {interval: 1s}":            "did you mean watchers.tty.interval?",
+		"watchers.tty.interval: 1s":           "nest the parts",
+		"apiVersion: v1":                      "not the ConfigMap",
+		"holds: {unknownTimeout: }":           "holds.unknownTimeout: found no value",
+		"holds: {unknownTimeout: {a: b}}":     "found a section",
+		"holds: {unknownTimeout: -1m}":        "out of range",
+		"holds: {unknownTimeout: 31d}":        "allowed: a duration from 1s to 30d",
+		"watchers: {tty: {concurrency: 1.5}}": "not a whole number",
+		"watchers: {tty: {concurrency: 010}}": "drop the leading zero",
+		"holds: {<<: {colour: red}}":          `unknown key "holds.colour"; allowed`,
+		"holds:\n\tunknownTimeout: 1m":        "not tabs",
+		"holds: {}\n a: b: c":                 "not valid YAML",
+		"[a]: b":                              "found a list as a key",
+		"hello":                               `f:1: found "hello"; allowed: a section with the keys features`,
+		`"\e[2J": 1`:                          `unknown key "\x1b[2J"`,
+		strings.Repeat("x: 1\n", 60):          "and 10 more problems",
+	} {
+		_, err := parse("f", []byte(text))
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestLoadRefusesMissingAndHugeFiles(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	_, err := Load(path)
+	require.ErrorIs(t, err, os.ErrNotExist)
+
+	write(t, path, strings.Repeat("#", maxFileBytes))
+	_, err = Load(path)
+	require.NoError(t, err)
+
+	write(t, path, strings.Repeat("#", maxFileBytes+1))
+	_, err = Load(path)
+	require.ErrorContains(t, err, "limit of 256 KiB")
+}
+
+func TestEnumsAndRules(t *testing.T) {
+	var mode string
+	var least, most int
+	keys := table{
+		enumKey("mode", &mode, "a", []string{"a", "b"}, ""),
+		intKey("least", &least, 1, 1, 9, ""),
+		intKey("most", &most, 1, 1, 9, "").where(func() error {
+			if most < least {
+				return errors.New("must be at least least")
+			}
+			return nil
+		}),
+	}
+	require.NoError(t, keys.decode("f", []byte("mode: b\nmost: 3\nleast: 2")))
+	assert.Equal(t, "mode: b\nleast: 2\nmost: 3\n", string(keys.yaml()))
+	require.EqualError(t, keys.decode("f", []byte("mode: c")), `f:1: mode: "c" is not a choice; allowed: one of a, b`)
+	require.EqualError(t, keys.decode("f", []byte("\nmost: 3\nleast: 4")), "f:2: most: must be at least least")
+}
+
+func TestEveryFieldHasOneKeyOfItsName(t *testing.T) {
+	var s Settings
+	var fields, names []string
+	var walk func(section string, v reflect.Value)
+	walk = func(section string, v reflect.Value) {
+		if v.Kind() != reflect.Struct {
+			fields = append(fields, section)
+			return
+		}
+		for i := range v.NumField() {
+			walk(join(section, strings.ToLower(v.Type().Field(i).Name)), v.Field(i))
+		}
+	}
+	walk("", reflect.ValueOf(s))
+	for _, k := range s.keys() {
+		names = append(names, strings.ToLower(k.name))
+	}
+	assert.ElementsMatch(t, fields, names)
+}
+
+func TestDocsListEveryKey(t *testing.T) {
+	s := Default()
+	var want strings.Builder
+	want.WriteString("| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n")
+	for _, k := range s.keys() {
+		fmt.Fprintf(&want, "| `%s` | `%s` | %s | %s |\n", k.name, k.get(), k.allowed, k.description)
+	}
+	page, err := os.ReadFile("../../docs/settings.md")
+	require.NoError(t, err)
+	assert.True(t, strings.Contains(string(page), want.String()+"\n"), "docs/settings.md needs this table:\n%s", want.String())
+}
+
+func TestParseDuration(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"0": 0, " 90s ": 90 * time.Second, "1h30m": 90 * time.Minute,
+		"1d": day, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "-1d1h": -25 * time.Hour,
+	} {
+		got, err := ParseDuration(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	for text, want := range map[string]string{
+		"30": "write 30s for seconds or 30m for minutes", "5 sec": "write 5s", "1 Hour 30 mins": "write 1h30m", "2 days": "write 2d",
+		"": "such as 90s", "1d-1h": "such as", "1d12": "such as", "1d1d": "such as", "106752d": "292 years", "106751d24h": "292 years",
+	} {
+		_, err := ParseDuration(text)
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, text := range spellings {
+		f.Add([]byte(text))
+	}
+	f.Add([]byte("&a {holds: *a, <<: [*a, *a]}\n---\nx"))
+	f.Add([]byte("holds: {unknownTimeout: 1.5d3h0.25s}"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := parse("f", data)
+		if err != nil {
+			for line := range strings.Lines(err.Error()) {
+				require.True(t, strings.HasPrefix(line, "f:"), "no file named in %q", line)
+			}
+			return
+		}
+		again, err := parse("f", got.YAML())
+		require.NoError(t, err)
+		require.Equal(t, got, again)
+	})
+}
