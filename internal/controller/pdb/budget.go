@@ -1,0 +1,111 @@
+package pdb
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+// maxNames is how many names are tried before we give up on finding a free one.
+const maxNames = 5
+
+// currentBudgets returns our budgets for pod, which may be nil, after deleting those that an
+// earlier pod of the same name left. Garbage collection would get to them too, but later.
+func (r *Reconciler) currentBudgets(ctx context.Context, key types.NamespacedName, pod *corev1.Pod) ([]policyv1.PodDisruptionBudget, error) {
+	all, err := r.scope.OwnBudgets(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	var current, left []policyv1.PodDisruptionBudget
+	for i := range all {
+		if pod != nil && hold.BudgetOwner(&all[i]).UID == pod.UID {
+			current = append(current, all[i])
+		} else {
+			left = append(left, all[i])
+		}
+	}
+	if len(left) > 0 && pod != nil {
+		// The cached pod may itself be the earlier one.
+		live, err := r.scope.LivePod(ctx, key)
+		if err != nil || live == nil || live.UID != pod.UID {
+			return current, err
+		}
+	}
+	return current, r.deleteBudgets(ctx, left)
+}
+
+// ensureBudget leaves pod with exactly one budget of ours, as hold.Budget describes it.
+func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) error {
+	if len(budgets) == 0 {
+		return r.createBudget(ctx, pod)
+	}
+	// The cache lists in no fixed order, and two passes must not each delete the one the other kept.
+	keep := 0
+	for i := range budgets {
+		if budgets[i].Name < budgets[keep].Name {
+			keep = i
+		}
+	}
+	budgets[0], budgets[keep] = budgets[keep], budgets[0]
+	if err := r.repairBudget(ctx, &budgets[0], hold.Budget(pod, 0)); err != nil {
+		return err
+	}
+	return r.deleteBudgets(ctx, budgets[1:])
+}
+
+func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) error {
+	for attempt := range maxNames {
+		budget := hold.Budget(pod, attempt)
+		err := r.client.Create(ctx, budget)
+		if !apierrors.IsAlreadyExists(err) {
+			return wrap("create", budget, err)
+		}
+		var existing policyv1.PodDisruptionBudget
+		if err := r.live.Get(ctx, client.ObjectKeyFromObject(budget), &existing); err != nil {
+			return wrap("get", budget, err)
+		}
+		if owner := hold.BudgetOwner(&existing); owner != nil && owner.UID == pod.UID {
+			return nil // The cache is behind.
+		}
+	}
+	return fmt.Errorf("PodDisruptionBudget %s and the next %d names belong to someone else", hold.Budget(pod, 0).Name, maxNames-1)
+}
+
+func (r *Reconciler) repairBudget(ctx context.Context, have, want *policyv1.PodDisruptionBudget) error {
+	merged := labels.Merge(have.Labels, want.Labels)
+	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, merged) {
+		return nil
+	}
+	repaired := have.DeepCopy()
+	repaired.Spec, repaired.Labels = want.Spec, merged
+	return wrap("repair", have, r.client.Patch(ctx, repaired, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{})))
+}
+
+// deleteBudgets deletes each budget only if it is still exactly the one that we found to be ours.
+func (r *Reconciler) deleteBudgets(ctx context.Context, budgets []policyv1.PodDisruptionBudget) error {
+	for i := range budgets {
+		budget := &budgets[i]
+		err := r.client.Delete(ctx, budget, client.Preconditions{UID: &budget.UID, ResourceVersion: &budget.ResourceVersion})
+		if client.IgnoreNotFound(err) != nil {
+			return wrap("delete", budget, err)
+		}
+	}
+	return nil
+}
+
+func wrap(verb string, budget *policyv1.PodDisruptionBudget, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s PodDisruptionBudget %s: %w", verb, budget.Name, err)
+}

@@ -1,0 +1,84 @@
+// Package pdb keeps one PodDisruptionBudget for each pod that is held, and records the hold on the pod.
+package pdb
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/retry"
+	"github.com/holdfast-operator/holdfast/internal/scope"
+)
+
+// Watcher is the part of the TTYWatcher that the reconciler uses.
+type Watcher interface {
+	Get(*corev1.Pod) hold.Observation
+	PollNow(*corev1.Pod)
+}
+
+// Reconciler is the PDBReconciler. Its requests name pods.
+type Reconciler struct {
+	client  client.Client
+	live    client.Reader
+	scope   *scope.Scope
+	watcher Watcher
+	board   *notice.Board
+	held    *heldPods
+	clock   clock.PassiveClock
+}
+
+// Reconcile makes a pod's budget and record match what the watcher sees.
+func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	pod, err := r.scope.Pod(ctx, req.NamespacedName)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	budgets, err := r.currentBudgets(ctx, req.NamespacedName, pod)
+	if err != nil {
+		return retry.OnError(err)
+	}
+	if pod == nil {
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	membership, err := r.scope.ConfirmedMembership(ctx, pod)
+	switch {
+	case err != nil:
+		return reconcile.Result{}, err
+	case !membership.Managed:
+		return retry.OnError(r.withdraw(ctx, pod, budgets))
+	case !hold.Enrolled(pod):
+		return reconcile.Result{}, nil // Enrolment brings us back.
+	}
+	return r.reconcileHold(ctx, pod, r.scope.Options(pod, membership), budgets)
+}
+
+func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options hold.Options, budgets []policyv1.PodDisruptionBudget) (reconcile.Result, error) {
+	facts := hold.Facts{Pod: pod, Options: options, Seen: r.watcher.Get(pod), HasBudget: len(budgets) > 0, Now: r.clock.Now()}
+	verdict := hold.Decide(facts)
+
+	// The budget comes first either way: it is what protects, and the record may then be trusted.
+	var budgetErr error
+	if verdict.Held {
+		budgetErr = r.ensureBudget(ctx, pod, budgets)
+	} else if err := r.deleteBudgets(ctx, budgets); err != nil {
+		return retry.OnError(err)
+	}
+	if verdict.Unsure && facts.Seen.Since.IsZero() {
+		r.watcher.PollNow(pod) // Its answer brings us back; until then the record stands.
+		return retry.OnError(budgetErr)
+	}
+
+	recordAt, err := r.record(ctx, facts, verdict)
+	if err = errors.Join(budgetErr, err, r.warn(ctx, facts, verdict, budgetErr)); err != nil {
+		return retry.OnError(err)
+	}
+	return retry.At(facts.Now, verdict.Expires, recordAt), nil
+}

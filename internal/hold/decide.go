@@ -1,0 +1,114 @@
+package hold
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// Observation is what the TTYWatcher last saw in a pod.
+type Observation = watchers.Observation[[]watchers.Session]
+
+// Facts is everything that the decision depends on.
+type Facts struct {
+	Pod     *corev1.Pod
+	Options Options
+	Seen    Observation
+	// HasBudget covers a crash between creating the budget and recording the hold.
+	HasBudget bool
+	Now       time.Time
+}
+
+// Verdict says whether a pod is held, and why.
+type Verdict struct {
+	Held    bool
+	Reason  string
+	Message string
+	// Unsure is set while we cannot tell whether the pod is in use. Held is then the last known
+	// state, and we start no eviction of our own.
+	Unsure bool
+	// UnknownSince is when probes began to fail, or zero.
+	UnknownSince time.Time
+	// Expires is when the verdict changes unless something else does first, or zero.
+	Expires time.Time
+}
+
+// Decide is the one place that says whether a pod is held.
+func Decide(f Facts) Verdict {
+	switch {
+	case f.Pod.DeletionTimestamp != nil || podstatus.Finished(f.Pod):
+		return Verdict{Reason: ReasonPodEnding, Message: "the pod has finished or is being deleted"}
+	case f.Options.Released != "":
+		return Verdict{Reason: ReasonReleased, Message: f.Options.Released}
+	case f.Seen.State == watchers.Present:
+		return Verdict{Held: true, Reason: ReasonInUse, Message: "in use: " + describe(f.Seen.Value)}
+	case f.Seen.State == watchers.Absent:
+		return Verdict{Reason: ReasonIdle, Message: "nobody is working in the pod"}
+	default:
+		return decideUnknown(f)
+	}
+}
+
+func decideUnknown(f Facts) Verdict {
+	v := Verdict{Unsure: true, Reason: ReasonUnknown, Held: f.Seen.Last == watchers.Present}
+	recorded := podstatus.Condition(f.Pod, ConditionHeld)
+	if f.Seen.Last == watchers.Unknown {
+		// This process has had no answer yet, so the last state is what its predecessor left.
+		v.Held = f.HasBudget || (recorded != nil && recorded.Status == corev1.ConditionTrue)
+	}
+	if f.Seen.Since.IsZero() {
+		v.Message = "the pod has not been probed yet"
+		return v
+	}
+
+	timeout := f.Options.UnknownTimeout
+	v.UnknownSince = f.Seen.Since
+	if c := podstatus.Condition(f.Pod, ConditionUnreachable); c != nil && f.Seen.Last == watchers.Unknown && c.LastTransitionTime.Time.Before(v.UnknownSince) {
+		v.UnknownSince = c.LastTransitionTime.Time
+	}
+	v.Expires = v.UnknownSince.Add(timeout)
+	// The record may date from before an outage of ours, during which the tracker was fine.
+	// One failed probe after that must not end the hold.
+	if settled := f.Seen.Since.Add(BlipTolerance(timeout)); settled.After(v.Expires) {
+		v.Expires = settled
+	}
+	if !f.Now.Before(v.Expires) {
+		return Verdict{
+			Reason:       ReasonUnknownTimeout,
+			Message:      fmt.Sprintf("the tracker has not answered for holds.unknownTimeout (%s)", timeout),
+			UnknownSince: v.UnknownSince,
+		}
+	}
+	v.Message = "the tracker does not answer, so the last known state stands until " + Timestamp(v.UnknownSince.Add(timeout))
+	return v
+}
+
+// BlipTolerance is how long probes may fail before it is worth a write, or can end a hold.
+func BlipTolerance(unknownTimeout time.Duration) time.Duration {
+	return min(unknownTimeout/4, 10*time.Second)
+}
+
+// Timestamp formats a time for a message.
+func Timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func describe(sessions []watchers.Session) string {
+	const shown = 3
+	var parts []string
+	for _, s := range sessions[:min(len(sessions), shown)] {
+		part := fmt.Sprintf("%s runs %q", cmp.Or(s.User, "someone"), cmp.Or(s.Command, "a shell"))
+		if s.Terminal != "" {
+			part += " on " + s.Terminal
+		}
+		parts = append(parts, part)
+	}
+	if len(sessions) > shown {
+		parts = append(parts, fmt.Sprintf("and %d more", len(sessions)-shown))
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,52 @@
+// Package hold defines what a hold is: the names users write, the record kept on the pod, the
+// PodDisruptionBudget that enforces it, and the decision whether a pod is held. It makes no API call.
+package hold
+
+import corev1 "k8s.io/api/core/v1"
+
+// Prefix starts every label, annotation and condition of ours.
+const Prefix = "holdfast.dev/"
+
+// Names that users write.
+const (
+	LabelProtect          = Prefix + "protect"
+	AnnotationTrackerName = Prefix + "tracker-name"
+	AnnotationTrackerPort = Prefix + "tracker-port"
+	AnnotationRelease     = Prefix + "release"
+
+	// SidecarName is the container that is taken for the tracker.
+	SidecarName = "holdfast-tracker"
+)
+
+// The names of cybozu-go/login-protector, which its workloads keep.
+const (
+	LegacyPrefix       = "login-protector.cybozu.io/"
+	LegacyLabelProtect = LegacyPrefix + "protect"
+	legacyTrackerName  = LegacyPrefix + "tracker-name"
+	legacyTrackerPort  = LegacyPrefix + "tracker-port"
+	legacyRelease      = LegacyPrefix + "no-pdb"
+	legacySidecarName  = "local-session-tracker"
+)
+
+// LabelPodUID is put on every pod that we manage, with the pod's own UID. It lets a budget select
+// exactly one pod, and lets the operator cache only these pods, however they opted in.
+const LabelPodUID = Prefix + "pod-uid"
+
+// A hold's state lives in pod conditions. They outlast the operator, show in `kubectl describe`,
+// and cannot be written with the built-in edit or admin role.
+const (
+	// ConditionHeld appears when a pod is first held, and turns False when the hold ends.
+	ConditionHeld corev1.PodConditionType = Prefix + "Held"
+	// ConditionUnreachable is there while probes fail. Its transition time starts unknownTimeout.
+	ConditionUnreachable corev1.PodConditionType = Prefix + "TrackerUnreachable"
+)
+
+// Reasons of ConditionHeld.
+const (
+	ReasonInUse          = "InUse"
+	ReasonUnknown        = "Unknown"
+	ReasonIdle           = "Idle"
+	ReasonReleased       = "Released"
+	ReasonUnknownTimeout = "UnknownTimeout"
+	ReasonPodEnding      = "PodEnding"
+)

@@ -1,0 +1,52 @@
+package operator
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/controller/enroll"
+	"github.com/holdfast-operator/holdfast/internal/controller/pdb"
+	"github.com/holdfast-operator/holdfast/internal/controller/updater"
+	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// addHolds wires holds and rollouts. They run even when switched off, to clean up after themselves.
+func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store) error {
+	pods, err := scope.New(ctx, mgr, store)
+	if err != nil {
+		return err
+	}
+	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
+	tty, err := watchers.NewTTYWatcher(watchers.TTYConfig{
+		Topic:  topic,
+		List:   pods.Probed,
+		Locate: pods.Locate,
+		Tuning: watchers.Tuning(store.Get().Watchers.TTY),
+	})
+	if err != nil {
+		return err
+	}
+	store.OnChange(func(_, now settings.Settings) { tty.Tune(watchers.Tuning(now.Watchers.TTY)) })
+
+	budgets := pdb.New(mgr, pods, tty, clock.RealClock{})
+	rollouts, err := updater.New(mgr, pods, store, tty, clock.RealClock{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		mgr.Add(tty),
+		mgr.AddHealthzCheck("tty-watcher", tty.Check),
+		enroll.Setup(mgr, pods),
+		budgets.Controller(mgr, topic).Complete(budgets),
+		metrics.Registry.Register(budgets.Metrics()),
+		rollouts.Controller(mgr, topic).Complete(rollouts),
+	)
+}

@@ -1,0 +1,117 @@
+// Package operator wires the watchers, the bus and the controllers into one manager.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+const leaseName = "holdfast"
+
+// Options are what cannot change while the operator runs.
+type Options struct {
+	// SettingsFile is watched for changes. Empty means the defaults.
+	SettingsFile string
+	// Namespace is where the operator is installed, and PodName the pod it runs in, if any.
+	Namespace, PodName string
+	LeaderElection     bool
+	// MetricsAddress and HealthAddress are off when "0".
+	MetricsAddress, HealthAddress string
+}
+
+// Run runs the operator until ctx ends or leadership is lost. The process must exit afterwards,
+// since the lease is handed over as Run returns.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	store, err := settings.NewStore(options.SettingsFile)
+	if err != nil {
+		return err
+	}
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return err
+	}
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // The API server's priority and fairness does the limiting.
+
+	mgr, err := manager.New(config, manager.Options{
+		Scheme:                        scheme,
+		Cache:                         scope.CacheOptions(),
+		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElection,
+		LeaderElectionID:              leaseName,
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       new(20 * time.Second),
+	})
+	if err != nil {
+		return fmt.Errorf("connect to %s: %w", config.Host, err)
+	}
+	if err := addSettings(mgr, store, options); err != nil {
+		return err
+	}
+	if err := addHolds(ctx, mgr, store); err != nil {
+		return err
+	}
+	if err := addProbes(mgr); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// addSettings reloads the settings on every replica, and reports a bad edit on the replica's pod.
+func addSettings(mgr manager.Manager, store *settings.Store, options Options) error {
+	if options.PodName != "" {
+		self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: options.Namespace, Name: options.PodName}
+		recorder := mgr.GetEventRecorder("holdfast")
+		store.OnReject(func(err error) {
+			recorder.Eventf(self, nil, corev1.EventTypeWarning, "InvalidSettings", "Reload", "The last good settings stay in force: %.900s", err)
+		})
+	}
+	return mgr.Add(store)
+}
+
+func addProbes(mgr manager.Manager) error {
+	var synced syncedFlag
+	if err := mgr.Add(&synced); err != nil {
+		return err
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	return mgr.AddReadyzCheck("caches", synced.check)
+}
+
+// syncedFlag relies on the manager starting ordinary runnables only once every cache has synced.
+type syncedFlag struct{ atomic.Bool }
+
+func (f *syncedFlag) NeedLeaderElection() bool { return false }
+
+func (f *syncedFlag) Start(context.Context) error {
+	f.Store(true)
+	return nil
+}
+
+func (f *syncedFlag) check(*http.Request) error {
+	if !f.Load() {
+		return errors.New("the caches have not synced")
+	}
+	return nil
+}

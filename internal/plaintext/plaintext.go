@@ -1,0 +1,32 @@
+// Package plaintext makes text from pods and users safe to show on a terminal, in a log or in an Event.
+package plaintext
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const ellipsis = "..."
+
+// Line returns s as one line of printable characters, at most limit bytes long. Line breaks and tabs
+// become spaces; escapes, direction overrides and invalid UTF-8 are dropped. A cut ends in "...".
+func Line(s string, limit int) string {
+	s = strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case r == utf8.RuneError || !unicode.IsPrint(r):
+			return -1
+		}
+		return r
+	}, s)
+	if len(s) <= limit {
+		return s
+	}
+	cut := max(limit-len(ellipsis), 0)
+	for !utf8.RuneStart(s[cut]) {
+		cut--
+	}
+	return (s[:cut] + ellipsis)[:min(cut+len(ellipsis), limit)]
+}

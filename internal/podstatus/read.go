@@ -1,0 +1,25 @@
+// Package podstatus reads a pod's status, and writes our labels, annotations and conditions.
+package podstatus
+
+import corev1 "k8s.io/api/core/v1"
+
+// Condition returns pod's condition of that type, or nil. The caller must not change it.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == kind {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// IsTrue reports whether pod has that condition with status True.
+func IsTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	c := Condition(pod, kind)
+	return c != nil && c.Status == corev1.ConditionTrue
+}
+
+// Finished reports whether all of pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
