@@ -1,0 +1,44 @@
+IMAGE ?= holdfast:dev
+CONTAINER_TOOL ?= docker
+GOLANGCI_LINT ?= golangci-lint
+PKG ?= ./...
+RUN ?= .
+
+# Each set of build flags compiles every dependency again, so there are two: this one and -race.
+export CGO_ENABLED := 0
+
+.DEFAULT_GOAL := help
+.PHONY: help build test demo e2e e2e-down bench generate lint image
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build every command into bin/
+	go build -o bin/ ./cmd/...
+
+test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
+	assets=$$(go run ./test/assets/fetch) && \
+		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -run '$(value RUN)' $(PKG)
+
+demo: ## Show a hold and a rollout on a local control plane (KEEP=1 leaves it up)
+	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
+
+e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)
+	test/e2e/run.sh -run '$(value RUN)'
+
+e2e-down: ## Remove the node that KEEP=1 left up
+	test/cluster/cluster.sh down
+
+bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
+	assets=$$(go run ./test/assets/fetch) && \
+		KUBEBUILDER_ASSETS=$$assets go test -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
+
+generate: ## Regenerate config/rbac/role.yaml from the markers in internal/
+	go tool controller-gen rbac:roleName=holdfast paths=./internal/...
+
+lint: ## Run go vet and golangci-lint on all code, tests included
+	go vet -tags e2e $(PKG)
+	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
+
+image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)
+	$(CONTAINER_TOOL) build -t $(IMAGE) .

@@ -1,0 +1,100 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	operatorNamespace = "holdfast-system"
+	operatorName      = "holdfast"
+	nameLabel         = "app.kubernetes.io/name"
+)
+
+var operatorKey = client.ObjectKey{Namespace: operatorNamespace, Name: operatorName}
+
+// install applies config/default and returns once only fresh operator pods are left.
+func (c *cluster) install(ctx context.Context) error {
+	err := c.Get(ctx, operatorKey, &appsv1.Deployment{})
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	reinstall := err == nil
+	if err := c.applyKustomization(ctx, filepath.Join(repoRoot, "config", "default")); err != nil {
+		return err
+	}
+	if reinstall { // the tag may name a rebuilt image by now
+		if _, err := c.kubectl(ctx, "-n", operatorNamespace, "rollout", "restart", "deployment", operatorName); err != nil {
+			return err
+		}
+	}
+	if _, err := c.kubectl(ctx, "-n", operatorNamespace, "rollout", "status", "deployment", operatorName, "--timeout", patience.String()); err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		pods, err := c.operatorPods(ctx)
+		return err == nil && len(pods) == countReady(pods), err
+	})
+}
+
+func (c *cluster) applyKustomization(ctx context.Context, dir string) error {
+	if c.image == defaultImage {
+		_, err := c.kubectl(ctx, "apply", "--warnings-as-errors", "-k", dir)
+		return err
+	}
+	manifests, err := c.kubectl(ctx, "kustomize", dir)
+	if err != nil {
+		return err
+	}
+	return c.applyText(ctx, c.withImages(manifests))
+}
+
+func (c *cluster) operatorPods(ctx context.Context) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := c.List(ctx, &pods, client.InNamespace(operatorNamespace), client.MatchingLabels{nameLabel: operatorName})
+	return pods.Items, err
+}
+
+// checkOperator finds what a passing test can hide, since restarts and retries cover for it:
+// a crash, a recovered panic or a missing permission.
+func (c *cluster) checkOperator() error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	pods, err := c.operatorPods(ctx)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.RestartCount > 0 {
+				return fmt.Errorf("operator pod %s restarted %d times", pod.Name, status.RestartCount)
+			}
+		}
+		logs, err := c.kubectl(ctx, "-n", operatorNamespace, "logs", pod.Name)
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(logs) {
+			if strings.Contains(line, "is forbidden: User") || strings.Contains(line, "Observed a panic") {
+				return fmt.Errorf("operator pod %s logged: %s", pod.Name, line)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cluster) describeOperator() string {
+	logs := []string{"-n", operatorNamespace, "logs", "--selector", nameLabel + "=" + operatorName, "--prefix", "--tail=500", "--ignore-errors"}
+	return c.report("-n", operatorNamespace, "get", "pods,leases,events", "-o", "wide") +
+		c.report(append(logs, "--previous")...) +
+		c.report(logs...)
+}

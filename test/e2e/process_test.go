@@ -1,0 +1,120 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/creack/pty"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// process is a kubectl that runs on a pseudo-terminal beside the test, and is killed when the test ends.
+type process struct {
+	s        *sandbox
+	terminal *os.File
+	output   transcript
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+func (s *sandbox) start(args ...string) *process {
+	s.t.Helper()
+	cmd := target.command(s.t.Context(), append([]string{"-n", s.namespace}, args...)...)
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 200})
+	require.NoError(s.t, err)
+	p := &process{s: s, terminal: terminal, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		_, _ = io.Copy(&p.output, terminal) // ends with EIO when kubectl exits
+		p.err = cmd.Wait()
+	}()
+	s.cleanup(func(context.Context) error {
+		<-p.done
+		if s.t.Failed() {
+			s.t.Logf("kubectl %s printed %q", strings.Join(args, " "), p.output.String())
+		}
+		return terminal.Close()
+	})
+	return p
+}
+
+// expect waits until text has been printed that many times in all.
+func (p *process) expect(text string, times int) {
+	p.s.t.Helper()
+	p.s.eventually("kubectl prints "+text, func(c *assert.CollectT) {
+		require.GreaterOrEqual(c, strings.Count(p.output.String(), text), times)
+	})
+}
+
+// wait returns once kubectl has succeeded.
+func (p *process) wait() {
+	p.s.t.Helper()
+	select {
+	case <-p.done:
+		require.NoError(p.s.t, p.err)
+	case <-time.After(patience):
+		require.FailNow(p.s.t, "kubectl did not exit")
+	}
+}
+
+// session is a shell that someone is logged in to.
+type session struct{ *process }
+
+// login runs `kubectl exec -it` and returns when the shell shows its prompt.
+func (s *sandbox) login(pod *corev1.Pod) session {
+	s.t.Helper()
+	p := s.start("exec", "-it", pod.Name, "-c", shellContainer, "--", "sh")
+	p.expect("$ ", 1)
+	return session{p}
+}
+
+func (p session) typeLine(line string) {
+	p.s.t.Helper()
+	_, err := io.WriteString(p.terminal, line+"\r")
+	require.NoError(p.s.t, err)
+}
+
+// logout types exit. Killing kubectl instead would leave the shell running in the pod.
+func (p session) logout() {
+	p.s.t.Helper()
+	p.typeLine("exit 0")
+	p.wait()
+}
+
+// drain starts `kubectl drain` on the pod's node, for this sandbox's pods only.
+// The node is uncordoned when the test ends.
+func (s *sandbox) drain(pod *corev1.Pod) *process {
+	s.t.Helper()
+	require.True(s.t, s.exclusive, "a drain cordons the node, so its test needs newExclusiveSandbox")
+	s.cleanup(func(ctx context.Context) error {
+		_, err := target.kubectl(ctx, "uncordon", pod.Spec.NodeName)
+		return err
+	})
+	return s.start("drain", pod.Spec.NodeName, "--pod-selector", sandboxLabel+"="+s.namespace, "--force", "--delete-emptydir-data")
+}
+
+// transcript is output that may be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(p)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
+}

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Runs the end-to-end tests; arguments go to `go test`. docs/development.md lists the variables.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+go_test() { CGO_ENABLED=0 go test -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@"; }
+
+# Any of these means that the user has a cluster in mind. The tests check that it is named in full.
+if [[ ${E2E_KUBECONFIG:-}${E2E_CONTEXT:-}${E2E_IMAGE:-}${E2E_WORKLOAD_IMAGE:-} ]]; then
+  [[ -z ${E2E_KUBECONFIG:-} ]] || E2E_KUBECONFIG=$(readlink -f "$E2E_KUBECONFIG")
+  go_test "$@"
+  exit
+fi
+
+if ((EUID != 0)); then
+  echo "The local node needs root. To test on a cluster of your own, set E2E_KUBECONFIG and E2E_CONTEXT." >&2
+  exit 1
+fi
+source test/cluster/env.sh
+cluster=$HERE/cluster.sh
+
+finish() {
+  local status=$?
+  if ((status != 0)) && [[ $starting ]]; then
+    tail -n 15 "$CLUSTER_DIR"/log/*.log >&2 || true
+  fi
+  if [[ ${KEEP:-} == 1 ]]; then
+    echo "The node stays up. Try: test/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
+  else
+    "$cluster" down
+  fi
+}
+
+"$HERE/install.sh"
+starting=
+if "$cluster" running; then
+  KEEP=1 # this run did not start it, so this run does not end it
+  trap finish EXIT
+else
+  "$cluster" down # what a reboot or a kill left behind
+  trap finish EXIT
+  starting=1
+  "$cluster" up
+  starting=
+fi
+echo "building the images"
+"$cluster" load workload
+"$cluster" load holdfast
+
+# Compiled out here, where there is a network, and run inside the cluster's.
+E2E_KUBECONFIG=$CLUSTER_DIR/kubeconfig E2E_CONTEXT=holdfast go_test -exec "'$cluster' run" "$@"

@@ -1,0 +1,52 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestSamplesAreHeldDuringLogin(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(repoRoot, "config", "samples")
+	files, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
+	require.NoError(t, err)
+	kustomization, err := os.ReadFile(filepath.Join(dir, "kustomization.yaml"))
+	require.NoError(t, err)
+
+	for _, file := range files {
+		name := filepath.Base(file)
+		if name == "kustomization.yaml" {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			s := newSandbox(t)
+			assert.Contains(t, string(kustomization), "- "+name+"\n")
+			manifests, err := os.ReadFile(file)
+			require.NoError(t, err)
+			require.NoError(t, target.applyText(t.Context(), target.withImages(string(manifests)), "-n", s.namespace))
+
+			var first string
+			s.eventually("the sample has a pod", func(c *assert.CollectT) {
+				var pods corev1.PodList
+				require.NoError(c, s.client.List(t.Context(), &pods))
+				require.NotEmpty(c, pods.Items)
+				first = pods.Items[0].Name
+			})
+			pod := s.waitReady(first)
+
+			shell := s.login(pod)
+			s.waitHeld(pod)
+			s.requireEvictionRefused(pod)
+			shell.logout()
+			s.waitFree(pod)
+			require.NoError(t, s.tryEviction(pod))
+		})
+	}
+}
