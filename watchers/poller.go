@@ -34,10 +34,11 @@ type Poller[K comparable, T, V any] struct {
 	retuned    chan struct{}
 	stragglers stragglers[identity[K]]
 	probes     atomic.Uint64 // numbers probes in the order they begin
-	// expected is when the loop should next move, or nil if it is not running.
-	// It is outside mu so that Check answers even if mu is what is stuck.
-	expected atomic.Pointer[time.Time]
-	started  atomic.Bool
+	started    atomic.Bool
+
+	// When the loop should next move and when List should have returned, or nil.
+	// They are outside mu so that Check answers even if mu is what is stuck.
+	loopDue, listDue atomic.Pointer[time.Time]
 
 	mu     sync.RWMutex
 	tuning Tuning
@@ -93,12 +94,18 @@ func (p *Poller[K, T, V]) NeedLeaderElection() bool { return true }
 // seconds overdue, or List has outlived its deadline by as much. It passes on a
 // standby and while List or probes merely fail, which a restart would not cure.
 func (p *Poller[K, T, V]) Check(*http.Request) error {
-	expected := p.expected.Load()
-	if expected == nil {
+	if err := p.overdue("List", p.listDue.Load()); err != nil {
+		return err
+	}
+	return p.overdue("the sweep", p.loopDue.Load())
+}
+
+func (p *Poller[K, T, V]) overdue(what string, due *time.Time) error {
+	if due == nil {
 		return nil
 	}
-	if late := p.config.Clock.Since(*expected); late > stuckAfter {
-		return fmt.Errorf("watcher %q is stuck: its sweep is %s overdue", p.config.Name, late.Round(time.Second))
+	if late := p.config.Clock.Since(*due); late > stuckAfter {
+		return fmt.Errorf("watcher %q is stuck: %s is %s overdue", p.config.Name, what, late.Round(time.Second))
 	}
 	return nil
 }

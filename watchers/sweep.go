@@ -10,7 +10,10 @@ import (
 	"github.com/go-logr/logr"
 )
 
-var errListRunning = errors.New("an earlier List has ignored its deadline and is still running")
+var (
+	errListRunning = errors.New("an earlier call of List is still running")
+	errListExited  = errors.New("the goroutine of List exited")
+)
 
 // run is the state of one call of Start.
 type run[K comparable, T, V any] struct {
@@ -53,9 +56,7 @@ func (r *run[K, T, V]) rest(began time.Time) {
 		if wait <= 0 {
 			return
 		}
-		if !r.listIsRunning() {
-			r.expected.Store(&next)
-		}
+		r.loopDue.Store(&next)
 		timer := r.config.Clock.NewTimer(wait)
 		select {
 		case <-r.retuned:
@@ -103,19 +104,22 @@ func (r *run[K, T, V]) sweep(began time.Time) {
 
 // list calls List and gives up on it at the deadline. One call runs at a time.
 func (r *run[K, T, V]) list(timeout time.Duration) ([]listed[K, T], error) {
-	if r.listIsRunning() {
+	deadline := r.config.Clock.Now().Add(timeout)
+	r.loopDue.Store(&deadline)
+	if r.listing != nil && !isClosed(r.listing) {
 		return nil, errListRunning
 	}
-	r.expected.Store(new(r.config.Clock.Now().Add(timeout)))
+	r.listDue.Store(&deadline)
 	ctx, cancel := withTimeout(r.ctx, r.config.Clock, timeout)
 	defer cancel()
 
 	var items []listed[K, T]
-	var err error
+	err := errListExited // so that runtime.Goexit does not read as an empty list
 	returned := make(chan struct{})
 	r.listing = returned
 	go func() {
 		defer close(returned)
+		defer r.listDue.CompareAndSwap(&deadline, nil)
 		err = recovering(ctx, "List", func() error {
 			values, err := r.config.List(ctx)
 			if err != nil {
@@ -136,8 +140,6 @@ func (r *run[K, T, V]) list(timeout time.Duration) ([]listed[K, T], error) {
 		return nil, context.Cause(ctx)
 	}
 }
-
-func (r *run[K, T, V]) listIsRunning() bool { return r.listing != nil && !isClosed(r.listing) }
 
 func (r *run[K, T, V]) reportList(began time.Time, targets int, err error) {
 	switch {
@@ -218,7 +220,8 @@ func (r *run[K, T, V]) drop(t *target[K, T, V]) {
 }
 
 func (r *run[K, T, V]) stop() {
-	r.expected.Store(nil)
+	r.loopDue.Store(nil)
+	r.listDue.Store(nil)
 	r.mu.Lock()
 	r.run = nil
 	for _, t := range r.targets {
