@@ -1,50 +1,53 @@
 package tracker
 
 import (
+	"fmt"
 	"net/http"
+	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
+// metrics writes Prometheus's text format itself, because linking client_golang would take the
+// sidecar to its memory limit of 12 MiB. No series has labels, so nothing needs escaping.
 type metrics struct {
-	http.Handler
-	processes prometheus.Gauge
-	failures  prometheus.Counter
-	duration  prometheus.Histogram
+	mu     sync.Mutex
+	totals scanTotals
 }
 
-func newMetrics() *metrics {
-	registry := prometheus.NewRegistry()
-	m := &metrics{
-		// A compressor's buffers would cost more memory than everything else here.
-		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4}),
-		processes: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "holdfast_tracker_terminal_processes",
-			Help: "Processes with a controlling terminal at the last scan that succeeded.",
-		}),
-		failures: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "holdfast_tracker_scan_errors_total",
-			Help: "Scans that failed.",
-		}),
-		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name:    "holdfast_tracker_scan_duration_seconds",
-			Help:    "Time taken by scans, failed ones included.",
-			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
-		}),
-	}
-	registry.MustRegister(m.processes, m.failures, m.duration,
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return m
+type scanTotals struct {
+	processes       int
+	scans, failures uint64
+	took            time.Duration
 }
+
+const exposition = `# HELP holdfast_tracker_terminal_processes Processes with a controlling terminal at the last scan that succeeded.
+# TYPE holdfast_tracker_terminal_processes gauge
+holdfast_tracker_terminal_processes %d
+# HELP holdfast_tracker_scan_errors_total Scans that failed.
+# TYPE holdfast_tracker_scan_errors_total counter
+holdfast_tracker_scan_errors_total %d
+# HELP holdfast_tracker_scan_duration_seconds Time taken by scans, failed ones included.
+# TYPE holdfast_tracker_scan_duration_seconds summary
+holdfast_tracker_scan_duration_seconds_sum %g
+holdfast_tracker_scan_duration_seconds_count %d
+`
 
 func (m *metrics) observe(processes int, took time.Duration, err error) {
-	m.duration.Observe(took.Seconds())
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.scans++
+	m.totals.took += took
 	if err != nil {
-		m.failures.Inc()
+		m.totals.failures++
 		return
 	}
-	m.processes.Set(float64(processes))
+	m.totals.processes = processes
+}
+
+func (m *metrics) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	m.mu.Lock()
+	t := m.totals
+	m.mu.Unlock()
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = fmt.Fprintf(w, exposition, t.processes, t.failures, t.took.Seconds(), t.scans)
 }

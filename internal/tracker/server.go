@@ -39,7 +39,7 @@ type Server struct {
 
 // NewServer returns a Server that reports what scan finds. It makes one call of scan at a time.
 func NewServer(scan func() (trackerapi.Status, error), log *slog.Logger) *Server {
-	s := &Server{scan: scan, log: log, metrics: newMetrics()}
+	s := &Server{scan: scan, log: log, metrics: &metrics{}}
 	s.replies.run = s.reply
 	return s
 }

@@ -8,11 +8,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -88,6 +90,9 @@ func TestAFailedScanIsAnErrorAndIsCounted(t *testing.T) {
 	assert.Equal(t, http.StatusOK, get(h, "/readyz").Code)
 
 	metrics := get(h, "/metrics").Body.String()
+	problems, err := promlint.New(strings.NewReader(metrics)).Lint()
+	require.NoError(t, err)
+	assert.Empty(t, problems)
 	assert.Contains(t, metrics, "\nholdfast_tracker_terminal_processes 3\n")
 	assert.Contains(t, metrics, "\nholdfast_tracker_scan_errors_total 1\n")
 	assert.Contains(t, metrics, "\nholdfast_tracker_scan_duration_seconds_count 2\n")
