@@ -57,3 +57,23 @@ func editDistance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// pasteDamage finds the first line with a mark of copying from elsewhere, for which the parser's
+// own complaint is obscure. Tabs count only after a syntax error, since JSON may be indented with them.
+func pasteDamage(data []byte, syntaxError bool) (line int, advice string) {
+	for text := range strings.Lines(string(data)) {
+		line++
+		text, _, _ = strings.Cut(text, "#")
+		switch trimmed := strings.TrimSpace(text); {
+		case strings.HasPrefix(trimmed, "```"):
+			return line, "remove the Markdown fence"
+		case strings.HasPrefix(trimmed, "//"):
+			return line, "start comments with #, not //"
+		case strings.Contains(text, "\u00a0"):
+			return line, "replace the non-breaking space with a plain one"
+		case syntaxError && strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+			return line, "indent with spaces, not tabs"
+		}
+	}
+	return 0, ""
+}

@@ -62,7 +62,8 @@ func boolKey(name string, field *bool, def bool, description string) key {
 func intKey(name string, field *int, def, least, most int, description string) key {
 	allowed := fmt.Sprintf("a whole number from %d to %d", least, most)
 	return newKey(name, field, def, description, allowed, func(text string) (int, error) {
-		n, err := strconv.Atoi(text)
+		// Some JSON writers spell every number as a float.
+		n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 		if errors.Is(err, strconv.ErrSyntax) {
 			return 0, fmt.Errorf("%s is not a whole number", quote(text))
 		}

@@ -79,10 +79,12 @@ func (t table) decode(file string, data []byte) error {
 		d.report(roots[1].Line, "", "a second YAML document; allowed: one, so remove the --- above this line")
 	}
 	if err != nil {
-		d.syntaxError(err, data)
+		d.syntaxError(err)
 	}
 	if len(d.problems) == 0 {
 		d.checkRules()
+	} else if line, advice := pasteDamage(data, err != nil); advice != "" {
+		d.report(line, "", advice)
 	}
 	return d.err(file)
 }
@@ -178,15 +180,12 @@ func (d *decoder) checkRules() {
 	}
 }
 
-func (d *decoder) syntaxError(err error, data []byte) {
+func (d *decoder) syntaxError(err error) {
 	// The library gives the line only as part of its message.
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	var line int
 	if _, err := fmt.Sscanf(text, "line %d:", &line); err == nil {
 		_, text, _ = strings.Cut(text, ": ")
-	}
-	if bytes.Contains(data, []byte("\n\t")) {
-		text += " (indent with spaces, not tabs)"
 	}
 	d.report(line, "", "not valid YAML: "+text)
 }

@@ -23,7 +23,7 @@ var spellings = map[string]string{
 	"markers":       "# settings\n---\n" + clean + "---\n# nothing more\n",
 	"empty section": clean + "holds:\n",
 	"quoted":        "features: {rollouts: 'False'}\nwatchers: {tty: {interval: '5s', timeout: 5000ms, concurrency: \"8\"}}",
-	"JSON":          "{\n\t\"features\": {\"rollouts\": false},\n\t\"watchers\": {\"tty\": {\"interval\":\"5s\",\"timeout\":\"5s\",\"concurrency\":8}}\n}",
+	"JSON":          "{\n\t\"features\": {\"rollouts\": false},\n\t\"watchers\": {\"tty\": {\"interval\":\"5s\",\"timeout\":\"5s\",\"concurrency\":8.0}}\n}",
 	"anchor":        "features: {rollouts: off}\nwatchers: {tty: {interval: &t 5s, timeout: *t, concurrency: 8}}",
 	"merge":         "features: {rollouts: no}\nwatchers: {tty: {<<: [{interval: 5s, timeout: 9s}, {interval: 1s}], timeout: 5s, concurrency: 8}}",
 	"merged cycle":  "features: &f {rollouts: false, <<: *f}\nwatchers: {tty: {interval: 5s, timeout: 5s, concurrency: 8}}",
@@ -98,6 +98,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		"holds: {<<: {colour: red}}":          `unknown key "holds.colour"; allowed`,
 		"holds:\n\tunknownTimeout: 1m":        "not tabs",
 		"holds: {}\n a: b: c":                 "not valid YAML",
+		"```yaml\nholds:\n```":                "f:1: remove the Markdown fence",
+		"// note\n{}":                         "f:1: start comments with #",
+		"holds:\n  unknownTimeout:\u00a01m":   "f:2: replace the non-breaking space",
 		"[a]: b":                              "found a list as a key",
 		"hello":                               `f:1: found "hello"; allowed: a section with the keys features`,
 		`"\e[2J": 1`:                          `unknown key "\x1b[2J"`,
@@ -170,15 +173,15 @@ func TestDocsListEveryKey(t *testing.T) {
 	}
 	page, err := os.ReadFile("../../docs/settings.md")
 	require.NoError(t, err)
-	assert.True(t, strings.Contains(string(page), want.String()+"\n"), "docs/settings.md needs this table:\n%s", want.String())
+	assert.Contains(t, string(page), want.String()+"\n", "docs/settings.md needs this table:\n%s", want.String())
 }
 
 func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"0": 0, " 90s ": 90 * time.Second, "1h30m": 90 * time.Minute,
+		"0": 0, "90s": 90 * time.Second, "1h30m": 90 * time.Minute,
 		"1d": day, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "-1d1h": -25 * time.Hour,
 	} {
-		got, err := ParseDuration(text)
+		got, err := ParseDuration(" " + text + "\n")
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
