@@ -22,5 +22,5 @@ func Address(pod *corev1.Pod, port int) (netip.AddrPort, error) {
 	if pod.Spec.HostNetwork && !anyContainer(pod, declared) {
 		return netip.AddrPort{}, fmt.Errorf("the pod is on the host network and no container declares port %d: add it under ports", port)
 	}
-	return netip.AddrPortFrom(ip, uint16(port)), nil //nolint:gosec // Ports are parsed as 16 bits.
+	return netip.AddrPortFrom(ip, uint16(port)), nil
 }

@@ -7,15 +7,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -45,10 +48,20 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 	optionsChanged := predicate.Or[client.Object](predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	return builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(retry.Options(16)).
 		For(&corev1.Pod{}).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.pollOnChange})).
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)).
 		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
 		WatchesRawSource(scope.SettingsSource(r.scope, func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
+}
+
+// pollOnChange spares a tracker that has just started the backoff that it earned while it was down.
+func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ scope.Queue) {
+	before, now := e.ObjectOld.Status, e.ObjectNew.Status
+	if before.PodIP != now.PodIP || !equality.Semantic.DeepEqual(before.ContainerStatuses, now.ContainerStatuses) ||
+		!equality.Semantic.DeepEqual(before.InitContainerStatuses, now.InitContainerStatuses) {
+		r.watcher.PollNow(e.ObjectNew)
+	}
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.
