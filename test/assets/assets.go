@@ -101,7 +101,11 @@ func (s source) ensure(ctx context.Context, cache string, progress io.Writer) (s
 	if names := missing(filepath.Join(staging, "bin")); len(names) > 0 {
 		return "", fmt.Errorf("%s did not provide %s", s.name, strings.Join(names, ", "))
 	}
-	return bin, os.Rename(staging, prefix)
+	if err := os.Rename(staging, prefix); err != nil {
+		return "", err
+	}
+	_, _ = fmt.Fprintf(progress, "Installed in %s\n", bin)
+	return bin, nil
 }
 
 func missing(dir string) []string {

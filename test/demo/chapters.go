@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// A chapter is one story. It runs in a namespace of its own name and relies on
+// no other chapter.
+type chapter struct {
+	name, title string
+	steps       func(*scene) []step
+}
+
+// A step does something, or waits until it has happened, and says what it saw.
+type step func(context.Context) error
+
+var chapters = []chapter{
+	{"hold", "A pod cannot be evicted while someone is logged in", holdChapter},
+	{"rollout", "A rollout goes around a pod in use, and finishes after logout", rolloutChapter},
+}
+
+func chooseChapters(names []string) ([]chapter, error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(chapters, func(c chapter) bool { return c.name == name }) {
+			return nil, fmt.Errorf("there is no chapter %q", name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(chapters), func(c chapter) bool {
+		return len(names) > 0 && !slices.Contains(names, c.name)
+	}), nil
+}
