@@ -3,7 +3,6 @@ package integration
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -116,10 +115,11 @@ func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
 }
 
 func TestAFrozenTrackerDelaysNoOtherPod(t *testing.T) {
-	withSettings(t, "watchers: {tty: {interval: 200ms, timeout: 4m, concurrency: 2}}")
+	op := withSettings(t, "watchers: {tty: {interval: 200ms, timeout: 1m, concurrency: 2}}")
 	s := newSpace(t)
 	s.create(protectedPod("frozen"))
 	require.NoError(t, node.FreezeTracker(s.readyPod("frozen")))
-	require.Less(t, patience, 4*time.Minute, "waiting out the frozen probe must fail the test")
+	s.throughPolls(op, "sweeps go on", func() bool { return true })
 	s.heldPod("dev")
+	assert.NotContains(t, op.Logs(), "no answer within", "the hold came while the frozen probe was still waiting")
 }
