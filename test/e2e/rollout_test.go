@@ -59,7 +59,8 @@ func TestRolloutOfFourKeepsThreeReady(t *testing.T) {
 		}
 	}
 	assert.Equal(t, 3, fewest, "fewest Ready pods at any moment")
-	assert.Equal(t, []string{"web-3", "web-2", "web-1", "web-0"}, evicted)
+	// In any order, since a pod whose tracker misses one deadline is rightly passed over for a while.
+	assert.ElementsMatch(t, []string{"web-0", "web-1", "web-2", "web-3"}, evicted, "pods replaced by eviction")
 }
 
 // changeTemplate gives the set a new revision and returns its name.

@@ -1,0 +1,58 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func TestConfigMapEditsReachTheRunningOperator(t *testing.T) {
+	s := newExclusiveSandbox(t)
+	leader := s.waitLeader()
+
+	s.setSettings("watchers: {tty: {intervall: 1s}}")
+	s.waitMetric(leader, "holdfast_settings_valid 0")
+	assert.Contains(t, s.kubectl("-n", operatorNamespace, "logs", leader.Name), "intervall")
+
+	s.setSettings("watchers: {tty: {interval: 3s}}")
+	s.waitMetric(leader, "holdfast_settings_valid 1")
+	s.eventually("the change is logged", func(c *assert.CollectT) {
+		logs, err := target.kubectl(t.Context(), "-n", operatorNamespace, "logs", leader.Name)
+		require.NoError(c, err)
+		require.Contains(c, logs, "watchers.tty.interval from 2s to 3s")
+	})
+}
+
+// setSettings replaces the operator's settings until the test ends. The kubelet delivers them some seconds later.
+func (s *sandbox) setSettings(settings string) {
+	s.t.Helper()
+	require.True(s.t, s.exclusive, "settings affect every test, so this one needs newExclusiveSandbox")
+	var config corev1.ConfigMap
+	require.NoError(s.t, target.Get(s.t.Context(), client.ObjectKey{Namespace: operatorNamespace, Name: "holdfast-config"}, &config))
+	write := func(ctx context.Context, text string) error {
+		patch := client.MergeFrom(config.DeepCopy())
+		config.Data["config.yaml"] = text
+		return target.Patch(ctx, &config, patch)
+	}
+	previous := config.Data["config.yaml"]
+	s.cleanup(func(ctx context.Context) error { return write(ctx, previous) })
+	require.NoError(s.t, write(s.t.Context(), settings))
+}
+
+// waitMetric waits until an operator pod's metrics have the line.
+func (s *sandbox) waitMetric(operator *corev1.Pod, line string) {
+	s.t.Helper()
+	s.eventually(operator.Name+" reports "+line, func(c *assert.CollectT) {
+		metrics, err := target.kubectl(s.t.Context(), "get", "--raw",
+			fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:8080/proxy/metrics", operatorNamespace, operator.Name))
+		require.NoError(c, err)
+		require.Contains(c, metrics, "\n"+line+"\n")
+	})
+}
