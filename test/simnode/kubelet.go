@@ -17,7 +17,10 @@ const rescheduleInterval = 250 * time.Millisecond
 
 func (n *Node) syncPod(ctx context.Context, name cache.ObjectName) error {
 	pod, err := n.pods.Pods(name.Namespace).Get(name.Name)
-	gone := err != nil // a lister's only error is NotFound
+	gone := apierrors.IsNotFound(err)
+	if err != nil && !gone {
+		return err
+	}
 	if box := n.sandbox(name); box != nil && (gone || box.uid != pod.UID || pod.DeletionTimestamp != nil || finished(pod)) {
 		n.removeSandbox(box)
 	}

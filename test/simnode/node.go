@@ -35,7 +35,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/process"
 )
 
-// IgnoreLabel, with any value, hides a pod from every simulated node. It gets
+// IgnoreLabel hides a pod from every simulated node, whatever its value. It gets
 // no binding, status or processes, and the test has to finish its deletion.
 const IgnoreLabel = "simnode.holdfast.dev/ignore"
 
