@@ -5,7 +5,7 @@ source "$(dirname "$0")/env.sh"
 
 KUBERNETES_VERSION=1.34
 PACKAGES=(buildah busybox-static containerd containernetworking-plugins iproute2 iptables
-  ncurses-base openssh-client openssl procps tmux util-linux)
+  ncurses-base netavark openssh-client openssl procps tmux util-linux)
 
 ((EUID == 0)) || die "needs root"
 command -v apt-get >/dev/null || die "needs Debian or a derivative; elsewhere, test on your own cluster (docs/development.md)"
