@@ -18,7 +18,7 @@ build: ## Build every command into bin/
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -run '$(value RUN)' $(PKG)
+		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
 
 demo: ## Show a hold and a rollout on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
