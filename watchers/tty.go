@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -13,13 +14,33 @@ import (
 	"github.com/holdfast-operator/holdfast/bus"
 )
 
+// SessionKind is what a Session is.
+type SessionKind string
+
+// The kinds of session.
+const (
+	// SessionTerminal is a terminal with recent input or real CPU use.
+	SessionTerminal SessionKind = "Terminal"
+	// SessionCommand is a command that runs under `holdfast-tracker hold`.
+	SessionCommand SessionKind = "Command"
+	// SessionBusy is the pod's own word, through its busy probe.
+	SessionBusy SessionKind = "Busy"
+)
+
 // Session is one sign of work in a pod. Its text comes from inside the pod; control characters have
 // been removed and its length is limited.
 type Session struct {
+	Kind SessionKind
 	// User and Command are those of the terminal's first process. Command has no arguments.
 	User, Command string
 	// Terminal is a name such as "pts/0", if the tracker gives one.
 	Terminal string
+	// Container is the container's name, if the tracker can tell.
+	Container string
+	// Since is when the session began, by the node's clock, or zero.
+	Since time.Time
+	// Reason is what a busy probe gave. A new reason alone is not published, since it may tick.
+	Reason string
 }
 
 // TTYEndpoints says where to ask about one pod.

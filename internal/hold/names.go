@@ -9,10 +9,13 @@ const Prefix = "holdfast.dev/"
 
 // Names that users write.
 const (
-	LabelProtect          = Prefix + "protect"
-	AnnotationTrackerName = Prefix + "tracker-name"
-	AnnotationTrackerPort = Prefix + "tracker-port"
-	AnnotationRelease     = Prefix + "release"
+	LabelProtect            = Prefix + "protect"
+	AnnotationTrackerName   = Prefix + "tracker-name"
+	AnnotationTrackerPort   = Prefix + "tracker-port"
+	AnnotationRelease       = Prefix + "release"
+	AnnotationIdleTimeout   = Prefix + "idle-timeout"
+	AnnotationDrainDeadline = Prefix + "drain-deadline"
+	AnnotationBusyProbe     = Prefix + "busy-probe"
 
 	// SidecarName is the container that is taken for the tracker.
 	SidecarName = "holdfast-tracker"
@@ -32,6 +35,22 @@ const (
 // exactly one pod, and lets the operator cache only these pods, however they opted in.
 const LabelPodUID = Prefix + "pod-uid"
 
+// Annotations that the operator writes on pods.
+const (
+	// AnnotationReport holds a Report.
+	AnnotationReport = Prefix + "report"
+	// AnnotationVisits holds the latest Visits.
+	AnnotationVisits = Prefix + "visits"
+	// annotationReplaced holds the values that our autoscaler hints have replaced.
+	annotationReplaced = Prefix + "replaced-annotations"
+)
+
+// AnnotationRollout marks an Eviction as part of our own rollout, which can wait and so starts no deadline.
+const AnnotationRollout = Prefix + "rollout"
+
+// NodeTrackerName is the name of the node tracker's DaemonSet, and its pods' app.kubernetes.io/name.
+const NodeTrackerName = "holdfast-tracker"
+
 // A hold's state lives in pod conditions. They outlast the operator, show in `kubectl describe`,
 // and cannot be written with the built-in edit or admin role.
 const (
@@ -39,6 +58,11 @@ const (
 	ConditionHeld corev1.PodConditionType = Prefix + "Held"
 	// ConditionUnreachable is there while probes fail. Its transition time starts unknownTimeout.
 	ConditionUnreachable corev1.PodConditionType = Prefix + "TrackerUnreachable"
+	// ConditionDrain is there while a refused eviction is being retried. Its transition time starts the
+	// deadline, its probe time is the latest attempt, and its message is who made the first.
+	ConditionDrain corev1.PodConditionType = Prefix + "DrainRequested"
+	// ConditionWarned records the latest warning to the pod's terminals.
+	ConditionWarned corev1.PodConditionType = Prefix + "DrainWarned"
 )
 
 // Reasons of ConditionHeld.
@@ -48,5 +72,6 @@ const (
 	ReasonIdle           = "Idle"
 	ReasonReleased       = "Released"
 	ReasonUnknownTimeout = "UnknownTimeout"
+	ReasonDeadline       = "DrainDeadline"
 	ReasonPodEnding      = "PodEnding"
 )

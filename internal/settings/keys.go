@@ -89,6 +89,17 @@ func durationKey(name string, field *time.Duration, def, least, most time.Durati
 	}, formatDuration)
 }
 
+// cappedKey is a duration that must not be set above another key. Its default may be, so that
+// lowering only the limit is a valid edit; the reader applies the lower of the two.
+func cappedKey(name string, field *time.Duration, def time.Duration, limitName string, limit *time.Duration, description string) key {
+	return durationKey(name, field, def, time.Second, 30*day, description).where(func() error {
+		if *field > *limit && *field != def {
+			return fmt.Errorf("%s is above %s, which is %s", formatDuration(*field), limitName, formatDuration(*limit))
+		}
+		return nil
+	})
+}
+
 func enumKey[T ~string](name string, field *T, def T, choices []T, description string) key {
 	words := make([]string, len(choices))
 	for i, c := range choices {

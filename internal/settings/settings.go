@@ -32,8 +32,22 @@ type Watcher struct {
 
 // Holds tunes how long pods are held.
 type Holds struct {
-	UnknownTimeout time.Duration
+	IdleTimeout, MaxIdleTimeout     time.Duration
+	DrainDeadline, MaxDrainDeadline time.Duration
+	DrainAbandonedAfter             time.Duration
+	UnknownTimeout                  time.Duration
+	Enforcement                     Enforcement
+	AutoscalerHints                 bool
 }
+
+// Enforcement is how a hold stops an eviction.
+type Enforcement string
+
+// The ways to enforce a hold. The webhook answers under both.
+const (
+	EnforceByBudget  Enforcement = "budget"
+	EnforceByWebhook Enforcement = "webhook"
+)
 
 // keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
 // the default, the bounds and a description. Rows of one section must be adjacent.
@@ -51,8 +65,22 @@ func (s *Settings) keys() table {
 		intKey("watchers.tty.concurrency", &s.Watchers.TTY.Concurrency, 64, 1, 4096,
 			"Limit on the trackers polled at once."),
 
+		cappedKey("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
+			"Time after which a terminal with no input and no real CPU use stops holding."),
+		durationKey("holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout, day, time.Second, 30*day,
+			"Limit on the idle timeout, whatever a pod asks for."),
+		cappedKey("holds.drainDeadline", &s.Holds.DrainDeadline, time.Hour, "holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline,
+			"Time from the first refused eviction until the hold ends."),
+		durationKey("holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline, day, time.Second, 30*day,
+			"Limit on the drain deadline, whatever a pod asks for."),
+		durationKey("holds.drainAbandonedAfter", &s.Holds.DrainAbandonedAfter, 2*time.Minute, time.Second, day,
+			"Time with no further eviction after which a deadline is cancelled."),
 		durationKey("holds.unknownTimeout", &s.Holds.UnknownTimeout, 10*time.Minute, time.Second, 30*day,
 			"Time a pod keeps its hold while its tracker cannot be reached."),
+		enumKey("holds.enforcement", &s.Holds.Enforcement, EnforceByBudget, []Enforcement{EnforceByBudget, EnforceByWebhook},
+			"Whether a held pod gets a PodDisruptionBudget, or only the webhook protects it."),
+		boolKey("holds.autoscalerHints", &s.Holds.AutoscalerHints, false,
+			"Set do-not-disrupt annotations and pod-deletion-cost on held pods."),
 	}
 }
 

@@ -19,6 +19,9 @@ type Status struct {
 	// Total is the number of processes that have a controlling terminal.
 	Total     int       `json:"total"`
 	Processes []Process `json:"processes"`
+	// Sessions is what the operator goes by. It is nil only from login-protector's tracker, whose
+	// every process then counts as a terminal in use.
+	Sessions []Session `json:"sessions"`
 }
 
 // Process is a process with a controlling terminal.

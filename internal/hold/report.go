@@ -1,0 +1,109 @@
+package hold
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// Report is the detail behind a pod's conditions, for the command line and for scripts. It is in
+// AnnotationReport while the pod is held or a drain is waiting. Whoever may edit the pod can forge
+// it until the operator puts it right, so no decision rests on it.
+type Report struct {
+	Sessions []ReportedSession `json:"sessions,omitempty"`
+	// IdleTimeout and DrainDeadline are the values in force for this pod.
+	IdleTimeout      metav1.Duration `json:"idleTimeout"`
+	DrainDeadline    metav1.Duration `json:"drainDeadline"`
+	MaxDrainDeadline metav1.Duration `json:"maxDrainDeadline"`
+	// Drain is set once an eviction has been refused.
+	Drain *Drain `json:"drain,omitempty"`
+}
+
+// ReportedSession is one reason why a pod is held.
+type ReportedSession struct {
+	Kind watchers.SessionKind `json:"kind"`
+	// KubernetesUser is who ran the exec or attach that opened the terminal, if we saw it.
+	KubernetesUser string    `json:"kubernetesUser,omitempty"`
+	User           string    `json:"user,omitempty"`
+	Command        string    `json:"command,omitempty"`
+	Terminal       string    `json:"terminal,omitempty"`
+	Container      string    `json:"container,omitempty"`
+	Reason         string    `json:"reason,omitempty"`
+	Since          time.Time `json:"since,omitzero"`
+}
+
+// Drain is an eviction that has been refused and is still being tried.
+type Drain struct {
+	RequestedBy string    `json:"requestedBy"`
+	Since       time.Time `json:"since"`
+	Deadline    time.Time `json:"deadline"`
+}
+
+// ReadReport returns pod's report, or nil if it has none that can be read.
+func ReadReport(pod metav1.Object) *Report {
+	return readJSON[*Report](pod, AnnotationReport)
+}
+
+// String describes the session in a few words, with no value that ticks.
+func (s ReportedSession) String() string {
+	var text string
+	switch s.Kind {
+	case watchers.SessionBusy:
+		text = "the pod's busy probe says so"
+		if s.Reason != "" {
+			text = fmt.Sprintf("the pod's busy probe says %q", s.Reason)
+		}
+	case watchers.SessionCommand:
+		text = fmt.Sprintf("%s runs %q under holdfast-tracker hold", s.Who(), s.Command)
+	default:
+		text = s.Who() + " has a terminal open"
+		if s.Command != "" {
+			text = fmt.Sprintf("%s runs %q", s.Who(), s.Command)
+		}
+		if s.Terminal != "" {
+			text += " on " + s.Terminal
+		}
+	}
+	if s.Container != "" {
+		text += " in container " + s.Container
+	}
+	if !s.Since.IsZero() {
+		text += " since " + Timestamp(s.Since)
+	}
+	return text
+}
+
+// Who is the best name that we have for the person behind the session.
+func (s ReportedSession) Who() string {
+	switch {
+	case s.KubernetesUser != "":
+		return s.KubernetesUser
+	case s.User != "":
+		return "local user " + s.User
+	case s.Kind == watchers.SessionBusy:
+		return "busy probe"
+	}
+	return "someone"
+}
+
+// readJSON returns the zero value for an annotation that is missing or has been mangled.
+func readJSON[T any](obj metav1.Object, key string) T {
+	var value, zero T
+	if json.Unmarshal([]byte(obj.GetAnnotations()[key]), &value) != nil {
+		return zero
+	}
+	return value
+}
+
+// encodeJSON is for our own types, which always encode.
+func encodeJSON[T any](value T) *string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return new(string(data))
+}

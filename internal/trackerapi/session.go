@@ -1,0 +1,58 @@
+package trackerapi
+
+import "time"
+
+const (
+	// NodePort is where a node tracker listens, with mutual TLS.
+	NodePort = 8443
+	// NodeStatusPath answers GET with a NodeStatus.
+	NodeStatusPath = "/node/status"
+	// MaxNodeReplyBytes is the most that the operator reads of a NodeStatus.
+	MaxNodeReplyBytes = 8 << 20
+	// MaxSessions is the most sessions listed for a sidecar's pod or for one container of a node.
+	// Past it, the most idle are left out.
+	MaxSessions = 16
+)
+
+// Kind is what a Session is.
+type Kind string
+
+// The kinds of session. The operator takes a kind that it does not know for a KindTerminal.
+const (
+	// KindTerminal is a terminal that is the controlling one of some process.
+	KindTerminal Kind = "terminal"
+	// KindCommand is a running `holdfast-tracker hold`. It is never idle.
+	KindCommand Kind = "command"
+)
+
+// Session is one terminal or held command. All but IdleSeconds stay the same while it lasts.
+type Session struct {
+	Kind Kind `json:"kind"`
+	// ContainerID is the runtime's ID without a scheme, if known.
+	ContainerID string `json:"containerID,omitempty"`
+	Terminal    string `json:"terminal,omitempty"`
+	// User and Command are those of the terminal's first process, or of the held command.
+	User      string    `json:"user"`
+	Command   string    `json:"command"`
+	StartedAt time.Time `json:"startedAt"`
+	// IdleSeconds is how long the tracker is sure that there was neither input nor real CPU use.
+	IdleSeconds float64 `json:"idleSeconds"`
+}
+
+// NodeStatus lists every container that has a process on the node, in use or not, so that the
+// operator can tell an idle container from one that the tracker cannot see.
+type NodeStatus struct {
+	Containers []Container `json:"containers"`
+}
+
+// Container is one container of a node.
+type Container struct {
+	// ID is the runtime's ID without a scheme.
+	ID string `json:"id"`
+	// PodUID is set where the container's cgroup names it. It finds a container that is too new to
+	// be in its pod's status.
+	PodUID   string    `json:"podUID,omitempty"`
+	Sessions []Session `json:"sessions,omitempty"`
+	// Error is why this container could not be read.
+	Error string `json:"error,omitempty"`
+}
