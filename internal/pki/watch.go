@@ -1,0 +1,37 @@
+package pki
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// watch signals changed whenever one object may have changed, until ctx ends.
+// It keeps no copy, since sync reads everything live.
+func (k *Keeper) watch(ctx context.Context, c client.WithWatch, list client.ObjectList, key client.ObjectKey, changed chan<- struct{}) {
+	signal := func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	for {
+		w, err := c.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name})
+		// Covers the time without a watch, and so amounts to polling while watches fail.
+		signal()
+		if err != nil {
+			log.FromContext(ctx).V(1).Info("Cannot watch; polling instead", "name", key.Name, "error", err.Error())
+		} else {
+			cancelStop := context.AfterFunc(ctx, w.Stop)
+			for range w.ResultChan() {
+				signal()
+			}
+			cancelStop()
+			w.Stop()
+		}
+		if !k.sleep(ctx, resyncPolling, nil) {
+			return
+		}
+	}
+}
