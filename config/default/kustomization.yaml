@@ -4,3 +4,4 @@ resources:
   - namespace.yaml
   - ../rbac
   - ../manager
+  - ../webhook

@@ -11,4 +11,7 @@ data:
         timeout: 1s
         concurrency: 64
     holds:
+      idleTimeout: 1h
+      drainDeadline: 1h
+      maxDrainDeadline: 24h
       unknownTimeout: 10m

@@ -19,7 +19,7 @@ spec:
         app.kubernetes.io/name: holdfast
     spec:
       serviceAccountName: holdfast
-      # Longer than the 30 s that the operator allows itself to stop and hand over its Lease.
+      # Longer than preStop plus the 30 s that the operator allows itself to stop.
       terminationGracePeriodSeconds: 40
       nodeSelector:
         kubernetes.io/os: linux
@@ -46,6 +46,7 @@ spec:
             - --config=/etc/holdfast/config.yaml
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            - --webhook-bind-address=:9443
           env:
             - name: POD_NAME
               valueFrom:
@@ -56,6 +57,13 @@ spec:
               containerPort: 8080
             - name: health
               containerPort: 8081
+            - name: webhook
+              containerPort: 9443
+          lifecycle:
+            # Keeps the webhooks answering until the Service has stopped sending requests here.
+            preStop:
+              sleep:
+                seconds: 5
           startupProbe:
             httpGet:
               path: /healthz

@@ -36,9 +36,11 @@ func Root(ctx context.Context) (string, error) {
 	return filepath.Dir(goMod), nil
 }
 
-// Build builds ./cmd/NAME without cgo, once per process, and returns the
-// executable. It stays in the user's cache, so an unchanged command is not
-// linked again.
+// Build builds ./cmd/NAME, once per process, and returns the executable. It
+// stays in the user's cache, so an unchanged command is not linked again.
+//
+// If the caller was built with -race, so is holdfast. Other commands are static,
+// as they are in the image.
 func Build(ctx context.Context, name string) (string, error) {
 	mu.Lock()
 	defer mu.Unlock()
@@ -63,7 +65,11 @@ func build(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	checkout := sha256.Sum256([]byte(root))
-	path := filepath.Join(cache, "holdfast", fmt.Sprintf("commands-%x", checkout[:6]), name)
+	dir, cgo, args := fmt.Sprintf("commands-%x", checkout[:6]), "0", []string{"build", "-buildvcs=false"}
+	if name == "holdfast" && raceDetector {
+		dir, cgo, args = dir+"-race", "1", append(args, "-race")
+	}
+	path := filepath.Join(cache, "holdfast", dir, name)
 	release, err := filelock.Acquire(ctx, path+".lock", func() {})
 	if err != nil {
 		return "", err
@@ -71,9 +77,9 @@ func build(ctx context.Context, name string) (string, error) {
 	defer release()
 
 	output := path + ".build"
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", output, "./cmd/"+name)
+	cmd := exec.CommandContext(ctx, "go", append(args, "-o", output, "./cmd/"+name)...)
 	cmd.Dir = root
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w:\n%s", err, out)
 	}

@@ -5,10 +5,13 @@ package operatorproc
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +38,11 @@ type Options struct {
 	LeaderElect bool
 	// Kubeconfig replaces the ServiceAccount's credentials, and skips Install.
 	Kubeconfig string
+	// Webhooks serves the webhooks, and makes Start call RouteWebhooks. Their
+	// registration is removed on Stop or Kill if it still points at this process.
+	Webhooks bool
+	// KeepWebhooks leaves the registration in place, as a real outage does.
+	KeepWebhooks bool
 	// Args are further arguments of "holdfast run".
 	Args []string
 }
@@ -45,10 +53,15 @@ type Operator struct {
 
 	// HealthURL and MetricsURL have no path.
 	HealthURL, MetricsURL string
+	// WebhookURL has no path either. It is empty without Options.Webhooks.
+	WebhookURL string
 	// SettingsFile is the argument of --config.
 	SettingsFile string
 
-	address *loopback.Address
+	cp           *controlplane.ControlPlane
+	address      *loopback.Address
+	keepWebhooks bool
+	finished     sync.Once
 }
 
 // Install creates the operator's namespace and applies config/rbac. Start calls
@@ -82,7 +95,7 @@ func Start(ctx context.Context, cp *controlplane.ControlPlane, opts Options) (*O
 	if err != nil {
 		return nil, err
 	}
-	o := &Operator{SettingsFile: filepath.Join(dir, "config.yaml")}
+	o := &Operator{SettingsFile: filepath.Join(dir, "config.yaml"), cp: cp, keepWebhooks: opts.KeepWebhooks}
 	if o.address, err = loopback.Reserve(); err != nil {
 		return nil, err
 	}
@@ -90,7 +103,11 @@ func Start(ctx context.Context, cp *controlplane.ControlPlane, opts Options) (*O
 		o.address.Release()
 		return nil, err
 	}
-	if err := o.AwaitHTTP(ctx, http.DefaultClient, o.HealthURL+"/readyz"); err != nil {
+	err = o.AwaitHTTP(ctx, http.DefaultClient, o.HealthURL+"/readyz")
+	if err == nil && opts.Webhooks {
+		err = o.RouteWebhooks(ctx)
+	}
+	if err != nil {
 		o.Kill()
 		return nil, err
 	}
@@ -109,7 +126,7 @@ func credentials(ctx context.Context, cp *controlplane.ControlPlane) (string, er
 }
 
 func (o *Operator) launch(binary string, opts Options) error {
-	free, err := o.address.FreePorts(2)
+	free, err := o.address.FreePorts(3)
 	if err = errors.Join(err, o.WriteSettings(opts.Settings)); err != nil {
 		return err
 	}
@@ -121,8 +138,12 @@ func (o *Operator) launch(binary string, opts Options) error {
 	if opts.LeaderElect {
 		args = append(args, "--leader-elect")
 	}
+	if opts.Webhooks {
+		o.WebhookURL = "https://" + free[2]
+		args = append(args, "--webhook-bind-address="+free[2])
+	}
 	cmd := exec.Command(binary, append(args, opts.Args...)...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+opts.Kubeconfig)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+opts.Kubeconfig, fmt.Sprintf(`GORACE=atexit_sleep_ms=0 log_path="%s"`, o.raceLog()))
 	o.Process, err = process.Start(cmd)
 	return err
 }
@@ -137,14 +158,49 @@ func (o *Operator) WriteSettings(yaml string) error {
 }
 
 // Stop sends SIGTERM, and fails unless the operator exits with status 0 within
-// a minute. It is gone either way.
+// a minute and has reported no data race. It is gone either way.
 func (o *Operator) Stop() error {
-	defer o.address.Release()
-	return o.Terminate(time.Minute)
+	exit := o.Terminate(time.Minute)
+	races, cleanup := o.finish()
+	return errors.Join(races, exit, cleanup)
 }
 
-// Kill ends the operator with SIGKILL. It does nothing after Stop or Kill.
+// Kill ends the operator with SIGKILL. It does nothing after Stop or Kill. It
+// panics if the operator reported a data race, so that no caller can miss one.
 func (o *Operator) Kill() {
-	defer o.address.Release()
 	o.Process.Kill()
+	races, cleanup := o.finish()
+	if cleanup != nil {
+		fmt.Fprintln(os.Stderr, "operatorproc:", cleanup)
+	}
+	if races != nil {
+		panic(races)
+	}
 }
+
+// finish cleans up after the process. Only its first call does anything.
+func (o *Operator) finish() (races, cleanup error) {
+	o.finished.Do(func() {
+		defer o.address.Release()
+		races = o.races()
+		if o.WebhookURL != "" && !o.keepWebhooks {
+			cleanup = o.unrouteWebhooks()
+		}
+	})
+	return races, cleanup
+}
+
+// races returns the race detector's reports. They go to a file of their own,
+// because a long log loses its beginning.
+func (o *Operator) races() error {
+	report, err := os.ReadFile(fmt.Sprintf("%s.%d", o.raceLog(), o.PID()))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("the operator reported a data race:\n%s", report)
+}
+
+func (o *Operator) raceLog() string { return filepath.Join(filepath.Dir(o.SettingsFile), "race") }
