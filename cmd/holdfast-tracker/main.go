@@ -1,4 +1,4 @@
-// Command holdfast-tracker runs beside a workload and reports the processes that have a terminal.
+// Command holdfast-tracker reports who is working in a pod, as its sidecar or for a whole node.
 package main
 
 import (
@@ -7,71 +7,85 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
 	"os"
-	"os/signal"
 	"runtime"
-	"runtime/debug"
-	"syscall"
 
-	"github.com/holdfast-operator/holdfast/internal/tracker"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/hold"
 )
 
-func main() {
-	shrinkRuntime()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal, a second one ends the process at once.
-	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], os.Stderr))
-}
+const usage = `Usage:
+  holdfast-tracker [flags]                  run as a pod's sidecar
+  holdfast-tracker node --tls-dir DIR       run for a whole node
+  holdfast-tracker hold -- COMMAND [ARG...] hold the pod while a command runs
+  holdfast-tracker install DIR              copy this program into a folder
 
-// shrinkRuntime trades speed that the tracker does not need for memory that every pod pays for.
-// Go's defaults let a tiny heap grow to 4 MiB, and keep caches for each core of the node.
-func shrinkRuntime() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-	}
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
-	}
-}
+`
 
-// run returns the exit status: 2 for bad usage, 1 for any other failure.
+// Exit statuses, other than those of a held command.
+const (
+	failed   = 1
+	badUsage = 2
+)
+
+// Locking in init keeps main on the first thread, which hold.Run needs.
+func init() { runtime.LockOSThread() }
+
+func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stderr)) }
+
+// run returns the exit status.
 func run(ctx context.Context, args []string, stderr io.Writer) int {
 	flags := flag.NewFlagSet("holdfast-tracker", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	listen := flags.String("listen", fmt.Sprintf(":%d", trackerapi.DefaultPort), "`address` to serve /status, /readyz and /metrics on")
-	proc := flags.String("proc", "/proc", "`folder` where the proc file system is mounted")
+	flags.Usage = func() {
+		_, _ = io.WriteString(stderr, usage)
+		flags.PrintDefaults()
+	}
+	define := sidecarCommand
+	if len(args) > 0 {
+		if named, ok := map[string]command{"node": nodeCommand, "hold": holdCommand, "install": installCommand}[args[0]]; ok {
+			define, args = named, args[1:]
+		}
+	}
+	start := define(flags)
 	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
-		return 2
+		return badUsage
 	}
-	if flags.NArg() > 0 {
-		_, _ = fmt.Fprintf(stderr, "unexpected argument %q\n", flags.Arg(0))
-		flags.Usage()
-		return 2
-	}
-
-	log := slog.New(slog.NewJSONHandler(stderr, nil))
-	if err := serve(ctx, *listen, *proc, log); err != nil {
-		log.Error("Cannot run", "error", err)
-		return 1
-	}
-	log.Info("Stopped")
-	return 0
+	return start(ctx)
 }
 
-func serve(ctx context.Context, address, proc string, log *slog.Logger) error {
-	if _, err := os.ReadDir(proc); err != nil {
-		return fmt.Errorf("--proc must name a readable folder: %w", err)
+// command defines its flags, and returns what to run once they are parsed.
+type command func(*flag.FlagSet) func(context.Context) int
+
+func misused(flags *flag.FlagSet, problem string) int {
+	_, _ = fmt.Fprintln(flags.Output(), problem)
+	flags.Usage()
+	return badUsage
+}
+
+func holdCommand(flags *flag.FlagSet) func(context.Context) int {
+	return func(context.Context) int {
+		if flags.NArg() == 0 {
+			return misused(flags, "hold needs a command to run")
+		}
+		status, err := hold.Run(flags.Arg(0), flags.Args()[1:]...)
+		if err != nil {
+			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker hold:", err)
+		}
+		return status
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen, and give its port in the pod's holdfast.dev/tracker-port annotation", err)
+}
+
+func installCommand(flags *flag.FlagSet) func(context.Context) int {
+	return func(context.Context) int {
+		if flags.NArg() != 1 || flags.Arg(0) == "" {
+			return misused(flags, "install needs one folder")
+		}
+		if err := hold.Install(flags.Arg(0)); err != nil {
+			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker install:", err)
+			return failed
+		}
+		return 0
 	}
-	log.Info("Listening", "address", listener.Addr().String(), "proc", proc)
-	return tracker.NewServer(tracker.Scanner{Proc: proc}.Scan, log).Serve(ctx, listener)
 }

@@ -15,15 +15,18 @@ type metrics struct {
 }
 
 type scanTotals struct {
-	processes       int
+	// processes is nil on a node, whose open port must say nothing of sessions.
+	processes       *int
 	scans, failures uint64
 	took            time.Duration
 }
 
-const exposition = `# HELP holdfast_tracker_terminal_processes Processes with a controlling terminal at the last scan that succeeded.
+const processSeries = `# HELP holdfast_tracker_terminal_processes Processes with a controlling terminal at the last scan that succeeded.
 # TYPE holdfast_tracker_terminal_processes gauge
 holdfast_tracker_terminal_processes %d
-# HELP holdfast_tracker_scan_errors_total Scans that failed.
+`
+
+const scanSeries = `# HELP holdfast_tracker_scan_errors_total Scans that failed.
 # TYPE holdfast_tracker_scan_errors_total counter
 holdfast_tracker_scan_errors_total %d
 # HELP holdfast_tracker_scan_duration_seconds Time taken by scans, failed ones included.
@@ -32,16 +35,20 @@ holdfast_tracker_scan_duration_seconds_sum %g
 holdfast_tracker_scan_duration_seconds_count %d
 `
 
-func (m *metrics) observe(processes int, took time.Duration, err error) {
+func (m *metrics) observe(took time.Duration, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.totals.scans++
 	m.totals.took += took
 	if err != nil {
 		m.totals.failures++
-		return
 	}
-	m.totals.processes = processes
+}
+
+func (m *metrics) setProcesses(n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.processes = &n
 }
 
 func (m *metrics) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
@@ -49,5 +56,8 @@ func (m *metrics) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	t := m.totals
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = fmt.Fprintf(w, exposition, t.processes, t.failures, t.took.Seconds(), t.scans)
+	if t.processes != nil {
+		_, _ = fmt.Fprintf(w, processSeries, *t.processes)
+	}
+	_, _ = fmt.Fprintf(w, scanSeries, t.failures, t.took.Seconds(), t.scans)
 }

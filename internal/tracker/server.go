@@ -1,3 +1,5 @@
+// Package tracker serves what package session finds: for one pod (Sidecar), or over mutual TLS for a
+// whole node (Node). It imports nothing of Kubernetes.
 package tracker
 
 import (
@@ -6,101 +8,70 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"time"
 
-	"golang.org/x/net/netutil"
-
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 )
 
-const (
-	scanTimeout    = 5 * time.Second
-	readTimeout    = 5 * time.Second
-	writeTimeout   = 10 * time.Second
-	idleTimeout    = 30 * time.Second
-	stopTimeout    = 10 * time.Second
-	maxHeaderBytes = 8 << 10
-	// maxConnections bounds memory. Further clients wait in the kernel's backlog.
-	maxConnections = 256
-)
+const scanTimeout = 5 * time.Second
 
 var errSlowScan = fmt.Errorf("no result within %s", scanTimeout)
 
-// Server answers /status, /readyz and /metrics. It scans only when asked.
-type Server struct {
-	scan    func() (trackerapi.Status, error)
+// server is what both modes share. S is the reply to a request for status.
+type server[S any] struct {
+	scan    func() (session.Snapshot[S], error)
 	log     *slog.Logger
-	replies batcher[[]byte]
-	metrics *metrics
-	failing bool // of the last scan; only reply uses it
+	results batcher[result[S]]
+	metrics metrics
+	failing bool      // of the last scan; only run uses it
+	scanned chan bool // whether the latest scan found a terminal
 }
 
-// NewServer returns a Server that reports what scan finds. It makes one call of scan at a time.
-func NewServer(scan func() (trackerapi.Status, error), log *slog.Logger) *Server {
-	s := &Server{scan: scan, log: log, metrics: &metrics{}}
-	s.replies.run = s.reply
+type result[S any] struct {
+	session.Snapshot[S]
+	body []byte
+}
+
+func newServer[S any](scan func() (session.Snapshot[S], error), log *slog.Logger) *server[S] {
+	s := &server[S]{scan: scan, log: log, scanned: make(chan bool, 1)}
+	s.results.run = s.run
 	return s
 }
 
-// Serve blocks until ctx ends, lets open requests finish, and closes the listener.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{
-		Handler:        s.handler(),
-		ReadTimeout:    readTimeout,
-		WriteTimeout:   writeTimeout,
-		IdleTimeout:    idleTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
-	stopped := make(chan error, 1)
-	go func() { stopped <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
-	select {
-	case err := <-stopped:
-		return fmt.Errorf("serving: %w", err)
-	case <-ctx.Done():
-	}
-
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
-	defer cancel()
-	if err := server.Shutdown(grace); err != nil {
-		s.log.Warn("Closing connections that did not finish", "after", stopTimeout)
-		_ = server.Close()
-	}
-	<-stopped
-	return nil
-}
-
-func (s *Server) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+trackerapi.StatusPath, s.status)
+// handleHealth adds the paths that say nothing of sessions.
+func (s *server[S]) handleHealth(mux *http.ServeMux) {
 	// Readiness does not depend on a scan: an unready sidecar would take its pod out of every Service.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	mux.Handle("GET /metrics", s.metrics)
-	return mux
+	mux.Handle("GET /metrics", &s.metrics)
 }
 
-func (s *Server) status(w http.ResponseWriter, r *http.Request) {
+// fresh returns a scan begun after the request, or answers the request with an error.
+func (s *server[S]) fresh(w http.ResponseWriter, r *http.Request) (result[S], bool) {
 	ctx, cancel := context.WithTimeoutCause(r.Context(), scanTimeout, errSlowScan)
 	defer cancel()
 	w.Header().Set("Cache-Control", "no-store")
-	body, err := s.replies.do(ctx)
+	found, err := s.results.do(ctx)
 	if err != nil {
 		http.Error(w, "cannot scan for terminals: "+err.Error(), http.StatusInternalServerError)
-		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(body)
+	return found, err == nil
 }
 
-// reply scans and encodes once for all the requests of a batch.
-func (s *Server) reply() ([]byte, error) {
+func (s *server[S]) status(w http.ResponseWriter, r *http.Request) {
+	if found, ok := s.fresh(w, r); ok {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(found.body)
+	}
+}
+
+// run scans and encodes once for all the requests of a batch.
+func (s *server[S]) run() (result[S], error) {
 	start := time.Now()
-	status, err := s.scan()
-	s.metrics.observe(status.Total, time.Since(start), err)
+	snapshot, err := s.scan()
+	s.metrics.observe(time.Since(start), err)
 
 	switch {
 	case err != nil && !s.failing:
@@ -109,8 +80,37 @@ func (s *Server) reply() ([]byte, error) {
 		s.log.Info("Scans work again")
 	}
 	if s.failing = err != nil; s.failing {
-		return nil, err
+		return result[S]{}, err
 	}
-	body, err := json.Marshal(status)
-	return append(body, '\n'), err
+
+	anyTerminal := false
+	for _, terminals := range snapshot.Terminals {
+		anyTerminal = anyTerminal || len(terminals) > 0
+	}
+	select {
+	case <-s.scanned:
+	default:
+	}
+	s.scanned <- anyTerminal // there is room: this is the only sender
+
+	body, err := json.Marshal(snapshot.Status)
+	return result[S]{snapshot, append(body, '\n')}, err
+}
+
+// fillGaps scans unasked while there are terminals and polls are rare, so that idleness does not depend
+// on how often the operator asks. It blocks until ctx ends.
+func (s *server[S]) fillGaps(ctx context.Context) {
+	var due <-chan time.Time
+	for {
+		select {
+		case anyTerminal := <-s.scanned:
+			if due = nil; anyTerminal {
+				due = time.After(session.SampleInterval)
+			}
+		case <-due:
+			_, _ = s.results.do(ctx) // run logs a failure
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker"
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/tracker/session"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+func sidecarCommand(flags *flag.FlagSet) func(context.Context) int {
+	address := flags.String("listen", fmt.Sprintf(":%d", trackerapi.DefaultPort), "`address` to serve /status, /warn, /readyz and /metrics on")
+	return daemon(flags, func(ctx context.Context, fs proc.FS, log *slog.Logger) error {
+		// Every pod pays for a sidecar's memory, and Go's default lets a tiny heap grow to 4 MiB.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(25)
+		}
+		listener, err := listen(ctx, *address)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --listen, and give its port in the pod's holdfast.dev/tracker-port annotation", err)
+		}
+		log.Info("Listening", "address", listener.Addr().String())
+		return tracker.NewSidecar(session.NewPod(fs).Scan, log).Serve(ctx, listener)
+	})
+}
+
+func nodeCommand(flags *flag.FlagSet) func(context.Context) int {
+	address := flags.String("listen", fmt.Sprintf(":%d", trackerapi.NodePort), "`address` to serve the operator on, with mutual TLS")
+	healthAddress := flags.String("health-listen", "", "`address` to serve /readyz and /metrics on, without TLS (default none)")
+	tlsDir := flags.String("tls-dir", "", "`folder` with ca.crt, tls.crt and tls.key (required)")
+	start := daemon(flags, func(ctx context.Context, fs proc.FS, log *slog.Logger) error {
+		node, err := tracker.NewNode(session.NewNode(fs).Scan, *tlsDir, log)
+		if err != nil {
+			return err
+		}
+		listener, err := listen(ctx, *address)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		var health net.Listener
+		if *healthAddress != "" {
+			if health, err = listen(ctx, *healthAddress); err != nil {
+				_ = listener.Close()
+				return fmt.Errorf("--health-listen: %w", err)
+			}
+			log = log.With("health", health.Addr().String())
+		}
+		log.Info("Listening", "address", listener.Addr().String())
+		return node.Serve(ctx, listener, health)
+	})
+	return func(ctx context.Context) int {
+		if *tlsDir == "" {
+			return misused(flags, "node needs --tls-dir")
+		}
+		return start(ctx)
+	}
+}
+
+// daemon wraps serve in what both modes share: the --proc flag, logging and signals.
+func daemon(flags *flag.FlagSet, serve func(context.Context, proc.FS, *slog.Logger) error) func(context.Context) int {
+	dir := flags.String("proc", "/proc", "`folder` where the proc file system is mounted")
+	return func(ctx context.Context) int {
+		if flags.NArg() > 0 {
+			return misused(flags, fmt.Sprintf("unexpected argument %q", flags.Arg(0)))
+		}
+		// Only hold needs the first thread, and Go would keep caches for each core of the node.
+		runtime.UnlockOSThread()
+		if os.Getenv("GOMAXPROCS") == "" {
+			runtime.GOMAXPROCS(1)
+		}
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		// After the first signal, a second one ends the process at once.
+		context.AfterFunc(ctx, stop)
+
+		log, fs := slog.New(slog.NewJSONHandler(flags.Output(), nil)), proc.At(*dir)
+		_, err := fs.List()
+		if err != nil {
+			err = fmt.Errorf("--proc must name a readable folder: %w", err)
+		} else {
+			err = serve(ctx, fs, log)
+		}
+		if err != nil {
+			log.Error("Cannot run", "error", err)
+			return failed
+		}
+		log.Info("Stopped")
+		return 0
+	}
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", address)
+}

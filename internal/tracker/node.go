@@ -1,0 +1,79 @@
+package tracker
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/tracker/session"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+// Node answers /node/status and /warn to the operator alone, and /readyz and /metrics to anyone.
+type Node struct {
+	*server[trackerapi.NodeStatus]
+	credentials *credentials
+}
+
+// NewNode returns a Node that reports what scan finds. It makes one call of scan at a time.
+// tlsDir must hold ca.crt, tls.crt and tls.key, which may be replaced at any time.
+func NewNode(scan func() (session.Snapshot[trackerapi.NodeStatus], error), tlsDir string, log *slog.Logger) (*Node, error) {
+	credentials, err := loadCredentials(tlsDir, log)
+	if err != nil {
+		return nil, err
+	}
+	return &Node{newServer(scan, log), credentials}, nil
+}
+
+// Serve blocks until ctx ends, lets open requests finish, and closes the listeners. health may be nil.
+func (n *Node) Serve(ctx context.Context, operator, health net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { n.fillGaps(ctx); return nil })
+	group.Go(func() error {
+		mux := http.NewServeMux()
+		mux.HandleFunc("GET "+trackerapi.NodeStatusPath, n.status)
+		mux.HandleFunc("POST "+trackerapi.WarnPath, n.warnContainers)
+		config := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: n.credentials.current}
+		return serve(ctx, tls.NewListener(limited(operator), config), mux, n.log)
+	})
+	if health != nil {
+		group.Go(func() error {
+			mux := http.NewServeMux()
+			n.handleHealth(mux)
+			return serve(ctx, limited(health), mux, n.log)
+		})
+	}
+	return group.Wait()
+}
+
+func (n *Node) warnContainers(w http.ResponseWriter, r *http.Request) {
+	warning, ok := readWarning(w, r)
+	if !ok {
+		return
+	}
+	if warning.PodUID == "" && len(warning.ContainerIDs) == 0 {
+		http.Error(w, "bad warning: podUID or containerIDs must choose the terminals", http.StatusBadRequest)
+		return
+	}
+	found, ok := n.fresh(w, r)
+	if !ok {
+		return
+	}
+	var terminals []session.Terminal
+	var unread []trackerapi.WarnFailure
+	for _, c := range found.Status.Containers {
+		if c.PodUID != "" && c.PodUID == warning.PodUID || slices.Contains(warning.ContainerIDs, c.ID) {
+			terminals = append(terminals, found.Terminals[proc.Container{ID: c.ID, PodUID: c.PodUID}]...)
+			if c.Error != "" {
+				unread = append(unread, trackerapi.WarnFailure{Terminal: "any in container " + c.ID, Error: c.Error})
+			}
+		}
+	}
+	n.warn(w, warning, terminals, unread)
+}

@@ -1,0 +1,81 @@
+package session
+
+import (
+	"cmp"
+	"os/user"
+	"slices"
+	"strconv"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+// Snapshot is the result of one scan.
+type Snapshot[S any] struct {
+	Status S
+	// Terminals are the logins by container. A Pod files them all under the zero Container.
+	Terminals map[proc.Container][]Terminal
+}
+
+// Pod scans all the processes that a sidecar can see. It is not safe for concurrent use.
+type Pod struct{ group group }
+
+// NewPod returns a Pod that has seen nothing yet, so every terminal starts out active.
+func NewPod(fs proc.FS) *Pod { return &Pod{group{fs: fs}} }
+
+// Scan reads every process. It fails if it cannot read one of them.
+func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
+	var none Snapshot[trackerapi.Status]
+	entries, err := p.group.fs.List()
+	if err != nil {
+		return none, err
+	}
+	pids := make([]int, len(entries))
+	for i, e := range entries {
+		pids[i] = e.PID
+	}
+	p.group.userName = userNames{}.lookup
+	found, err := p.group.scan(pids)
+	if err != nil {
+		return none, err
+	}
+
+	var attached []proc.Process
+	for _, t := range found.terminals {
+		attached = append(attached, t.processes...)
+	}
+	slices.SortFunc(attached, func(a, b proc.Process) int { return cmp.Compare(a.PID, b.PID) })
+	status := trackerapi.Status{Total: len(attached), Processes: []trackerapi.Process{}, Sessions: found.sessions}
+	for _, process := range attached[:min(len(attached), trackerapi.MaxProcesses)] {
+		name, err := p.group.userOf(process.PID)
+		if err != nil {
+			return none, err
+		}
+		status.Processes = append(status.Processes, trackerapi.Process{
+			PID: strconv.Itoa(process.PID), Command: commandOf(process), User: name, Terminal: process.Terminal.String(),
+		})
+	}
+	return Snapshot[trackerapi.Status]{status, map[proc.Container][]Terminal{{}: found.terminals}}, nil
+}
+
+// userNames remembers look-ups in our own /etc/passwd for the length of one scan.
+type userNames map[uint64]string
+
+func (u userNames) lookup(uid uint64) string {
+	name, ok := u[uid]
+	if !ok {
+		name = numericUser(uid)
+		if found, err := user.LookupId(strconv.FormatUint(uid, 10)); err == nil {
+			name = found.Username
+		}
+		u[uid] = name
+	}
+	return name
+}
+
+func numericUser(uid uint64) string {
+	if uid == 0 {
+		return "root"
+	}
+	return strconv.FormatUint(uid, 10)
+}

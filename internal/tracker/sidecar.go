@@ -1,0 +1,74 @@
+package tracker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/tracker/session"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+// Anyone who can reach a sidecar can ask it to warn, so it does that rarely.
+const (
+	warnBurst    = 4
+	warnInterval = 15 * time.Second
+)
+
+// Sidecar answers /status, /warn, /readyz and /metrics for one pod.
+type Sidecar struct {
+	*server[trackerapi.Status]
+	warnings *rate.Limiter
+}
+
+// NewSidecar returns a Sidecar that reports what scan finds. It makes one call of scan at a time.
+func NewSidecar(scan func() (session.Snapshot[trackerapi.Status], error), log *slog.Logger) *Sidecar {
+	s := &Sidecar{warnings: rate.NewLimiter(rate.Every(warnInterval), warnBurst)}
+	s.server = newServer(func() (session.Snapshot[trackerapi.Status], error) {
+		snapshot, err := scan()
+		if err == nil {
+			s.metrics.setProcesses(snapshot.Status.Total)
+		}
+		return snapshot, err
+	}, log)
+	s.metrics.setProcesses(0)
+	return s
+}
+
+// Serve blocks until ctx ends, lets open requests finish, and closes the listener.
+func (s *Sidecar) Serve(ctx context.Context, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { s.fillGaps(ctx); return nil })
+	group.Go(func() error { return serve(ctx, limited(listener), s.handler(), s.log) })
+	return group.Wait()
+}
+
+func (s *Sidecar) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+trackerapi.StatusPath, s.status)
+	mux.HandleFunc("POST "+trackerapi.WarnPath, s.warnPod)
+	s.handleHealth(mux)
+	return mux
+}
+
+func (s *Sidecar) warnPod(w http.ResponseWriter, r *http.Request) {
+	warning, ok := readWarning(w, r)
+	if !ok {
+		return
+	}
+	if !s.warnings.Allow() {
+		w.Header().Set("Retry-After", strconv.Itoa(int(warnInterval.Seconds())))
+		http.Error(w, "too many warnings: the limit is one every "+warnInterval.String(), http.StatusTooManyRequests)
+		return
+	}
+	if found, ok := s.fresh(w, r); ok {
+		s.warn(w, warning, found.Terminals[proc.Container{}], nil)
+	}
+}
