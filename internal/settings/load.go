@@ -27,6 +27,14 @@ func Load(path string) (Settings, error) {
 	return parse(path, data)
 }
 
+// Parse is Load for content that is already in memory. Its errors give name as the file.
+func Parse(name string, data []byte) (Settings, error) {
+	if len(data) > maxFileBytes {
+		return Settings{}, fmt.Errorf("%s: larger than the limit of %d KiB for a settings file", name, maxFileBytes>>10)
+	}
+	return parse(name, data)
+}
+
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {

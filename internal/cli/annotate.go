@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+)
+
+// dryRun is kubectl's --dry-run flag.
+type dryRun string
+
+const (
+	dryRunNone   dryRun = "none"
+	dryRunClient dryRun = "client"
+	dryRunServer dryRun = "server"
+)
+
+func (d *dryRun) bind(cmd *cobra.Command) {
+	*d = dryRunNone
+	cmd.Flags().VarPF(d, "dry-run", "", "change nothing: client sends no write, server has it checked").NoOptDefVal = string(dryRunClient)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("dry-run", cobra.FixedCompletions([]string{"none", "client", "server"}, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (d *dryRun) Set(value string) error {
+	if *d = dryRun(value); *d != dryRunNone && *d != dryRunClient && *d != dryRunServer {
+		return errors.New("use none, client or server")
+	}
+	return nil
+}
+
+func (d *dryRun) String() string { return string(*d) }
+func (*dryRun) Type() string     { return "string" }
+
+var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
+
+// editPod lets edit change the pod's annotations, writes them back and prints what edit returned.
+// If someone else wrote in between, it starts again from their result.
+func editPod(cmd *cobra.Command, c *kube.Client, name string, dry dryRun, edit func(context.Context, *corev1.Pod) (string, error)) error {
+	ctx := cmd.Context()
+	var outcome string
+	err := retry.RetryOnConflict(conflictBackoff, func() error {
+		before, err := getPod(ctx, c, name)
+		if err != nil {
+			return err
+		}
+		pod := before.DeepCopy()
+		if outcome, err = edit(ctx, pod); err != nil || dry == dryRunClient || maps.Equal(before.Annotations, pod.Annotations) {
+			return err
+		}
+		options := []client.PatchOption{client.FieldOwner("holdfast-cli")}
+		if dry == dryRunServer {
+			options = append(options, client.DryRunAll)
+		}
+		return c.Patch(ctx, pod, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), options...)
+	})
+	if err != nil {
+		return err
+	}
+	suffix := map[dryRun]string{dryRunClient: " (dry run)", dryRunServer: " (server dry run)"}[dry]
+	output.Linef(cmd.OutOrStdout(), "pod/%s %s%s", name, outcome, suffix)
+	return nil
+}

@@ -1,0 +1,126 @@
+package doctor
+
+import (
+	"context"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+const (
+	// operatorName names the Deployment, the Lease and the webhook configuration.
+	operatorName   = "holdfast"
+	webhookService = "holdfast-webhook"
+)
+
+// sought is an object that was asked for by name. With neither field set, the user may not read it.
+type sought[T any] struct {
+	found   *T
+	missing bool
+}
+
+// facts is everything that the checks look at.
+type facts struct {
+	now               time.Time
+	run               kube.Commands
+	operatorNamespace string
+	// unread has a finding for each thing that the user may not read.
+	unread []finding
+
+	namespace   sought[corev1.Namespace]
+	operator    sought[appsv1.Deployment]
+	lease       sought[coordinationv1.Lease]
+	config      sought[corev1.ConfigMap]
+	webhook     sought[admissionv1.ValidatingWebhookConfiguration]
+	nodeTracker sought[appsv1.DaemonSet]
+	// These two are nil if the user may not list them.
+	endpoints   *discoveryv1.EndpointSliceList
+	trackerPods *corev1.PodList
+
+	pods        corev1.PodList
+	budgets     policyv1.PodDisruptionBudgetList
+	sets        appsv1.StatefulSetList
+	deployments appsv1.DeploymentList
+	daemonSets  appsv1.DaemonSetList
+	jobs        batchv1.JobList
+	cronJobs    batchv1.CronJobList
+}
+
+// gatherer keeps the first error that is not a refusal, and makes no request after it.
+type gatherer struct {
+	*facts
+	client *kube.Client
+	err    error
+}
+
+func gather(ctx context.Context, c *kube.Client) (*facts, error) {
+	home := c.OperatorNamespace
+	g := &gatherer{client: c, facts: &facts{now: time.Now(), run: c.Commands(), operatorNamespace: home}}
+	g.operator = get[appsv1.Deployment](ctx, g, object{"Deployment", home, operatorName})
+	g.lease = get[coordinationv1.Lease](ctx, g, object{"Lease", home, operatorName})
+	g.config = get[corev1.ConfigMap](ctx, g, object{"ConfigMap", home, kube.SettingsConfigMap})
+	g.webhook = get[admissionv1.ValidatingWebhookConfiguration](ctx, g, object{"ValidatingWebhookConfiguration", "", operatorName})
+	g.nodeTracker = get[appsv1.DaemonSet](ctx, g, object{"DaemonSet", home, hold.NodeTrackerName})
+	if list := new(discoveryv1.EndpointSliceList); g.list(ctx, "EndpointSlice", list, kube.Query{Namespace: home, Labels: discoveryv1.LabelServiceName + "=" + webhookService}) {
+		g.endpoints = list
+	}
+	if g.nodeTracker.found != nil {
+		g.namespace = get[corev1.Namespace](ctx, g, object{"Namespace", "", home})
+		if list := new(corev1.PodList); g.list(ctx, "Pod", list, kube.Query{Namespace: home, Labels: "app.kubernetes.io/name=" + hold.NodeTrackerName}) {
+			g.trackerPods = list
+		}
+	}
+
+	q := kube.Query{Namespace: c.Scope()}
+	if !g.list(ctx, "Pod", &g.pods, q) && q.Namespace == "" && g.err == nil {
+		q.Namespace = c.Namespace
+		g.unread[len(g.unread)-1].Message = "you may not list pods in all namespaces, so only the workloads in namespace " + q.Namespace + " were checked"
+		g.list(ctx, "Pod", &g.pods, q)
+	}
+	g.list(ctx, "PodDisruptionBudget", &g.budgets, q)
+	g.list(ctx, "StatefulSet", &g.sets, q)
+	g.list(ctx, "Deployment", &g.deployments, q)
+	g.list(ctx, "DaemonSet", &g.daemonSets, q)
+	g.list(ctx, "Job", &g.jobs, q)
+	g.list(ctx, "CronJob", &g.cronJobs, q)
+	return g.facts, g.err
+}
+
+func get[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, g *gatherer, o object) (s sought[T]) {
+	if g.err != nil {
+		return s
+	}
+	into := new(T)
+	err := g.client.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, P(into))
+	if s.missing = apierrors.IsNotFound(err); !s.missing && g.accept(o, err) {
+		s.found = into
+	}
+	return s
+}
+
+func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList, q kube.Query) bool {
+	return g.err == nil && g.accept(object{Kind: kind, Namespace: q.Namespace}, g.client.Read(ctx, into, q))
+}
+
+func (g *gatherer) accept(o object, err error) bool {
+	if apierrors.IsForbidden(err) {
+		g.unread = append(g.unread, finding{skipped, "Forbidden", o, "you may not read this, so it was not checked", "have someone who may run doctor"})
+	} else {
+		g.err = err
+	}
+	return err == nil
+}

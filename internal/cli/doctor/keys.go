@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+// userKeys are the names that users write. Only these are looked for, so that a key which a newer
+// operator writes is not taken for a mistake.
+var userKeys = []string{
+	hold.LabelProtect, hold.AnnotationTrackerName, hold.AnnotationTrackerPort, hold.AnnotationRelease,
+	hold.AnnotationIdleTimeout, hold.AnnotationDrainDeadline, hold.AnnotationBusyProbe,
+}
+
+// checkKeys finds misspelt keys, labels written as annotations, and the reverse.
+func (e *exam) checkKeys(o object, meta metav1.Object) {
+	check := func(written string, values map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			meant := intended(key)
+			level, proper, present := warning, "annotation", meta.GetAnnotations()
+			if meant == hold.LabelProtect {
+				level, proper, present = failure, "label", meta.GetLabels()
+			}
+			if meant == "" || (key == meant && written == proper) {
+				continue
+			}
+			if _, found := present[meant]; found {
+				level = warning
+			}
+			e.add(level, "MisspeltKey", o, fmt.Sprintf("the %s %s has no effect", written, key), fmt.Sprintf("replace it with the %s %s", proper, meant))
+		}
+	}
+	check("label", meta.GetLabels())
+	check("annotation", meta.GetAnnotations())
+}
+
+// intended returns the user key that key is or resembles, or "".
+func intended(key string) string {
+	domain, name, found := strings.Cut(strings.ToLower(key), "/")
+	if !found || (!strings.HasPrefix(domain, "holdfast") && distance(domain+"/", hold.Prefix) > 2) {
+		return ""
+	}
+	best, least := "", 3
+	for _, candidate := range userKeys {
+		short := strings.TrimPrefix(candidate, hold.Prefix)
+		d := distance(name, short)
+		if strings.HasPrefix(name, short) {
+			d = min(d, 2)
+		}
+		if d < least {
+			best, least = candidate, d
+		}
+	}
+	return best
+}
+
+// distance is the Levenshtein distance in bytes.
+func distance(a, b string) int {
+	above, row := make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range above {
+		above[j] = j
+	}
+	for i := range len(a) {
+		row[0] = i + 1
+		for j := range len(b) {
+			swap := above[j]
+			if a[i] != b[j] {
+				swap++
+			}
+			row[j+1] = min(swap, above[j+1]+1, row[j]+1)
+		}
+		above, row = row, above
+	}
+	return above[len(b)]
+}

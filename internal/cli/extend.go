@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+func newExtend() *cobra.Command {
+	pods := kindSet{podKind}
+	var byText string
+	var dry dryRun
+	cmd := &cobra.Command{
+		Use:   "extend POD --by DURATION",
+		Short: "Give a pod more time before a drain may evict it",
+		Long: "Give a pod more time before a drain may evict it, within the admin's maximum. " +
+			"The longer deadline also applies to later drains of the same pod.",
+		Example: "  holdfast extend dev-0 --by 30m",
+	}
+	flags := kube.Bind(cmd)
+	dry.bind(cmd)
+	cmd.Flags().StringVar(&byText, "by", "", "time to add, such as 30m or 1d")
+	cobra.CheckErr(cmd.MarkFlagRequired("by"))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions([]string{"15m", "30m", "1h"}, cobra.ShellCompDirectiveNoFileComp)))
+	cmd.ValidArgsFunction = flags.Completion(pods.complete)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := pods.parseOne(args)
+		if err != nil {
+			return err
+		}
+		by, err := settings.ParseDuration(byText)
+		if err != nil {
+			return fmt.Errorf("--by: %w", err)
+		}
+		if by < time.Second {
+			return fmt.Errorf("--by is %s: give at least 1s, or use release to end a hold sooner", output.Duration(by))
+		}
+		c, err := flags.Connect(cmd)
+		if err != nil {
+			return err
+		}
+		viewer, err := newViewer(cmd.Context(), c, c.Namespace)
+		if err != nil {
+			return err
+		}
+		return editPod(cmd, c, r.name, dry, func(ctx context.Context, pod *corev1.Pod) (string, error) {
+			if hold.ReadReport(pod) == nil && viewer.View(pod).State != podview.NotOptedIn {
+				if viewer.Settings, err = c.Settings(ctx); err != nil {
+					c.Notef("assuming the default deadline and maximum, since the operator's settings cannot be read: %v", err)
+				}
+			}
+			return extend(pod, viewer, by, time.Now())
+		})
+	}
+	return cmd
+}
+
+// extend adds by to pod's drain deadline.
+func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.Time) (string, error) {
+	p := viewer.View(pod)
+	switch {
+	case p.State == podview.NotOptedIn:
+		return "", fmt.Errorf("pod/%s is not opted in, so it has no deadline to extend", pod.Name)
+	case p.State == podview.Ending:
+		return "", fmt.Errorf("pod/%s has finished or is being deleted, so it is too late to extend", pod.Name)
+	case len(releasedBy(pod)) > 0:
+		return "", fmt.Errorf("pod/%s is released, so no deadline protects it: run release --undo first", pod.Name)
+	case p.State == podview.Released:
+		return "", fmt.Errorf("pod/%s will not be held, so no deadline protects it: %s", pod.Name, p.Message)
+	}
+	current, limit := drainDeadline(pod, viewer)
+	switch room := limit - current; {
+	case room <= 0:
+		return "", fmt.Errorf("pod/%s already has the maximum of %s: only an admin can raise holds.maxDrainDeadline", pod.Name, output.Duration(limit))
+	case by > room:
+		return "", fmt.Errorf("pod/%s has %s and the maximum is %s (holds.maxDrainDeadline): the most you can add is --by %s",
+			pod.Name, output.Duration(current), output.Duration(limit), output.Duration(room))
+	}
+	total := current + by
+	outcome := fmt.Sprintf("extended: no drain is waiting, and the next one will wait up to %s", output.Duration(total))
+	if p.Drain != nil {
+		end := p.Drain.Since.Add(total)
+		if !end.After(now) {
+			return "", fmt.Errorf("the deadline of pod/%s passed %s, so %s more is not enough", pod.Name, output.Relative(end.Add(-by), now), output.Duration(by))
+		}
+		outcome = fmt.Sprintf("extended: the drain waits until %s (%s)", hold.Timestamp(end), output.Relative(end, now))
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationDrainDeadline, output.Duration(total))
+	return outcome, nil
+}
+
+// drainDeadline returns the time that pod gets from the first refused eviction, and its maximum.
+func drainDeadline(pod *corev1.Pod, viewer podview.Viewer) (current, limit time.Duration) {
+	current, limit = viewer.Settings.Holds.DrainDeadline, viewer.Settings.Holds.MaxDrainDeadline
+	adopt := func(annotations map[string]string) {
+		if d, err := settings.ParseDuration(annotations[hold.AnnotationDrainDeadline]); err == nil && d > 0 {
+			current = d
+		}
+	}
+	if set := viewer.Set(pod); set != nil {
+		adopt(set.Annotations)
+	}
+	if report := hold.ReadReport(pod); report != nil && report.DrainDeadline.Duration > 0 {
+		current, limit = report.DrainDeadline.Duration, report.MaxDrainDeadline.Duration
+	}
+	// The report lags behind an extension that someone else has just made.
+	adopt(pod.Annotations)
+	return min(current, limit), limit
+}

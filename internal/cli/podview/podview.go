@@ -1,0 +1,147 @@
+// Package podview reads a pod's hold from the record that the operator keeps on it. It makes no API call.
+package podview
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+// State is a pod's hold in one word.
+type State string
+
+// The states, which docs/cli.md describes.
+const (
+	Held        State = "Held"
+	Idle        State = "Idle"
+	Unknown     State = "Unknown"
+	Released    State = "Released"
+	Expired     State = "Expired"
+	Pending     State = "Pending"
+	Ending      State = "Ending"
+	NotEnrolled State = "NotEnrolled"
+	NotOptedIn  State = "NotOptedIn"
+)
+
+// Pod is one item of `holdfast status -o json`. Scripts depend on its fields.
+type Pod struct {
+	Kind      string                 `json:"kind"`
+	Namespace string                 `json:"namespace"`
+	Name      string                 `json:"name"`
+	Node      string                 `json:"node,omitempty"`
+	State     State                  `json:"state"`
+	Held      bool                   `json:"held"`
+	Message   string                 `json:"message"`
+	Since     time.Time              `json:"since,omitzero"`
+	Sessions  []hold.ReportedSession `json:"sessions,omitempty"`
+	Drain     *hold.Drain            `json:"drain,omitempty"`
+	Problems  []string               `json:"problems,omitempty"`
+}
+
+// Who names each person or probe behind the hold once.
+func (p Pod) Who() []string {
+	var names []string
+	for _, s := range p.Sessions {
+		if !slices.Contains(names, s.Who()) {
+			names = append(names, s.Who())
+		}
+	}
+	return names
+}
+
+// Viewer holds what a pod's state depends on beside the pod.
+type Viewer struct {
+	Settings settings.Settings
+	sets     map[types.UID]*appsv1.StatefulSet
+}
+
+// New returns a Viewer. sets may be incomplete, and may include some that have not opted in.
+func New(sets []appsv1.StatefulSet, s settings.Settings) Viewer {
+	v := Viewer{Settings: s, sets: map[types.UID]*appsv1.StatefulSet{}}
+	for i := range sets {
+		if on, _ := hold.OptedIn(&sets[i]); on {
+			v.sets[sets[i].UID] = &sets[i]
+		}
+	}
+	return v
+}
+
+// Set returns pod's StatefulSet if that has opted in, or nil.
+func (v Viewer) Set(pod *corev1.Pod) *appsv1.StatefulSet {
+	if owner := hold.OwningSet(pod); owner != nil {
+		return v.sets[owner.UID]
+	}
+	return nil
+}
+
+// Options returns what is asked for pod.
+func (v Viewer) Options(pod *corev1.Pod) hold.Options {
+	return hold.OptionsFor(pod, v.Set(pod), v.Settings)
+}
+
+// View describes any pod.
+func (v Viewer) View(pod *corev1.Pod) Pod {
+	p := Pod{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName}
+	on, err := hold.OptedIn(pod)
+	if err != nil {
+		p.Problems = []string{err.Error()}
+	}
+	if !on && v.Set(pod) == nil && !hold.Enrolled(pod) {
+		p.State, p.Message = NotOptedIn, "neither the pod nor its StatefulSet has the label "+hold.LabelProtect+"=true"
+		return p
+	}
+	options := v.Options(pod)
+	p.Problems = append(p.Problems, options.Problems...)
+	p.readState(pod, options)
+	// A copied manifest brings another pod's report along.
+	if report := hold.ReadReport(pod); report != nil && hold.Enrolled(pod) && p.State != Ending {
+		p.Drain = report.Drain
+		if p.Held || p.State == Expired {
+			p.Sessions = report.Sessions
+		}
+	}
+	return p
+}
+
+func (p *Pod) readState(pod *corev1.Pod, options hold.Options) {
+	var recorded corev1.PodCondition
+	if c := podstatus.Condition(pod, hold.ConditionHeld); c != nil {
+		recorded = *c
+	}
+	p.Held, p.Since, p.Message = recorded.Status == corev1.ConditionTrue, recorded.LastTransitionTime.UTC(), recorded.Message
+	unreachable := podstatus.Condition(pod, hold.ConditionUnreachable)
+	switch {
+	case pod.DeletionTimestamp != nil || podstatus.Finished(pod):
+		p.State, p.Held, p.Since, p.Message = Ending, false, time.Time{}, "the pod has finished or is being deleted"
+	case !hold.Enrolled(pod):
+		p.State, p.Held, p.Since, p.Message = NotEnrolled, false, time.Time{}, "the pod has opted in, but the operator has not taken it on, so nothing protects it"
+	case options.Released != "" && p.Held:
+		p.State, p.Message = Held, options.Released+", but the operator has not ended the hold yet"
+	case options.Released != "":
+		p.State, p.Message = Released, options.Released
+	case recorded.Reason == hold.ReasonDeadline:
+		p.State = Expired
+	case unreachable != nil:
+		p.State, p.Since, p.Message = Unknown, unreachable.LastTransitionTime.UTC(), "cannot tell whether the pod is in use: "+unreachable.Message
+		if p.Held {
+			p.Message = recorded.Message + " (" + unreachable.Message + ")"
+		}
+	case recorded.Reason == hold.ReasonUnknown || recorded.Reason == hold.ReasonUnknownTimeout:
+		p.State = Unknown
+	case p.Held:
+		p.State = Held
+	case recorded.Reason == hold.ReasonReleased:
+		p.State = Released
+	case pod.Status.Phase == corev1.PodPending:
+		p.State, p.Message = Pending, "the pod has not started"
+	default:
+		p.State, p.Message = Idle, "nobody is working in the pod"
+	}
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/rollout"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+var statefulSets = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}}
+
+func newRollout() *cobra.Command {
+	parent := &cobra.Command{
+		Use:   "rollout",
+		Short: "Follow the rollout of an OnDelete StatefulSet",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	var watch bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:     "status statefulset/NAME",
+		Short:   "Wait for a rollout to finish, and name the pods that hold it up",
+		Example: "  holdfast rollout status sts/dev --timeout 10m",
+	}
+	flags := kube.Bind(cmd)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "wait until the rollout is complete")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long; 0 means never")
+	cmd.ValidArgsFunction = flags.Completion(statefulSets.complete)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := statefulSets.parseOne(args)
+		if err != nil {
+			return err
+		}
+		if timeout < 0 {
+			return errors.New("--timeout must not be negative")
+		}
+		c, err := flags.Connect(cmd)
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		var shown []string
+		pass := func(ctx context.Context) (bool, time.Duration, error) {
+			set, pods, err := readRollout(ctx, c, r.name)
+			if err != nil {
+				return true, 0, err
+			}
+			plan, lines := describeRollout(set, pods, time.Now())
+			if !slices.Equal(lines, shown) {
+				for _, line := range lines {
+					output.Linef(cmd.OutOrStdout(), "%s", line)
+				}
+			}
+			shown = lines
+			if plan.RecheckAt.IsZero() {
+				return plan.Done, 0, nil
+			}
+			return plan.Done, max(time.Until(plan.RecheckAt), time.Millisecond), nil
+		}
+		if watch {
+			err = c.Follow(ctx, pass)
+		} else {
+			_, _, err = pass(ctx)
+		}
+		switch {
+		case err != nil && cmd.Context().Err() != nil:
+			return errors.New("interrupted before the rollout was complete")
+		case err != nil && ctx.Err() != nil:
+			return fmt.Errorf("timed out after %s waiting for the rollout of statefulset/%s", output.Duration(timeout), r.name)
+		}
+		return err
+	}
+	parent.AddCommand(cmd)
+	return parent
+}
+
+func readRollout(ctx context.Context, c *kube.Client, name string) (*appsv1.StatefulSet, []corev1.Pod, error) {
+	var sets appsv1.StatefulSetList
+	if err := c.Read(ctx, &sets, kube.Query{Namespace: c.Namespace}.Named(name)); err != nil {
+		return nil, nil, err
+	}
+	if len(sets.Items) == 0 {
+		return nil, nil, fmt.Errorf("statefulset %q not found in namespace %s", name, c.Namespace)
+	}
+	set, target := &sets.Items[0], "statefulset/"+name
+	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
+		return nil, nil, fmt.Errorf("%s is not OnDelete, so Kubernetes rolls it and ignores holds: follow it with %s",
+			target, c.Commands().Kubectl("rollout", "status", target, "-n", c.Namespace))
+	}
+	if on, _ := hold.OptedIn(set); !on {
+		return nil, nil, fmt.Errorf("%s is not opted in, so holdfast does not roll it: run %s",
+			target, c.Commands().Kubectl("label", target, "-n", c.Namespace, "--overwrite", hold.LabelProtect+"=true"))
+	}
+	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
+	if err != nil {
+		return nil, nil, err
+	}
+	var pods corev1.PodList
+	err = c.Read(ctx, &pods, kube.Query{Namespace: c.Namespace, Labels: selector.String()})
+	return set, pods.Items, err
+}
+
+// describeRollout puts the operator's own plan into words.
+func describeRollout(set *appsv1.StatefulSet, pods []corev1.Pod, now time.Time) (rollout.Plan, []string) {
+	viewer := podview.New([]appsv1.StatefulSet{*set}, settings.Default())
+	blocked := func(pod *corev1.Pod) string {
+		if p := viewer.View(pod); p.Held {
+			return p.Message
+		}
+		return ""
+	}
+	plan := rollout.Next(set, pods, blocked, now)
+	switch {
+	case plan.Done:
+		return plan, []string{fmt.Sprintf("statefulset/%s rollout complete: %s at revision %s", set.Name, output.Count(plan.Replicas, "pod"), set.Status.UpdateRevision)}
+	case plan.Stale:
+		return plan, []string{"Waiting for the StatefulSet controller to see the latest change"}
+	}
+	updated := 0
+	var held []string
+	for i := range pods {
+		pod := &pods[i]
+		switch {
+		case !metav1.IsControlledBy(pod, set):
+		case !rollout.Outdated(set, pod):
+			updated++
+		// The plan names only the held pods ahead of its next step.
+		case blocked(pod) != "" && !slices.ContainsFunc(plan.Waits, func(w rollout.Wait) bool { return w.Pod == pod }):
+			held = append(held, fmt.Sprintf("  pod %s is held: %s", pod.Name, blocked(pod)))
+		}
+	}
+	lines := []string{fmt.Sprintf("Waiting for the rollout of statefulset/%s: %d of %s updated", set.Name, updated, output.Count(plan.Replicas, "pod"))}
+	for _, wait := range plan.Waits {
+		lines = append(lines, "  "+wait.Message)
+	}
+	if plan.Evict != nil {
+		line := fmt.Sprintf("  pod %s is next", plan.Evict.Name)
+		if p := viewer.View(plan.Evict); p.State == podview.Unknown || p.State == podview.NotEnrolled {
+			line += ", but " + p.Message
+		}
+		lines = append(lines, line)
+	}
+	slices.Sort(held)
+	return plan, append(lines, held...)
+}

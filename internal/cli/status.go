@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+)
+
+func newStatus() *cobra.Command {
+	listed := kinds.where(func(k *kind) bool { return k.list != nil })
+	var s status
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "status [KIND [NAME...] | KIND/NAME...]",
+		Short: "Show which pods are held, by whom and until when",
+		Example: `  holdfast status -A
+  holdfast status pod/dev-0 -o yaml
+  holdfast status -l team=ml --watch`,
+	}
+	flags := kube.Bind(cmd)
+	flags.BindAllNamespaces(cmd)
+	s.format.Bind(cmd, output.Wide, output.Name)
+	cmd.Flags().StringVarP(&s.selector, "selector", "l", "", "label selector, such as team=ml")
+	cmd.Flags().BoolVar(&s.noHeaders, "no-headers", false, "leave out the tables' headers")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "after listing, print each change")
+	cmd.ValidArgsFunction = flags.Completion(listed.complete)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if s.refs, err = listed.parse(args); err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			for _, k := range listed {
+				s.refs = append(s.refs, ref{kind: k})
+			}
+		}
+		if s.client, err = flags.Connect(cmd); err != nil {
+			return err
+		}
+		if err := s.validate(); err != nil {
+			return err
+		}
+		s.out, s.allNamespaces = cmd.OutOrStdout(), s.client.AllNamespaces
+		s.qualify = slices.ContainsFunc(s.refs, func(r ref) bool { return r.kind != s.refs[0].kind })
+		if watch {
+			return s.watch(cmd.Context())
+		}
+		return s.once(cmd)
+	}
+	return cmd
+}
+
+type status struct {
+	rowPrinter
+	client   *kube.Client
+	refs     []ref
+	selector string
+	// unreadable are the kinds that a plain status has given up on.
+	unreadable map[*kind]error
+}
+
+// entry is a row and its kind.
+type entry struct {
+	kind *kind
+	row
+}
+
+func (s *status) validate() error {
+	if _, err := labels.Parse(s.selector); err != nil {
+		return fmt.Errorf("--selector: %w", err)
+	}
+	for _, r := range s.refs {
+		if r.name != "" && s.selector != "" {
+			return errors.New("give names or --selector, not both")
+		}
+		if r.name != "" && s.client.AllNamespaces && !r.kind.clusterScoped {
+			return errors.New("a name needs one namespace: use -n instead of -A")
+		}
+	}
+	return nil
+}
+
+// gather returns the rows, and apart from any other error the named objects that do not exist.
+func (s *status) gather(ctx context.Context) (entries []entry, missing []error, err error) {
+	for _, r := range s.refs {
+		if s.unreadable[r.kind] != nil {
+			continue
+		}
+		q := kube.Query{Labels: s.selector}
+		if !r.kind.clusterScoped {
+			q.Namespace = s.client.Scope()
+		}
+		rows, err := r.kind.list(ctx, s.client, q, r.name)
+		if r.name == "" && (apierrors.IsForbidden(err) || meta.IsNoMatchError(err)) && len(s.unreadable) < len(s.refs)-1 {
+			if s.unreadable == nil {
+				s.unreadable = map[*kind]error{}
+			}
+			s.unreadable[r.kind] = err
+			s.client.Notef("the kind %s is left out: %v", r.kind, err)
+		} else if err != nil {
+			return nil, nil, err
+		}
+		if r.name != "" && len(rows) == 0 {
+			missing = append(missing, fmt.Errorf("%s %q not found", r.kind, r.name))
+		}
+		slices.SortFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name)) })
+		for _, row := range rows {
+			entries = append(entries, entry{r.kind, row})
+		}
+	}
+	return entries, missing, nil
+}
+
+func (s *status) once(cmd *cobra.Command) error {
+	entries, missing, err := s.gather(cmd.Context())
+	switch {
+	case err != nil:
+		return err
+	case len(entries) == 0 && len(missing) > 0:
+	case s.format.Structured() && len(s.refs) == 1 && s.refs[0].name != "":
+		err = s.format.Print(s.out, entries[0].item)
+	case s.format.Structured():
+		list := itemList{Kind: "List", Items: []any{}}
+		for _, e := range entries {
+			list.Items = append(list.Items, e.item)
+		}
+		err = s.format.Print(s.out, list)
+	case len(entries) == 0 && s.allNamespaces:
+		output.Linef(cmd.ErrOrStderr(), "No resources found")
+	case len(entries) == 0:
+		output.Linef(cmd.ErrOrStderr(), "No resources found in %s namespace.", s.client.Namespace)
+	default:
+		s.qualify = slices.ContainsFunc(entries, func(e entry) bool { return e.kind != entries[0].kind })
+		err = s.print(entries, time.Now())
+	}
+	return errors.Join(append(missing, err)...)
+}
+
+func (s *status) watch(ctx context.Context) error {
+	var shown []entry
+	first := true
+	err := s.client.Follow(ctx, func(ctx context.Context) (bool, time.Duration, error) {
+		entries, missing, err := s.gather(ctx)
+		if err == nil && first {
+			err = errors.Join(missing...)
+		}
+		if err != nil {
+			return true, 0, err
+		}
+		news := changes(shown, entries)
+		shown, first = entries, false
+		return false, 0, s.print(news, time.Now())
+	})
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+// explanation is what `holdfast why -o json` prints. Scripts depend on its fields.
+type explanation struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Blocked   bool   `json:"blocked"`
+	// Incomplete is set when the user may not read something that could block.
+	Incomplete bool      `json:"incomplete,omitempty"`
+	Summary    string    `json:"summary"`
+	Blockers   []blocker `json:"blockers,omitempty"`
+	Notes      []string  `json:"notes,omitempty"`
+	Next       []step    `json:"next,omitempty"`
+}
+
+// blocker is one thing in the way. Kind, Namespace and Name give the object that is held up.
+type blocker struct {
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name"`
+	Reason    string    `json:"reason"`
+	Message   string    `json:"message"`
+	Who       []string  `json:"who,omitempty"`
+	Until     time.Time `json:"until,omitzero"`
+	Details   []string  `json:"details,omitempty"`
+	Next      []step    `json:"next,omitempty"`
+}
+
+// step is a command that the user could run, and what for.
+type step struct {
+	Purpose string `json:"purpose"`
+	Command string `json:"command"`
+}
+
+func newWhy() *cobra.Command {
+	explained := kinds.where(func(k *kind) bool { return k.why != nil })
+	var format output.Format
+	cmd := &cobra.Command{
+		Use:   "why KIND/NAME",
+		Short: "Explain what blocks an eviction or a drain, and what to do about it",
+		Example: `  holdfast why node/worker-3
+  holdfast why pod/dev-0 -n team`,
+	}
+	flags := kube.Bind(cmd)
+	format.Bind(cmd)
+	cmd.ValidArgsFunction = flags.Completion(explained.complete)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := explained.parseOne(args)
+		if err != nil {
+			return err
+		}
+		c, err := flags.Connect(cmd)
+		if err != nil {
+			return err
+		}
+		e, err := r.kind.why(cmd.Context(), c, r.name)
+		if err != nil {
+			return err
+		}
+		e.Kind, e.Name, e.Blocked = r.kind.gvk.Kind, r.name, len(e.Blockers) > 0
+		if format.Structured() {
+			return format.Print(cmd.OutOrStdout(), e)
+		}
+		e.print(cmd.OutOrStdout(), time.Now())
+		return nil
+	}
+	return cmd
+}
+
+func (e explanation) print(w io.Writer, now time.Time) {
+	output.Linef(w, "%s", e.Summary)
+	for _, b := range e.Blockers {
+		output.Linef(w, "")
+		output.Linef(w, "%s", b.Message)
+		for _, detail := range b.Details {
+			output.Linef(w, "  %s", detail)
+		}
+		if !b.Until.IsZero() {
+			output.Linef(w, "  Deadline: %s (%s)", hold.Timestamp(b.Until), output.Relative(b.Until, now))
+		}
+		printSteps(w, "  ", b.Next)
+	}
+	if len(e.Notes)+len(e.Next) > 0 {
+		output.Linef(w, "")
+	}
+	for _, note := range e.Notes {
+		output.Linef(w, "Note: %s", note)
+	}
+	printSteps(w, "", e.Next)
+}
+
+func printSteps(w io.Writer, indent string, steps []step) {
+	for _, s := range steps {
+		output.Linef(w, "%sTo %s:", indent, s.Purpose)
+		output.Linef(w, "%s  %s", indent, s.Command)
+	}
+}
