@@ -2,8 +2,8 @@ package watchers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/trackerclient"
 )
 
 // SessionKind is what a Session is.
@@ -47,6 +48,13 @@ type Session struct {
 type TTYEndpoints struct {
 	// Sidecar is the address of a holdfast-tracker, or of login-protector's tracker, in the pod.
 	Sidecar netip.AddrPort
+	// Node is the address of the tracker on the pod's node. It is used if there is no Sidecar, with one
+	// request for all of the node's pods.
+	Node netip.AddrPort
+	// BusyURL, if set, answers {"busy": true, "reason": "..."} and is asked as well as the tracker.
+	BusyURL string
+	// IdleTimeout is how long a terminal counts without input or real CPU use. Zero means for ever.
+	IdleTimeout time.Duration
 }
 
 // TTYConfig configures a TTYWatcher. Topic, List and Locate are required.
@@ -55,9 +63,12 @@ type TTYConfig struct {
 	Topic *bus.Topic[reconcile.Request, *corev1.Pod]
 	// List returns the pods to poll. It is called for every sweep, so it should read a cache.
 	List func(context.Context) ([]*corev1.Pod, error)
-	// Locate is called for every probe. An error makes the pod Unknown.
+	// Locate is called for every probe. An error makes the pod Unknown, unless the kubelet
+	// reports that none of its containers is running.
 	Locate func(context.Context, *corev1.Pod) (TTYEndpoints, error)
-	Tuning Tuning
+	// NodeTLS is the client configuration for node trackers, which demand a certificate.
+	NodeTLS *tls.Config
+	Tuning  Tuning
 }
 
 // TTYWatcher polls the trackers of pods. A pod is Present while someone is working in it.
@@ -71,13 +82,14 @@ func NewTTYWatcher(config TTYConfig) (*TTYWatcher, error) {
 	if config.Locate == nil {
 		return nil, errors.New("watchers: TTYConfig.Locate is required")
 	}
-	prober := &ttyProber{locate: config.Locate, client: newTrackerClient()}
+	client := trackerclient.New(config.NodeTLS)
+	prober := &ttyProber{locate: config.Locate, client: client, nodes: &nodeRequests{client: client, latest: map[netip.AddrPort]*nodeRequest{}}}
 	poller, err := NewPoller(Config[reconcile.Request, *corev1.Pod, []Session]{
 		Name:   "tty",
 		Topic:  config.Topic,
 		List:   config.List,
 		Probe:  prober.probe,
-		Equal:  slices.Equal[[]Session],
+		Equal:  sameSessions,
 		Tuning: config.Tuning,
 	})
 	if err != nil {
@@ -86,41 +98,9 @@ func NewTTYWatcher(config TTYConfig) (*TTYWatcher, error) {
 	return &TTYWatcher{poller}, nil
 }
 
-type ttyProber struct {
-	locate func(context.Context, *corev1.Pod) (TTYEndpoints, error)
-	client *http.Client
-}
-
-func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Session, error) {
-	// A finished pod's IP may belong to another pod by now.
-	if pod.Status.PodIP == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return Absent, nil, nil
-	}
-	sessions, err := p.sessions(ctx, pod)
-	switch {
-	case err != nil && nothingRuns(pod):
-		// The tracker is down with everything else, and nobody can be logged in to nothing.
-		return Absent, nil, nil
-	case err != nil:
-		return Unknown, nil, err
-	case len(sessions) > 0:
-		return Present, sessions, nil
-	}
-	return Absent, nil, nil
-}
-
-func (p *ttyProber) sessions(ctx context.Context, pod *corev1.Pod) ([]Session, error) {
-	endpoints, err := p.locate(ctx, pod)
-	if err != nil {
-		return nil, err
-	}
-	return askSidecar(ctx, p.client, endpoints.Sidecar)
-}
-
-// nothingRuns is true only on the kubelet's word: a pod with no statuses may be running anything.
-func nothingRuns(pod *corev1.Pod) bool {
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
-	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool {
-		return s.State.Running != nil || s.Ready
+func sameSessions(a, b []Session) bool {
+	return slices.EqualFunc(a, b, func(a, b Session) bool {
+		a.Reason = b.Reason
+		return a == b
 	})
 }

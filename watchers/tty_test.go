@@ -14,8 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/bus/bustest"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -110,4 +112,89 @@ func TestTTYWatcherTrustsTheKubeletThatNothingRuns(t *testing.T) {
 	pod.Status.Phase = corev1.PodSucceeded
 	successor := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 1}`))}
 	assert.Equal(t, watchers.Absent, probeOnce(t, pod, successor, time.Minute).State, "its IP is someone else's now")
+}
+
+func TestTTYWatcherLeavesOutIdleTerminals(t *testing.T) {
+	at := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 2, "sessions": [
+		{"kind": "terminal", "terminal": "pts/0", "idleSeconds": 60}, {"kind": "terminal", "terminal": "pts/1", "idleSeconds": 59}]}`))}
+	for timeout, want := range map[time.Duration]int{0: 2, time.Minute: 1, time.Second: 0} {
+		at.IdleTimeout = timeout
+		seen := probeOnce(t, runningPod(), at, time.Minute)
+		assert.Len(t, seen.Value, want)
+		assert.Equal(t, want == 0, seen.State == watchers.Absent)
+	}
+}
+
+func TestTTYWatcherCombinesTrackerAndBusyProbe(t *testing.T) {
+	const broken = "?"
+	for _, c := range []struct {
+		tracker, probe string
+		want           watchers.State
+	}{
+		{`{"total": 0}`, `{"busy": false}`, watchers.Absent},
+		{`{"total": 0}`, `{"busy": true, "reason": "job"}`, watchers.Present},
+		{`{"total": 1}`, `{"busy": false}`, watchers.Present},
+		{`{"total": 1}`, broken, watchers.Present},
+		{broken, `{"busy": true}`, watchers.Present},
+		{broken, `{"busy": false}`, watchers.Unknown},
+		{`{"total": 0}`, `{}`, watchers.Unknown},
+		{`{"total": 0}`, `{"busy": "yes"}`, watchers.Unknown},
+	} {
+		at := watchers.TTYEndpoints{Sidecar: serve(t, answer(c.tracker)), BusyURL: "http://" + serve(t, answer(c.probe)).String()}
+		assert.Equal(t, c.want, probeOnce(t, runningPod(), at, time.Minute).State, c)
+	}
+}
+
+func TestAHungBusyProbeDoesNotHideALogin(t *testing.T) {
+	hung := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	at := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 1}`)), BusyURL: "http://" + hung.String()}
+	assert.Equal(t, watchers.Present, probeOnce(t, runningPod(), at, 5*time.Second).State)
+}
+
+func TestTTYWatcherAsksANodeOncePerSweepAndAfreshForALiveProbe(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		_, _ = io.WriteString(w, `{"containers": [
+			{"id": "busy", "sessions": [{"kind": "terminal", "terminal": "pts/0"}]},
+			{"id": "idle"},
+			{"id": "unreadable", "error": "permission denied"},
+			{"id": "restarted"}, {"id": "too-new", "podUID": "restarted", "sessions": [{"kind": "command"}]},
+			{"id": "sandbox", "podUID": "invisible"}]}`)
+	}))
+	t.Cleanup(server.Close)
+	want := map[string]watchers.State{
+		"busy": watchers.Present, "idle": watchers.Absent, "unreadable": watchers.Unknown, "restarted": watchers.Present, "invisible": watchers.Unknown,
+	}
+	var pods []*corev1.Pod
+	for name := range want {
+		pod := runningPod()
+		pod.Name, pod.UID = name, types.UID(name)
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", ContainerID: "containerd://" + name, Ready: true}}
+		pods = append(pods, pod)
+	}
+	watcher, err := watchers.NewTTYWatcher(watchers.TTYConfig{
+		Topic: bus.NewObjectTopic[*corev1.Pod]("pods"),
+		List:  func(context.Context) ([]*corev1.Pod, error) { return pods, nil },
+		Locate: func(context.Context, *corev1.Pod) (watchers.TTYEndpoints, error) {
+			return watchers.TTYEndpoints{Node: netip.MustParseAddrPort(server.Listener.Addr().String())}, nil
+		},
+		NodeTLS: server.Client().Transport.(*http.Transport).TLSClientConfig,
+		Tuning:  watchers.Tuning{Interval: time.Hour, Timeout: time.Minute, Concurrency: 1},
+	})
+	require.NoError(t, err)
+	mgr := bustest.NewManager(t)
+	require.NoError(t, mgr.Add(watcher))
+	bustest.Start(t, mgr)
+
+	for _, pod := range pods {
+		require.Eventually(t, func() bool { return !watcher.Get(pod).Since.IsZero() }, time.Minute, time.Millisecond)
+		assert.Equal(t, want[pod.Name], watcher.Get(pod).State, pod.Name)
+		if pod.Name == "busy" {
+			assert.Equal(t, "app", watcher.Get(pod).Value[0].Container)
+		}
+	}
+	assert.EqualValues(t, 1, requests.Load())
+	watcher.Refresh(t.Context(), pods[0])
+	assert.EqualValues(t, 2, requests.Load())
 }

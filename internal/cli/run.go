@@ -56,6 +56,8 @@ func newRun() *cobra.Command {
 	flags.BoolVar(&options.LeaderElection, "leader-elect", inCluster, "act only while holding the lease; on by default inside a cluster")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "address of /metrics, or 0 for none")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", "0", "address of /healthz and /readyz, or 0 for none")
+	flags.StringVar(&options.WebhookAddress, "webhook-bind-address", "0", "address of the admission webhooks, or 0 for none")
+	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhooks' tls.crt and tls.key, if the operator is not to issue them")
 	zapFlags := flag.NewFlagSet("zap", flag.ContinueOnError)
 	logging.BindFlags(zapFlags)
 	flags.AddGoFlagSet(zapFlags)

@@ -24,11 +24,11 @@ type RefusedError struct{ Why string }
 func (e *RefusedError) Error() string { return e.Why }
 
 // Pod evicts exactly this pod, never a replacement with its name; core is a client for core/v1.
-// A pod that is gone already is a NotFound or Conflict error.
-func Pod(ctx context.Context, core rest.Interface, pod *corev1.Pod) error {
+// Admission webhooks see the annotations. A pod that is gone already is a NotFound or Conflict error.
+func Pod(ctx context.Context, core rest.Interface, pod *corev1.Pod, annotations map[string]string) error {
 	eviction := &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Annotations: annotations},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

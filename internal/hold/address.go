@@ -3,7 +3,9 @@ package hold
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -23,4 +25,17 @@ func Address(pod *corev1.Pod, port int) (netip.AddrPort, error) {
 		return netip.AddrPort{}, fmt.Errorf("the pod is on the host network and no container declares port %d: add it under ports", port)
 	}
 	return netip.AddrPortFrom(ip, uint16(port)), nil
+}
+
+// BusyURL returns the address of the pod's busy probe, or "" if it has none.
+func (o Options) BusyURL(pod *corev1.Pod) (string, error) {
+	if o.busyPort == 0 {
+		return "", nil
+	}
+	address, err := Address(pod, o.busyPort)
+	if err != nil {
+		return "", err
+	}
+	path, query, _ := strings.Cut(o.busyPath, "?")
+	return (&url.URL{Scheme: "http", Host: address.String(), Path: "/" + path, RawQuery: query}).String(), nil
 }

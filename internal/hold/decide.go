@@ -1,7 +1,6 @@
 package hold
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -37,17 +36,36 @@ type Verdict struct {
 	UnknownSince time.Time
 	// Expires is when the verdict changes unless something else does first, or zero.
 	Expires time.Time
+	// Sessions is what holds the pod, as last known.
+	Sessions []ReportedSession
+	// Drain is the drain that waits for the pod, or nil.
+	Drain *Drain
 }
 
 // Decide is the one place that says whether a pod is held.
 func Decide(f Facts) Verdict {
+	v := decideUse(f)
+	drain := DrainOf(f.Pod, f.Options)
+	switch {
+	case drain == nil || (!v.Held && !v.Unsure):
+	case !f.Now.Before(drain.Deadline):
+		v = Verdict{Reason: ReasonDeadline, Message: "the drain deadline passed at " + Timestamp(drain.Deadline), UnknownSince: v.UnknownSince}
+	case v.Expires.IsZero() || drain.Deadline.Before(v.Expires):
+		v.Expires = drain.Deadline
+	}
+	v.Drain = drain
+	return v
+}
+
+func decideUse(f Facts) Verdict {
 	switch {
 	case f.Pod.DeletionTimestamp != nil || podstatus.Finished(f.Pod):
 		return Verdict{Reason: ReasonPodEnding, Message: "the pod has finished or is being deleted"}
 	case f.Options.Released != "":
 		return Verdict{Reason: ReasonReleased, Message: f.Options.Released}
 	case f.Seen.State == watchers.Present:
-		return Verdict{Held: true, Reason: ReasonInUse, Message: "in use: " + describe(f.Seen.Value)}
+		sessions := attribute(f.Pod, f.Seen.Value)
+		return Verdict{Held: true, Reason: ReasonInUse, Message: "in use: " + describe(sessions), Sessions: sessions}
 	case f.Seen.State == watchers.Absent:
 		return Verdict{Reason: ReasonIdle, Message: "nobody is working in the pod"}
 	default:
@@ -57,10 +75,12 @@ func Decide(f Facts) Verdict {
 
 func decideUnknown(f Facts) Verdict {
 	v := Verdict{Unsure: true, Reason: ReasonUnknown, Held: f.Seen.Last == watchers.Present}
-	recorded := podstatus.Condition(f.Pod, ConditionHeld)
 	if f.Seen.Last == watchers.Unknown {
 		// This process has had no answer yet, so the last state is what its predecessor left.
-		v.Held = f.HasBudget || (recorded != nil && recorded.Status == corev1.ConditionTrue)
+		v.Held = f.HasBudget || podstatus.IsTrue(f.Pod, ConditionHeld)
+	}
+	if report := ReadReport(f.Pod); v.Held && report != nil {
+		v.Sessions = report.Sessions
 	}
 	if f.Seen.Since.IsZero() {
 		v.Message = "the pod has not been probed yet"
@@ -85,7 +105,12 @@ func decideUnknown(f Facts) Verdict {
 			UnknownSince: v.UnknownSince,
 		}
 	}
-	v.Message = "the tracker does not answer, so the last known state stands until " + Timestamp(v.UnknownSince.Add(timeout))
+	until := v.UnknownSince.Add(timeout)
+	v.Message = "the tracker does not answer, so the last known state stands until " + Timestamp(until)
+	if f.Seen.Last != watchers.Present && f.Now.Before(until) && enteredSince(f.Pod, v.UnknownSince) {
+		v.Held = true
+		v.Message = "someone opened a terminal and the tracker does not answer, so the pod counts as in use until " + Timestamp(until)
+	}
 	return v
 }
 
@@ -97,15 +122,11 @@ func BlipTolerance(unknownTimeout time.Duration) time.Duration {
 // Timestamp formats a time for a message.
 func Timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func describe(sessions []watchers.Session) string {
+func describe(sessions []ReportedSession) string {
 	const shown = 3
 	var parts []string
 	for _, s := range sessions[:min(len(sessions), shown)] {
-		part := fmt.Sprintf("%s runs %q", cmp.Or(s.User, "someone"), cmp.Or(s.Command, "a shell"))
-		if s.Terminal != "" {
-			part += " on " + s.Terminal
-		}
-		parts = append(parts, part)
+		parts = append(parts, s.String())
 	}
 	if len(sessions) > shown {
 		parts = append(parts, fmt.Sprintf("and %d more", len(sessions)-shown))

@@ -45,6 +45,12 @@ func recorded(kind corev1.PodConditionType, age time.Duration) change {
 	}
 }
 
+func visited(age time.Duration, tty bool) change {
+	return func(f *hold.Facts) {
+		f.Pod.Annotations = text{hold.AnnotationVisits: visitsJSON(hold.Visit{User: "ops", TTY: tty, At: now.Add(-age)})}
+	}
+}
+
 func TestDecide(t *testing.T) {
 	wasHeld := recorded(hold.ConditionHeld, time.Hour)
 	for name, c := range map[string]struct {
@@ -77,6 +83,23 @@ func TestDecide(t *testing.T) {
 		"one failure after our own long outage ends nothing": {
 			facts: facts(wasHeld, recorded(hold.ConditionUnreachable, 24*time.Hour), failing(time.Second)),
 			held:  true, unsure: true, reason: hold.ReasonUnknown, expiresIn: 9 * time.Second},
+		"a login that we cannot see holds": {
+			facts: facts(idle, failing(time.Minute), visited(time.Second, true)),
+			held:  true, unsure: true, reason: hold.ReasonUnknown, expiresIn: 9 * time.Minute},
+		"an exec with no terminal does not": {
+			facts: facts(idle, failing(time.Minute), visited(time.Second, false)), unsure: true, reason: hold.ReasonUnknown, expiresIn: 9 * time.Minute},
+		"nor does a login that we saw end": {
+			facts: facts(idle, failing(time.Minute), visited(time.Hour, true)), unsure: true, reason: hold.ReasonUnknown, expiresIn: 9 * time.Minute},
+		"nor one after unknownTimeout, on a replica that has only just probed": {
+			facts:  facts(recorded(hold.ConditionUnreachable, time.Hour), failing(0), visited(time.Second, true)),
+			unsure: true, reason: hold.ReasonUnknown, expiresIn: 10 * time.Second},
+		"a drain sets an end": {
+			facts: facts(inUse, recorded(hold.ConditionDrain, 59*time.Minute)), held: true, reason: hold.ReasonInUse, expiresIn: time.Minute},
+		"the deadline ends a hold":    {facts: facts(inUse, recorded(hold.ConditionDrain, time.Hour)), reason: hold.ReasonDeadline},
+		"the deadline needs no probe": {facts: facts(wasHeld, recorded(hold.ConditionDrain, time.Hour)), reason: hold.ReasonDeadline},
+		"the earlier of two limits": {
+			facts: facts(inUse, failing(8*time.Minute), recorded(hold.ConditionDrain, time.Minute)),
+			held:  true, unsure: true, reason: hold.ReasonUnknown, expiresIn: 2 * time.Minute},
 		"an answer since then outdates the record": {
 			facts: facts(inUse, recorded(hold.ConditionUnreachable, time.Hour), failing(time.Minute)),
 			held:  true, unsure: true, reason: hold.ReasonUnknown, expiresIn: 9 * time.Minute},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,8 +15,11 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
 )
 
+const maxBusyPath = 256
+
 // Options is what the settings, a pod and its StatefulSet together ask for.
 type Options struct {
+	// Holds has the pod's own IdleTimeout and DrainDeadline.
 	settings.Holds
 
 	// Released says why the pod must not be held, whatever happens in it. It is empty for most pods.
@@ -24,6 +29,9 @@ type Options struct {
 	Port    int
 	// Problems describes each label or annotation that could not be followed.
 	Problems []string
+
+	busyPort int
+	busyPath string
 }
 
 // OptedIn reports whether obj, a pod or a StatefulSet, carries the protect label. A value that is
@@ -68,6 +76,9 @@ func OptionsFor(pod *corev1.Pod, set *appsv1.StatefulSet, s settings.Settings) O
 	}
 	r.readRelease(s.Features.Holds)
 	r.readSidecar()
+	r.readBusyProbe()
+	r.IdleTimeout = r.duration(AnnotationIdleTimeout, r.IdleTimeout, r.MaxIdleTimeout)
+	r.DrainDeadline = r.duration(AnnotationDrainDeadline, r.DrainDeadline, r.MaxDrainDeadline)
 	return r.Options
 }
 
@@ -139,6 +150,41 @@ func (r *optionReader) readSidecar() {
 	if r.Sidecar != "" && !SharesProcesses(r.pod) {
 		r.Problems = append(r.Problems, "container "+r.Sidecar+" cannot see the other containers' terminals: set shareProcessNamespace: true")
 	}
+}
+
+func (r *optionReader) readBusyProbe() {
+	key, value, found := r.annotation(AnnotationBusyProbe)
+	if !found {
+		return
+	}
+	portText, path, _ := strings.Cut(strings.TrimSpace(value), "/")
+	port, ok := parsePort(portText)
+	if !ok || len(path) > maxBusyPath || strings.ContainsFunc(path, func(c rune) bool { return c <= ' ' || c > '~' || c == '#' }) {
+		r.problem(key, value, "use a port and a path on this pod, such as 8888/busy")
+		return
+	}
+	r.busyPort, r.busyPath = port, path
+}
+
+// duration returns the annotation's value, else fallback, and never more than limit.
+func (r *optionReader) duration(key string, fallback, limit time.Duration) time.Duration {
+	_, value, found := r.annotation(key)
+	if !found {
+		return min(fallback, limit)
+	}
+	d, err := settings.ParseDuration(value)
+	switch {
+	case err != nil:
+		r.problem(key, value, err.Error())
+	case d < time.Second:
+		r.problem(key, value, "use at least 1s")
+	case d > limit:
+		r.problem(key, value, fmt.Sprintf("the cluster's maximum of %s applies", limit))
+		return limit
+	default:
+		return d
+	}
+	return min(fallback, limit)
 }
 
 // SharesProcesses reports whether a sidecar in pod sees the other containers' processes.

@@ -3,6 +3,7 @@ package hold_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,6 +86,51 @@ func TestOptionsFor(t *testing.T) {
 				assert.Contains(t, strings.Join(o.Problems, "\n"), c.problem)
 			}
 		})
+	}
+}
+
+func TestPerPodDurationsStayWithinTheMaximum(t *testing.T) {
+	for value, c := range map[string]struct {
+		want    time.Duration
+		problem string
+	}{
+		"90m":   {want: 90 * time.Minute},
+		"1d":    {want: 24 * time.Hour},
+		"2d":    {want: 24 * time.Hour, problem: "maximum of 24h"},
+		"5":     {want: time.Hour, problem: "no unit"},
+		"0s":    {want: time.Hour, problem: "at least 1s"},
+		"-100h": {want: time.Hour, problem: "at least 1s"},
+	} {
+		o := hold.OptionsFor(podWith(text{hold.AnnotationDrainDeadline: value, hold.AnnotationIdleTimeout: value}), nil, settings.Default())
+		assert.Equal(t, c.want, o.DrainDeadline, value)
+		assert.Equal(t, c.want, o.IdleTimeout, value)
+		assert.Equal(t, c.problem == "", len(o.Problems) == 0, value)
+		assert.Contains(t, strings.Join(o.Problems, ""), c.problem)
+	}
+
+	lowered := settings.Default()
+	lowered.Holds.MaxDrainDeadline = time.Minute
+	assert.Equal(t, time.Minute, hold.OptionsFor(podWith(nil), nil, lowered).DrainDeadline)
+}
+
+func TestABusyProbeStaysOnItsPod(t *testing.T) {
+	for value, want := range map[string]string{
+		"8888/busy":                "http://127.0.0.9:8888/busy",
+		"8888":                     "http://127.0.0.9:8888/",
+		"8888/a/b?c=d":             "http://127.0.0.9:8888/a/b?c=d",
+		"8888//example.com/":       "http://127.0.0.9:8888//example.com/",
+		"8888@example.com/":        "",
+		"example.com:80/busy":      "",
+		"http://example.com/":      "",
+		"8888/a HTTP/1.1\r\nHost:": "",
+	} {
+		pod := podWith(text{hold.AnnotationBusyProbe: value})
+		pod.Status.PodIP = "127.0.0.9"
+		o := hold.OptionsFor(pod, nil, settings.Default())
+		url, err := o.BusyURL(pod)
+		require.NoError(t, err)
+		assert.Equal(t, want, url, value)
+		assert.Equal(t, want == "", len(o.Problems) == 1, value)
 	}
 }
 

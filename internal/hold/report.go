@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -46,6 +47,21 @@ type Drain struct {
 // ReadReport returns pod's report, or nil if it has none that can be read.
 func ReadReport(pod metav1.Object) *Report {
 	return readJSON[*Report](pod, AnnotationReport)
+}
+
+// SetReport writes the report for verdict, or removes it if there is nothing to report.
+func SetReport(patch *podstatus.Patch, options Options, verdict Verdict) {
+	if !verdict.Held && verdict.Drain == nil {
+		patch.Annotation(AnnotationReport, nil)
+		return
+	}
+	patch.Annotation(AnnotationReport, encodeJSON(Report{
+		Sessions:         verdict.Sessions,
+		IdleTimeout:      metav1.Duration{Duration: options.IdleTimeout},
+		DrainDeadline:    metav1.Duration{Duration: options.DrainDeadline},
+		MaxDrainDeadline: metav1.Duration{Duration: options.MaxDrainDeadline},
+		Drain:            verdict.Drain,
+	}))
 }
 
 // String describes the session in a few words, with no value that ticks.
@@ -99,11 +115,12 @@ func readJSON[T any](obj metav1.Object, key string) T {
 	return value
 }
 
-// encodeJSON is for our own types, which always encode.
+// encodeJSON returns nil, which removes an annotation, for a value that cannot be encoded. Only a
+// time that someone forged into an earlier record can cause that.
 func encodeJSON[T any](value T) *string {
 	data, err := json.Marshal(value)
 	if err != nil {
-		panic(err)
+		return nil
 	}
 	return new(string(data))
 }

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,33 +11,52 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/controller/drain"
 	"github.com/holdfast-operator/holdfast/internal/controller/enroll"
 	"github.com/holdfast-operator/holdfast/internal/controller/pdb"
 	"github.com/holdfast-operator/holdfast/internal/controller/updater"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/trackerclient"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // addHolds wires holds and rollouts. They run even when switched off, to clean up after themselves.
-func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store) error {
+func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, options Options) error {
 	pods, err := scope.New(ctx, mgr, store)
 	if err != nil {
 		return err
 	}
+	secured, err := addSecured(mgr, options)
+	if err != nil {
+		return err
+	}
+	var nodeTLS *tls.Config
+	if secured != nil {
+		nodeTLS = secured.keeper.TrackerTLS()
+		if err := pods.WatchNodeTrackers(ctx, mgr, options.Namespace); err != nil {
+			return err
+		}
+	}
 	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
 	tty, err := watchers.NewTTYWatcher(watchers.TTYConfig{
-		Topic:  topic,
-		List:   pods.Probed,
-		Locate: pods.Locate,
-		Tuning: watchers.Tuning(store.Get().Watchers.TTY),
+		Topic:   topic,
+		List:    pods.Probed,
+		Locate:  pods.Locate,
+		NodeTLS: nodeTLS,
+		Tuning:  watchers.Tuning(store.Get().Watchers.TTY),
 	})
 	if err != nil {
 		return err
 	}
 	store.OnChange(func(_, now settings.Settings) { tty.Tune(watchers.Tuning(now.Watchers.TTY)) })
 
-	budgets := pdb.New(mgr, pods, tty, clock.RealClock{})
+	if secured != nil {
+		if err := secured.serveHolds(mgr, pods, tty); err != nil {
+			return err
+		}
+	}
+	budgets := pdb.New(mgr, pods, tty, clock.RealClock{}, secured != nil)
 	rollouts, err := updater.New(mgr, pods, store, tty, clock.RealClock{})
 	if err != nil {
 		return err
@@ -45,6 +65,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store) e
 		mgr.Add(tty),
 		mgr.AddHealthzCheck("tty-watcher", tty.Check),
 		enroll.Setup(mgr, pods),
+		drain.Setup(mgr, pods, store, trackerclient.New(nodeTLS), clock.RealClock{}),
 		budgets.Controller(mgr, topic).Complete(budgets),
 		metrics.Registry.Register(budgets.Metrics()),
 		rollouts.Controller(mgr, topic).Complete(rollouts),

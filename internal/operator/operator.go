@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,8 +32,10 @@ type Options struct {
 	// Namespace is where the operator is installed, and PodName the pod it runs in, if any.
 	Namespace, PodName string
 	LeaderElection     bool
-	// MetricsAddress and HealthAddress are off when "0".
-	MetricsAddress, HealthAddress string
+	// Each address is off when "0". With no webhooks there are no certificates, and so no node trackers.
+	MetricsAddress, HealthAddress, WebhookAddress string
+	// WebhookCertDir holds tls.crt and tls.key from another issuer. Empty means that we issue them.
+	WebhookCertDir string
 }
 
 // Run runs the operator until ctx ends or leadership is lost. The process must exit afterwards,
@@ -43,7 +46,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionregistrationv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
@@ -67,7 +70,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := addSettings(mgr, store, options); err != nil {
 		return err
 	}
-	if err := addHolds(ctx, mgr, store); err != nil {
+	if err := addHolds(ctx, mgr, store, options); err != nil {
 		return err
 	}
 	if err := addProbes(mgr); err != nil {

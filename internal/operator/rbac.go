@@ -10,6 +10,17 @@ package operator
 // Holds.
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 
+// A drain deadline is cancelled when the pod's node is uncordoned.
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=get
+
+// Whether the node tracker is installed.
+// +kubebuilder:rbac:groups=apps,namespace=holdfast-system,resources=daemonsets,resourceNames=holdfast-tracker,verbs=list;watch
+
+// Certificates for the webhooks and the node tracker. No other Secret can be read.
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=create
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,resourceNames=holdfast-ca;holdfast-tracker-tls,verbs=get;list;watch;update
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=validatingwebhookconfigurations,resourceNames=holdfast,verbs=get;list;watch;patch
+
 // Rollouts evict pods and settle currentRevision.
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch
 // +kubebuilder:rbac:groups=apps,resources=statefulsets/status,verbs=patch

@@ -23,7 +23,8 @@ type Patch struct {
 
 type patchBody struct {
 	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion"`
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		UID             types.UID          `json:"uid,omitempty"`
 		Labels          map[string]*string `json:"labels,omitempty"`
 		Annotations     map[string]*string `json:"annotations,omitempty"`
 	} `json:"metadata"`
@@ -41,6 +42,12 @@ type conditionPatch struct {
 func NewPatch(pod *corev1.Pod) *Patch {
 	p := &Patch{pod: pod}
 	p.body.Metadata.ResourceVersion = pod.ResourceVersion
+	return p
+}
+
+// Unlocked makes the patch apply to any version of the pod, though still not to a replacement.
+func (p *Patch) Unlocked() *Patch {
+	p.body.Metadata.ResourceVersion, p.body.Metadata.UID = "", p.pod.UID
 	return p
 }
 

@@ -1,7 +1,12 @@
 // Package podstatus reads a pod's status, and writes our labels, annotations and conditions.
 package podstatus
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Condition returns pod's condition of that type, or nil. The caller must not change it.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
@@ -22,4 +27,20 @@ func IsTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 // Finished reports whether all of pod's containers have ended for good.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Containers returns the statuses of pod's containers of every sort.
+func Containers(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
+}
+
+// ContainerNames maps the runtime's ID of each of pod's containers, without its scheme, to its name.
+func ContainerNames(pod *corev1.Pod) map[string]string {
+	names := map[string]string{}
+	for _, status := range Containers(pod) {
+		if _, id, found := strings.Cut(status.ContainerID, "://"); found {
+			names[id] = status.Name
+		}
+	}
+	return names
 }

@@ -23,6 +23,7 @@ type Scope struct {
 	main, side cache.Cache
 	live       client.Reader
 	settings   *settings.Store
+	trackers   *nodeTrackers // nil unless watched
 }
 
 // Membership is why a pod is, or is not, ours to manage.

@@ -36,7 +36,7 @@ func trim(in any) (any, error) {
 func trimMeta(meta *metav1.ObjectMeta) {
 	meta.ManagedFields = nil
 	maps.DeleteFunc(meta.Annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, hold.Prefix) && !strings.HasPrefix(key, hold.LegacyPrefix)
+		return !strings.HasPrefix(key, hold.Prefix) && !strings.HasPrefix(key, hold.LegacyPrefix) && !hold.IsHint(key)
 	})
 	if len(meta.Annotations) == 0 {
 		meta.Annotations = nil

@@ -80,7 +80,7 @@ func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {
 }
 
 func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
-	op := withSettings(t, "watchers: {tty: {interval: 1h, timeout: 5s}}")
+	op := withSettings(t, rarePolls)
 	s := newSpace(t)
 	s.create(protectedPod("dev"))
 	pod := s.readyPod("dev")

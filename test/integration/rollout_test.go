@@ -140,7 +140,7 @@ func TestASetThatOnlyLabelsItsPodsIsNotRolled(t *testing.T) {
 }
 
 func TestARolloutProbesAgainBeforeItEvicts(t *testing.T) {
-	op := withSettings(t, "watchers: {tty: {interval: 1h, timeout: 5s}}")
+	op := withSettings(t, rarePolls)
 	s := newSpace(t)
 	set := protectedSet("db", 2)
 	pods := s.runSet(set)

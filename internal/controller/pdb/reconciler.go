@@ -4,6 +4,8 @@ package pdb
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,6 +17,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // Watcher is the part of the TTYWatcher that the reconciler uses.
@@ -25,13 +29,14 @@ type Watcher interface {
 
 // Reconciler is the PDBReconciler. Its requests name pods.
 type Reconciler struct {
-	client  client.Client
-	live    client.Reader
-	scope   *scope.Scope
-	watcher Watcher
-	board   *notice.Board
-	held    *heldPods
-	clock   clock.PassiveClock
+	client   client.Client
+	live     client.Reader
+	scope    *scope.Scope
+	watcher  Watcher
+	board    *notice.Board
+	held     *heldPods
+	clock    clock.PassiveClock
+	webhooks bool
 }
 
 // Reconcile makes a pod's budget and record match what the watcher sees.
@@ -66,7 +71,7 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 
 	// The budget comes first either way: it is what protects, and the record may then be trusted.
 	var budgetErr error
-	if verdict.Held {
+	if verdict.Held && r.usesBudgets(options) {
 		budgetErr = r.ensureBudget(ctx, pod, budgets)
 	} else if err := r.deleteBudgets(ctx, budgets); err != nil {
 		return retry.OnError(err)
@@ -80,5 +85,14 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 	if err = errors.Join(budgetErr, err, r.warn(ctx, facts, verdict, budgetErr)); err != nil {
 		return retry.OnError(err)
 	}
-	return retry.At(facts.Now, verdict.Expires, recordAt), nil
+	var refreshAt time.Time
+	if slices.ContainsFunc(verdict.Sessions, func(s hold.ReportedSession) bool { return s.Kind == watchers.SessionBusy }) {
+		refreshAt = facts.Now.Add(time.Minute) // The watcher does not announce a busy probe's new reason.
+	}
+	return retry.At(facts.Now, verdict.Expires, recordAt, refreshAt), nil
+}
+
+// usesBudgets overrules the setting when there is no webhook, since nothing would protect the pod.
+func (r *Reconciler) usesBudgets(options hold.Options) bool {
+	return options.Enforcement != settings.EnforceByWebhook || !r.webhooks
 }

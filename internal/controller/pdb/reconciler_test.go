@@ -63,7 +63,7 @@ func TestTheBudgetFollowsTheLatestObservation(t *testing.T) {
 	watcher, clock := &scriptedWatcher{}, clocktesting.NewFakeClock(time.Now())
 	watcher.Store(&hold.Observation{})
 	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
-	reconciler := pdb.New(mgr, pods, watcher, clock)
+	reconciler := pdb.New(mgr, pods, watcher, clock, false)
 	observed := bustest.Observe(reconciler)
 	require.NoError(t, reconciler.Controller(mgr, topic).Complete(observed))
 	bustest.Start(t, mgr)

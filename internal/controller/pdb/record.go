@@ -53,6 +53,9 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 			Type: hold.ConditionHeld, Status: status, Reason: v.Reason, Message: v.Message, LastTransitionTime: metav1.NewTime(f.Now),
 		})
 	}
+	hold.SetReport(patch, f.Options, v)
+	hold.SetHints(patch, f.Pod, v.Held && f.Options.AutoscalerHints)
+
 	since := f.Now
 	switch {
 	case v.Held && wasHeld:
@@ -60,7 +63,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 	case v.Held:
 		news = append(news, notice.Notice{Reason: "Held", Message: "Evictions are refused, " + v.Message})
 	case wasHeld:
-		news = append(news, notice.Notice{Warning: v.Reason == hold.ReasonUnknownTimeout, Reason: "Released", Message: "The hold has ended: " + v.Message})
+		news = append(news, notice.Notice{Warning: v.Reason == hold.ReasonUnknownTimeout || v.Reason == hold.ReasonDeadline, Reason: "Released", Message: "The hold has ended: " + v.Message})
 	}
 
 	if err := patch.Apply(ctx, r.client); err != nil {
@@ -82,15 +85,15 @@ func (r *Reconciler) warn(ctx context.Context, f hold.Facts, v hold.Verdict, bud
 	if budgetErr != nil && !apierrors.IsConflict(budgetErr) {
 		notices = append(notices, notice.Notice{Warning: true, Reason: "BudgetFailed", Message: "The pod is in use, but no budget protects it: " + budgetErr.Error()})
 	}
-	if v.Held {
+	if v.Held && r.usesBudgets(f.Options) {
 		others, err := r.scope.ForeignBudgets(ctx, f.Pod.Namespace)
 		if err != nil {
 			return err
 		}
 		for i := range others {
 			if other := &others[i]; hold.Selects(other, f.Pod) {
-				notices = append(notices, notice.Notice{Warning: true, Reason: "OverlappingBudget", Related: other, Message: fmt.Sprintf(
-					"PodDisruptionBudget %s also selects this pod. While the pod is held the API server answers evictions with HTTP 500, which aborts kubectl drain", other.Name)})
+				notices = append(notices, notice.Notice{Warning: !r.webhooks, Reason: "OverlappingBudget", Related: other, Message: fmt.Sprintf(
+					"PodDisruptionBudget %s also selects this pod. Whenever holdfast's webhook does not answer first, evictions get HTTP 500, which aborts kubectl drain", other.Name)})
 			}
 		}
 	}
@@ -107,7 +110,14 @@ func (r *Reconciler) withdraw(ctx context.Context, pod *corev1.Pod, budgets []po
 	patch := podstatus.NewPatch(pod)
 	patch.RemoveCondition(hold.ConditionHeld)
 	patch.RemoveCondition(hold.ConditionUnreachable)
-	patch.Label(hold.LabelPodUID, nil)
+	patch.Annotation(hold.AnnotationReport, nil)
+	patch.Annotation(hold.AnnotationVisits, nil)
+	hold.SetHints(patch, pod, false)
+	// A drain's record stays until the drain is over. Otherwise opting out for a second would restart its deadline.
+	if podstatus.Condition(pod, hold.ConditionDrain) == nil {
+		patch.RemoveCondition(hold.ConditionWarned)
+		patch.Label(hold.LabelPodUID, nil)
+	}
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}

@@ -7,12 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -27,16 +25,17 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/scope"
 )
 
-// New returns the reconciler.
-func New(mgr manager.Manager, s *scope.Scope, watcher Watcher, clock clock.PassiveClock) *Reconciler {
+// New returns the reconciler. webhooks says whether the operator serves them.
+func New(mgr manager.Manager, s *scope.Scope, watcher Watcher, clock clock.PassiveClock, webhooks bool) *Reconciler {
 	return &Reconciler{
-		client:  mgr.GetClient(),
-		live:    mgr.GetAPIReader(),
-		scope:   s,
-		watcher: watcher,
-		board:   notice.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
-		held:    newHeldPods(clock),
-		clock:   clock,
+		webhooks: webhooks,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		scope:    s,
+		watcher:  watcher,
+		board:    notice.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
+		held:     newHeldPods(clock),
+		clock:    clock,
 	}
 }
 
@@ -53,15 +52,6 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		Watches(&policyv1.PodDisruptionBudget{}, handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)).
 		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
 		WatchesRawSource(scope.SettingsSource(r.scope, func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
-}
-
-// pollOnChange spares a tracker that has just started the backoff that it earned while it was down.
-func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ scope.Queue) {
-	before, now := e.ObjectOld.Status, e.ObjectNew.Status
-	if before.PodIP != now.PodIP || !equality.Semantic.DeepEqual(before.ContainerStatuses, now.ContainerStatuses) ||
-		!equality.Semantic.DeepEqual(before.InitContainerStatuses, now.InitContainerStatuses) {
-		r.watcher.PollNow(e.ObjectNew)
-	}
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.

@@ -145,7 +145,7 @@ func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan 
 	if pod == nil {
 		return reconcile.Result{RequeueAfter: staleRetry}, nil
 	}
-	err = evict.Pod(ctx, r.core, pod)
+	err = evict.Pod(ctx, r.core, pod, map[string]string{hold.AnnotationRollout: "true"})
 	if refused, ok := errors.AsType[*evict.RefusedError](err); ok {
 		r.board.Standing(ctx, set, append(waiting(plan), notice.Notice{
 			Warning: true, Reason: "EvictionRefused", Related: pod, Message: fmt.Sprintf("Pod %s could not be evicted: %s", pod.Name, refused.Why),

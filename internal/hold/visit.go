@@ -1,0 +1,107 @@
+package hold
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+const (
+	// keptVisits applies to visits with a terminal and to those without, separately, so that a
+	// script's execs do not push people out.
+	keptVisits = 6
+	// A terminal belongs to a visit if it starts within startLag of it. The node's clock may be
+	// behind ours by clockSlack.
+	startLag   = 10 * time.Second
+	clockSlack = 2 * time.Second
+)
+
+// Visit is an exec or attach that the API server admitted.
+type Visit struct {
+	User string `json:"user"`
+	// Verb is "exec" or "attach".
+	Verb      string    `json:"verb"`
+	Container string    `json:"container,omitempty"`
+	TTY       bool      `json:"tty,omitempty"`
+	At        time.Time `json:"at"`
+}
+
+// Visits returns pod's latest visits, oldest first.
+func Visits(pod metav1.Object) []Visit {
+	return readJSON[[]Visit](pod, AnnotationVisits)
+}
+
+// RecordVisit adds visit to pod's list. A repeat without a terminal, within moments, is left out.
+func RecordVisit(patch *podstatus.Patch, pod *corev1.Pod, visit Visit) {
+	visits := Visits(pod)
+	if !visit.TTY && slices.ContainsFunc(visits, func(v Visit) bool {
+		return !v.TTY && v.User == visit.User && visit.At.Sub(v.At).Abs() < time.Second
+	}) {
+		return
+	}
+	var kept []Visit
+	count := map[bool]int{}
+	for _, v := range slices.Backward(append(visits, visit)) {
+		if count[v.TTY]++; count[v.TTY] <= keptVisits {
+			kept = append(kept, v)
+		}
+	}
+	slices.Reverse(kept)
+	patch.Annotation(AnnotationVisits, encodeJSON(kept))
+}
+
+// enteredSince reports whether someone asked for a terminal in pod around or after that time.
+func enteredSince(pod *corev1.Pod, since time.Time) bool {
+	return slices.ContainsFunc(Visits(pod), func(v Visit) bool { return v.TTY && v.At.After(since.Add(-startLag)) })
+}
+
+// attribute names the Kubernetes user behind each session. Nothing in a process says who started it,
+// so this goes by time and is a best guess.
+func attribute(pod *corev1.Pod, sessions []watchers.Session) []ReportedSession {
+	visits, before := Visits(pod), ReadReport(pod)
+	reported := make([]ReportedSession, len(sessions))
+	for i, s := range sessions {
+		reported[i] = ReportedSession{
+			Kind: s.Kind, User: s.User, Command: s.Command, Terminal: s.Terminal, Container: s.Container, Reason: s.Reason, Since: s.Since,
+		}
+		if match := visitBehind(s, visits); match >= 0 {
+			reported[i].KubernetesUser = plaintext.Line(visits[match].User, MaxUserName)
+			visits = slices.Delete(visits, match, match+1)
+		} else if before != nil {
+			// Its visit may have dropped off the list.
+			for _, old := range before.Sessions {
+				if old.Kind == s.Kind && old.Terminal == s.Terminal && old.Since.Equal(s.Since) {
+					reported[i].KubernetesUser = plaintext.Line(old.KubernetesUser, MaxUserName)
+				}
+			}
+		}
+	}
+	return reported
+}
+
+// visitBehind returns the index of the visit that best explains s, or -1.
+func visitBehind(s watchers.Session, visits []Visit) int {
+	best := -1
+	for i, v := range visits {
+		lag := s.Since.Sub(v.At)
+		switch {
+		case s.Kind == watchers.SessionBusy, s.Kind == watchers.SessionTerminal && !v.TTY:
+		case s.Container != "" && v.Container != "" && s.Container != v.Container:
+		case s.Since.IsZero():
+			best = i // login-protector's tracker gives no time, so the latest will have to do.
+		case lag < -clockSlack || lag > startLag:
+		case best < 0 || lag.Abs() < s.Since.Sub(visits[best].At).Abs():
+			best = i
+		}
+	}
+	return best
+}
+
+// MaxUserName is the most that is kept of a Kubernetes user's name.
+const MaxUserName = 128

@@ -1,0 +1,160 @@
+// Package webhook admits evictions, execs and attaches. Both handlers run on every replica, answer
+// for pods that have not opted in without an API call, and allow a request that they fail to judge.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/scope"
+)
+
+// The API server waits five seconds and then lets the eviction through. The steps of a refusal must
+// fit in that even if each of them hangs.
+const (
+	apiTimeout   = time.Second
+	probeTimeout = 2 * time.Second
+)
+
+// Prober probes a pod now, on any replica.
+type Prober interface {
+	Refresh(context.Context, *corev1.Pod) hold.Observation
+}
+
+// Eviction refuses to evict a pod that is in use.
+type Eviction struct {
+	Client client.Client
+	Scope  *scope.Scope
+	Prober Prober
+	Clock  clock.PassiveClock
+}
+
+// Handle answers 429, on which drains retry. Any other refusal would abort them or read as success.
+func (e *Eviction) Handle(ctx context.Context, req admission.Request) admission.Response {
+	refusal, err := e.judge(ctx, req)
+	switch {
+	case err != nil:
+		log.FromContext(ctx).Error(err, "Could not judge an eviction; leaving it to the budgets")
+		evictions.WithLabelValues("error").Inc()
+	case refusal != "":
+		evictions.WithLabelValues("refused").Inc()
+		return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: refusal,
+		}}}
+	default:
+		evictions.WithLabelValues("allowed").Inc()
+	}
+	return admission.Allowed("")
+}
+
+// judge returns why the eviction is refused, or "".
+func (e *Eviction) judge(ctx context.Context, req admission.Request) (string, error) {
+	pod, err := e.pod(ctx, types.NamespacedName{Namespace: req.Namespace, Name: req.Name})
+	if err != nil || pod == nil || pod.DeletionTimestamp != nil {
+		return "", err
+	}
+	var eviction policyv1.Eviction
+	if err := json.Unmarshal(req.Object.Raw, &eviction); err != nil {
+		return "", fmt.Errorf("decode the eviction: %w", err)
+	}
+	if options := eviction.DeleteOptions; options != nil && options.Preconditions != nil &&
+		options.Preconditions.UID != nil && *options.Preconditions.UID != pod.UID {
+		return "", nil // It is for an earlier pod of this name, and the API server will say so.
+	}
+	facts, err := e.observe(ctx, pod)
+	if err != nil {
+		return "", err
+	}
+	verdict := hold.Decide(facts)
+
+	ctx, cancel := context.WithTimeout(ctx, 3*apiTimeout/2)
+	defer cancel()
+	if startsDeadline(req, &eviction) {
+		if verdict.Drain, err = e.recordAttempt(ctx, facts, verdict.Held, req.UserInfo.Username); err != nil {
+			// The refusal stands, and the drain's next attempt starts the deadline.
+			log.FromContext(ctx).Error(err, "Could not record an eviction attempt")
+		}
+	}
+	if verdict.Held {
+		return refusal(pod, facts.Options, verdict), nil
+	}
+	// The API server looks at budgets next, and answers 500 if it finds ours beside a team's own.
+	lingering, err := e.Scope.HasLiveBudget(ctx, pod)
+	if lingering || (err != nil && facts.HasBudget) {
+		return fmt.Sprintf("the hold on pod %s/%s is ending: %s. Try again in a moment", pod.Namespace, pod.Name, verdict.Message), nil
+	}
+	return "", err
+}
+
+// pod returns nil for a pod that is not ours. One that is, is read live, so that a release or a
+// restarted container counts at once.
+func (e *Eviction) pod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	bounded, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if ours, err := e.Scope.Concerns(bounded, key); err != nil || !ours {
+		return nil, err
+	}
+	pod, err := e.Scope.LivePod(bounded, key)
+	if err != nil {
+		if cached, _ := e.Scope.EnrolledPod(ctx, key); cached != nil {
+			return cached, nil
+		}
+	}
+	return pod, err
+}
+
+func (e *Eviction) observe(ctx context.Context, pod *corev1.Pod) (hold.Facts, error) {
+	membership, err := e.Scope.Membership(ctx, pod)
+	if err != nil {
+		return hold.Facts{}, err
+	}
+	budgets, err := e.Scope.OwnBudgets(ctx, client.ObjectKeyFromObject(pod))
+	if err != nil {
+		return hold.Facts{}, err
+	}
+	facts := hold.Facts{Pod: pod, Options: e.Scope.Options(pod, membership)}
+	for i := range budgets {
+		facts.HasBudget = facts.HasBudget || hold.BudgetOwner(&budgets[i]).UID == pod.UID
+	}
+	if !membership.Managed {
+		facts.Options.Released = "the pod is no longer opted in"
+	}
+	if facts.Options.Released == "" {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		facts.Seen = e.Prober.Refresh(ctx, pod)
+	}
+	facts.Now = e.Clock.Now()
+	return facts, nil
+}
+
+// startsDeadline is false for dry runs, which kubectl drain marks only inside the Eviction, and for
+// our own rollouts.
+func startsDeadline(req admission.Request, eviction *policyv1.Eviction) bool {
+	_, rollout := eviction.Annotations[hold.AnnotationRollout]
+	dryRun := (req.DryRun != nil && *req.DryRun) || (eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0)
+	return !rollout && !dryRun
+}
+
+func refusal(pod *corev1.Pod, options hold.Options, verdict hold.Verdict) string {
+	ends := fmt.Sprintf("A real drain would end the hold after %s.", options.DrainDeadline)
+	if verdict.Drain != nil {
+		ends = fmt.Sprintf("The hold ends when the work does, or at the drain deadline, %s.", hold.Timestamp(verdict.Drain.Deadline))
+	}
+	return fmt.Sprintf("pod %[1]s/%[2]s is held, %[3]s. %[4]s To override: kubectl annotate --overwrite -n %[1]s pod/%[2]s %[5]s=true",
+		pod.Namespace, pod.Name, verdict.Message, ends, hold.AnnotationRelease)
+}

@@ -1,0 +1,133 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/scope"
+)
+
+const (
+	// visitBacklog is how many visits may wait to be recorded. Past it they are dropped, which costs
+	// a name and up to one poll interval.
+	visitBacklog = 1024
+	visitWorkers = 8
+	// lookupTimeout matters only while the caches are syncing.
+	lookupTimeout = 50 * time.Millisecond
+)
+
+// Visits records who execs into or attaches to an opted-in pod. The record is also what tells the
+// leader to poll at once, whichever replica was asked. Add it to the manager as well as to the server.
+type Visits struct {
+	client  client.Client
+	scope   *scope.Scope
+	board   *notice.Board
+	clock   clock.PassiveClock
+	backlog chan visit
+}
+
+type visit struct {
+	hold.Visit
+	pod types.NamespacedName
+}
+
+// NewVisits returns the handler.
+func NewVisits(c client.Client, s *scope.Scope, board *notice.Board, clock clock.PassiveClock) *Visits {
+	return &Visits{client: c, scope: s, board: board, clock: clock, backlog: make(chan visit, visitBacklog)}
+}
+
+// Handle always allows, and waits for no write.
+func (v *Visits) Handle(ctx context.Context, req admission.Request) admission.Response {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	key := types.NamespacedName{Namespace: req.Namespace, Name: req.Name}
+	if ours, _ := v.scope.Concerns(ctx, key); !ours || (req.DryRun != nil && *req.DryRun) {
+		return admission.Allowed("")
+	}
+	// Exec and attach options share these two fields. The command is never read: it may hold secrets.
+	var options struct {
+		Container string `json:"container"`
+		TTY       bool   `json:"tty"`
+	}
+	_ = json.Unmarshal(req.Object.Raw, &options) // The user alone is worth recording.
+
+	select {
+	case v.backlog <- visit{pod: key, Visit: hold.Visit{
+		User:      plaintext.Line(req.UserInfo.Username, hold.MaxUserName),
+		Verb:      req.SubResource,
+		Container: plaintext.Line(options.Container, 63),
+		TTY:       options.TTY,
+		At:        v.clock.Now().UTC().Truncate(time.Millisecond),
+	}}:
+	default:
+		visits.WithLabelValues("dropped").Inc()
+	}
+	return admission.Allowed("")
+}
+
+// NeedLeaderElection is false, since every replica admits visits.
+func (v *Visits) NeedLeaderElection() bool { return false }
+
+// Start records visits until ctx ends.
+func (v *Visits) Start(ctx context.Context) error {
+	var workers sync.WaitGroup
+	for range visitWorkers {
+		workers.Go(func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case next := <-v.backlog:
+					logger := log.FromContext(ctx).WithValues("pod", next.pod)
+					if err := v.record(log.IntoContext(ctx, logger), next); err != nil {
+						visits.WithLabelValues("dropped").Inc()
+						logger.Error(err, "Could not record a visit")
+					}
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return nil
+}
+
+func (v *Visits) record(ctx context.Context, next visit) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	pod, err := v.scope.Pod(ctx, next.pod)
+	if err != nil || pod == nil {
+		return err
+	}
+	wrote := false
+	err = patchPod(ctx, v.client, v.scope, pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
+		// Checked against the very version that is patched, so that nothing lands after an opt-out's clean-up.
+		membership, err := v.scope.Membership(ctx, pod)
+		if membership.Managed {
+			hold.RecordVisit(patch, pod, next.Visit)
+		}
+		wrote = !patch.Empty()
+		return err
+	})
+	if err != nil || !wrote {
+		return err
+	}
+	visits.WithLabelValues("recorded").Inc()
+	if next.TTY {
+		v.board.Post(ctx, pod, notice.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
+	}
+	return nil
+}

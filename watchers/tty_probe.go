@@ -1,0 +1,155 @@
+package watchers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/trackerclient"
+)
+
+// With trackerapi.MaxSessions, these bound what one pod can make us remember.
+const (
+	maxText   = 64
+	maxReason = 200
+)
+
+type ttyProber struct {
+	locate func(context.Context, *corev1.Pod) (TTYEndpoints, error)
+	client *trackerclient.Client
+	nodes  *nodeRequests
+}
+
+func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Session, error) {
+	// A finished pod's IP may belong to another pod by now.
+	if podstatus.Finished(pod) {
+		return Absent, nil, nil
+	}
+	sessions, err := p.sessions(ctx, pod)
+	switch {
+	case len(sessions) > 0:
+		return Present, sessions, nil // One sign of work is enough, even if the other source failed.
+	case err != nil && !nothingRuns(pod):
+		return Unknown, nil, err
+	}
+	return Absent, nil, nil
+}
+
+// sessions may return some sessions together with an error.
+func (p *ttyProber) sessions(ctx context.Context, pod *corev1.Pod) ([]Session, error) {
+	at, err := p.locate(ctx, pod)
+	if err != nil {
+		return nil, err
+	}
+	if at.BusyURL == "" {
+		return p.tracked(ctx, pod, at)
+	}
+	// The poller drops an answer that comes after its deadline, so a hung source is given up on earlier.
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*9/10)
+		defer cancel()
+	}
+	var (
+		asking  sync.WaitGroup
+		busy    bool
+		reason  string
+		busyErr error
+	)
+	asking.Go(func() { busy, reason, busyErr = p.client.Busy(ctx, at.BusyURL) })
+	sessions, err := p.tracked(ctx, pod, at)
+	asking.Wait()
+	if busy {
+		sessions = append(sessions, Session{Kind: SessionBusy, Reason: plaintext.Line(reason, maxReason)})
+	}
+	return sessions, errors.Join(err, busyErr)
+}
+
+func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) ([]Session, error) {
+	var reported []trackerapi.Session
+	var err error
+	switch {
+	case at.Sidecar.IsValid():
+		var status trackerapi.Status
+		status, err = p.client.Status(ctx, at.Sidecar)
+		if reported = status.Sessions; reported == nil {
+			reported = legacySessions(status)
+		}
+	case at.Node.IsValid():
+		reported, err = p.nodes.sessions(ctx, at.Node, pod)
+	case at.BusyURL == "":
+		err = errors.New("there is nothing to ask about the pod")
+	}
+	return active(reported, pod, at.IdleTimeout), err
+}
+
+// legacySessions makes one session for each user of login-protector's tracker. A user's later
+// processes come and go with every command typed, which is not news.
+func legacySessions(status trackerapi.Status) []trackerapi.Session {
+	var sessions []trackerapi.Session
+	for _, process := range status.Processes {
+		known := slices.ContainsFunc(sessions, func(s trackerapi.Session) bool { return s.User == process.User })
+		if !known && len(sessions) < trackerapi.MaxSessions {
+			sessions = append(sessions, trackerapi.Session{User: process.User, Command: process.Command})
+		}
+	}
+	if len(sessions) == 0 && status.Total > 0 {
+		return []trackerapi.Session{{}}
+	}
+	return sessions
+}
+
+// active returns the sessions that are not idle, oldest first.
+func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Duration) []Session {
+	if len(reported) == 0 {
+		return nil
+	}
+	names := podstatus.ContainerNames(pod)
+	var sessions []Session
+	for _, s := range reported {
+		kind := SessionTerminal
+		if s.Kind == trackerapi.KindCommand {
+			kind = SessionCommand
+		} else if idleTimeout > 0 && s.IdleSeconds >= idleTimeout.Seconds() {
+			continue
+		}
+		sessions = append(sessions, Session{
+			Kind:      kind,
+			User:      plaintext.Line(s.User, maxText),
+			Command:   plaintext.Line(s.Command, maxText),
+			Terminal:  plaintext.Line(s.Terminal, maxText),
+			Container: names[s.ContainerID],
+			Since:     plausible(s.StartedAt),
+		})
+	}
+	slices.SortStableFunc(sessions, func(a, b Session) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Terminal, b.Terminal), cmp.Compare(a.Command, b.Command))
+	})
+	return slices.Clone(sessions[:min(len(sessions), trackerapi.MaxSessions)])
+}
+
+// plausible drops a time that a tracker made up and that could not be written as JSON again.
+func plausible(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1970 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+// nothingRuns means that nobody can be logged in, whatever became of the probe. It goes by the
+// kubelet's word: a pod that has an IP and no statuses may be running anything.
+func nothingRuns(pod *corev1.Pod) bool {
+	statuses := podstatus.Containers(pod)
+	if len(statuses) == 0 {
+		return pod.Status.PodIP == ""
+	}
+	return !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil || s.Ready })
+}
