@@ -8,7 +8,7 @@ RUN ?= .
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build test demo e2e e2e-down bench generate lint image
+.PHONY: help build test demo e2e e2e-bench e2e-down bench generate lint image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -25,6 +25,9 @@ demo: ## Show a hold and a rollout on a local control plane (KEEP=1 leaves it up
 
 e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)
 	test/e2e/run.sh -run '$(value RUN)'
+
+e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
+	test/e2e/run.sh -run '^$$' -bench '$(value RUN)' -benchtime 30x
 
 e2e-down: ## Remove the node that KEEP=1 left up
 	test/cluster/cluster.sh down

@@ -5,3 +5,6 @@ resources:
   - deployment.yaml
   - pod.yaml
   - login-protector.yaml
+  - label-only.yaml
+  - busy-probe.yaml
+  - hold-command.yaml

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -29,6 +30,7 @@ const (
 // cluster is a cluster that the user named, with the images to run on it.
 type cluster struct {
 	client.WithWatch
+	clientset            kubernetes.Interface
 	kubeconfig, context  string
 	image, workloadImage string
 }
@@ -53,6 +55,9 @@ func connect() (*cluster, error) {
 		return nil, fmt.Errorf("E2E_CONTEXT %q: %w", c.context, err)
 	}
 	config.QPS = -1
+	if c.clientset, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
 	c.WithWatch, err = client.NewWithWatch(config, client.Options{})
 	return c, err
 }

@@ -28,7 +28,7 @@ func TestDrainWaitsForLogout(t *testing.T) {
 
 	drain := s.drain(busy)
 	drain.expect("pod/idle evicted", 1)
-	drain.expect("Cannot evict pod as it would violate the pod's disruption budget", 2)
+	drain.expect(evictionWebhook, 2)
 	s.requireUntouched(busy)
 	shell.typeLine("echo answer=$((6 * 7))")
 	shell.expect("answer=42", 1)
@@ -91,37 +91,4 @@ func TestUsersBudgetNamedLikeThePodSurvives(t *testing.T) {
 	assert.Equal(t, theirs.Generation, after.Generation, "the spec was edited")
 	assert.Empty(t, after.Labels)
 	assert.Empty(t, after.OwnerReferences)
-}
-
-func TestTmuxServerWithNoTerminalHoldsNothing(t *testing.T) {
-	s := newSandbox(t)
-	pod := s.startPod("tmux")
-	s.sh(pod, `tmux start-server \; set-option -g exit-empty off`)
-
-	// A pane is a terminal, attached or not. The release that follows shows that the operator has
-	// looked again, and seen the server alone.
-	s.sh(pod, `tmux new-session -d -s work`)
-	s.waitHeld(pod)
-	s.sh(pod, `tmux kill-session -t work`)
-	s.waitFree(pod)
-
-	require.Equal(t, "tmux: server", s.sh(pod, `cat /proc/$(tmux display-message -p '#{pid}')/comm`))
-	require.NoError(t, s.tryEviction(pod))
-}
-
-func TestSSHLoginHoldsThePod(t *testing.T) {
-	s := newSandbox(t)
-	pod := s.startPod("bastion")
-	s.sh(pod, "start-sshd")
-
-	// The client has no terminal, so the only one in the pod is the one that sshd opens.
-	ssh := s.start("exec", pod.Name, "-c", shellContainer, "--",
-		"ssh", "-tt", "self", "tty; until [ -e /tmp/logout ]; do sleep 0.2; done")
-	ssh.expect("/dev/pts/", 1)
-	s.waitHeld(pod)
-	s.requireEvictionRefused(pod)
-
-	s.sh(pod, "touch /tmp/logout")
-	ssh.wait()
-	s.waitFree(pod)
 }

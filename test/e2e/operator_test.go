@@ -16,13 +16,13 @@ import (
 
 func TestHoldOutlivesARolloutOfTheOperator(t *testing.T) {
 	s := newExclusiveSandbox(t)
-	pod := s.startPod("busy")
+	pod := s.under(nodeTracker).startPod("busy")
 	shell := s.login(pod)
 	s.waitHeld(pod)
 	budget := s.budgets(t, pod)[0]
 	oldLeader := s.waitLeader()
 
-	// Installing again restarts the operator, whose old pods take their logs with them.
+	// Installing again restarts the operator and the node tracker, whose old pods take their logs with them.
 	require.NoError(t, target.checkOperator())
 	require.NoError(t, target.install(t.Context()))
 	require.NotEqual(t, oldLeader.UID, s.waitLeader().UID)
@@ -57,7 +57,7 @@ func (s *sandbox) waitLeader() *corev1.Pod {
 		var lease coordinationv1.Lease
 		require.NoError(c, target.Get(s.t.Context(), operatorKey, &lease))
 		require.NotNil(c, lease.Spec.HolderIdentity)
-		pods, err := target.operatorPods(s.t.Context())
+		pods, err := target.podsNamed(s.t.Context(), operatorName)
 		require.NoError(c, err)
 		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return strings.HasPrefix(*lease.Spec.HolderIdentity, pod.Name) })
 		require.NotEqual(c, -1, i, "the Lease is held by %q", *lease.Spec.HolderIdentity)

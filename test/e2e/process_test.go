@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -20,6 +19,7 @@ import (
 type process struct {
 	s        *sandbox
 	terminal *os.File
+	kill     func() error
 	output   transcript
 	done     chan struct{}
 	err      error // set before done is closed
@@ -30,7 +30,8 @@ func (s *sandbox) start(args ...string) *process {
 	cmd := target.command(s.t.Context(), append([]string{"-n", s.namespace}, args...)...)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 200})
 	require.NoError(s.t, err)
-	p := &process{s: s, terminal: terminal, done: make(chan struct{})}
+	p := &process{s: s, terminal: terminal, kill: cmd.Process.Kill, done: make(chan struct{})}
+	p.output.grew = make(chan struct{}, 1)
 	go func() {
 		defer close(p.done)
 		_, _ = io.Copy(&p.output, terminal) // ends with EIO when kubectl exits
@@ -46,12 +47,21 @@ func (s *sandbox) start(args ...string) *process {
 	return p
 }
 
-// expect waits until text has been printed that many times in all.
+// expect waits until text has been printed that many times in all. It does not poll, so
+// the caller can act at the very moment of a prompt.
 func (p *process) expect(text string, times int) {
 	p.s.t.Helper()
-	p.s.eventually("kubectl prints "+text, func(c *assert.CollectT) {
-		require.GreaterOrEqual(c, strings.Count(p.output.String(), text), times)
-	})
+	printed := func() bool { return strings.Count(p.output.String(), text) >= times }
+	timeout := time.After(patience)
+	for !printed() {
+		select {
+		case <-p.output.grew:
+		case <-p.done:
+			require.True(p.s.t, printed(), "kubectl exited (%v) before it printed %q %d times", p.err, text, times)
+		case <-timeout:
+			require.FailNowf(p.s.t, "timed out", "kubectl did not print %q %d times", text, times)
+		}
+	}
 }
 
 // wait returns once kubectl has succeeded.
@@ -69,9 +79,9 @@ func (p *process) wait() {
 type session struct{ *process }
 
 // login runs `kubectl exec -it` and returns when the shell shows its prompt.
-func (s *sandbox) login(pod *corev1.Pod) session {
+func (s *sandbox) login(pod *corev1.Pod, flags ...string) session {
 	s.t.Helper()
-	p := s.start("exec", "-it", pod.Name, "-c", shellContainer, "--", "sh")
+	p := s.start(append(flags, "exec", "-it", pod.Name, "-c", shellContainer, "--", "sh")...)
 	p.expect("$ ", 1)
 	return session{p}
 }
@@ -105,11 +115,16 @@ func (s *sandbox) drain(pod *corev1.Pod) *process {
 type transcript struct {
 	mu   sync.Mutex
 	text strings.Builder
+	grew chan struct{}
 }
 
 func (t *transcript) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	select {
+	case t.grew <- struct{}{}:
+	default:
+	}
 	return t.text.Write(p)
 }
 

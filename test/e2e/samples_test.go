@@ -28,9 +28,7 @@ func TestSamplesAreHeldDuringLogin(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSandbox(t)
 			assert.Contains(t, string(kustomization), "- "+name+"\n")
-			manifests, err := os.ReadFile(file)
-			require.NoError(t, err)
-			require.NoError(t, target.applyText(t.Context(), target.withImages(string(manifests)), "-n", s.namespace))
+			s.applySample(name)
 
 			var first string
 			s.eventually("the sample has a pod", func(c *assert.CollectT) {
@@ -49,4 +47,28 @@ func TestSamplesAreHeldDuringLogin(t *testing.T) {
 			require.NoError(t, s.tryEviction(pod))
 		})
 	}
+}
+
+func TestBusyProbeSampleHoldsWhileItSaysSo(t *testing.T) {
+	s := newSandbox(t)
+	s.applySample("busy-probe.yaml")
+	pod := s.waitReady("runner")
+	s.waitFree(pod)
+
+	s.sh(pod, `echo '{"busy": true, "reason": "job 42"}' >/state/next; mv /state/next /state/busy`)
+	s.waitHeld(pod)
+	err := s.tryEviction(pod)
+	s.requireRefusal(err)
+	assert.ErrorContains(t, err, "job 42")
+
+	s.sh(pod, `echo '{"busy": false}' >/state/busy`)
+	s.waitFree(pod)
+	require.NoError(t, s.tryEviction(pod))
+}
+
+func (s *sandbox) applySample(name string) {
+	s.t.Helper()
+	manifests, err := os.ReadFile(filepath.Join(repoRoot, "config", "samples", name))
+	require.NoError(s.t, err)
+	require.NoError(s.t, target.applyText(s.t.Context(), target.withImages(string(manifests)), "-n", s.namespace))
 }

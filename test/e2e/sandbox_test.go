@@ -21,10 +21,12 @@ const sandboxLabel = "e2e.holdfast.dev/sandbox"
 
 // sandbox is one test's namespace, under restricted pod security. Its methods end the test on failure.
 type sandbox struct {
-	t         *testing.T
+	t         testing.TB
 	namespace string
 	exclusive bool
 	client    client.Client
+	// tracker is the one that covers the pods built from now on.
+	tracker tracker
 }
 
 // newSandbox is for a test that touches only its own namespace. The test runs in parallel.
@@ -36,10 +38,42 @@ func newSandbox(t *testing.T) *sandbox {
 	return s
 }
 
+// tracker is one of the two ways in which the operator sees into a pod.
+type tracker string
+
+const (
+	sidecar     tracker = "sidecar"
+	nodeTracker tracker = "node"
+)
+
+var trackers = []tracker{sidecar, nodeTracker}
+
+// underBothTrackers runs test twice in parallel, each time in a new sandbox.
+func underBothTrackers(t *testing.T, test func(*testing.T, *sandbox)) {
+	t.Parallel()
+	for _, tracker := range trackers {
+		t.Run(string(tracker), func(t *testing.T) { test(t, newSandbox(t).under(tracker)) })
+	}
+}
+
+// under returns the same sandbox, building pods for another tracker.
+func (s *sandbox) under(tracker tracker) *sandbox {
+	other := *s
+	other.tracker = tracker
+	return &other
+}
+
+// in returns the same sandbox, reporting to a subtest.
+func (s *sandbox) in(t testing.TB) *sandbox {
+	other := *s
+	other.t = t
+	return &other
+}
+
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
 // newExclusiveSandbox is for a test that cordons a node or disturbs the operator. No other test runs meanwhile.
-func newExclusiveSandbox(t *testing.T) *sandbox {
+func newExclusiveSandbox(t testing.TB) *sandbox {
 	t.Helper()
 	name := notInNames.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
@@ -50,7 +84,7 @@ func newExclusiveSandbox(t *testing.T) *sandbox {
 		},
 	}}
 	require.NoError(t, target.Create(t.Context(), namespace))
-	s := &sandbox{t: t, namespace: namespace.Name, exclusive: true, client: client.NewNamespacedClient(target, namespace.Name)}
+	s := &sandbox{t: t, namespace: namespace.Name, exclusive: true, tracker: sidecar, client: client.NewNamespacedClient(target, namespace.Name)}
 	s.cleanup(func(ctx context.Context) error {
 		if t.Failed() {
 			t.Log(target.report("-n", s.namespace, "get", "statefulsets,pods,pdb", "-o", "wide", "--show-labels"),

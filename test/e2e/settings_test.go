@@ -23,10 +23,15 @@ func TestConfigMapEditsReachTheRunningOperator(t *testing.T) {
 
 	s.setSettings("watchers: {tty: {interval: 3s}}")
 	s.waitMetric(leader, "holdfast_settings_valid 1")
-	s.eventually("the change is logged", func(c *assert.CollectT) {
-		logs, err := target.kubectl(t.Context(), "-n", operatorNamespace, "logs", leader.Name)
+	s.waitLogged(leader, "watchers.tty.interval from 2s to 3s")
+}
+
+func (s *sandbox) waitLogged(operator *corev1.Pod, text string) {
+	s.t.Helper()
+	s.eventually(operator.Name+" logs "+text, func(c *assert.CollectT) {
+		logs, err := target.kubectl(s.t.Context(), "-n", operatorNamespace, "logs", operator.Name)
 		require.NoError(c, err)
-		require.Contains(c, logs, "watchers.tty.interval from 2s to 3s")
+		require.Contains(c, logs, text)
 	})
 }
 
@@ -39,7 +44,13 @@ func (s *sandbox) setSettings(settings string) {
 	write := func(ctx context.Context, text string) error {
 		patch := client.MergeFrom(config.DeepCopy())
 		config.Data["config.yaml"] = text
-		return target.Patch(ctx, &config, patch)
+		if err := target.Patch(ctx, &config, patch); err != nil {
+			return err
+		}
+		// Any change to a pod makes the kubelet refresh its volumes without waiting for its next round.
+		_, err := target.kubectl(ctx, "-n", operatorNamespace, "annotate", "pods", "--selector", nameLabel+"="+operatorName,
+			"--overwrite", "e2e.holdfast.dev/settings="+config.ResourceVersion)
+		return err
 	}
 	previous := config.Data["config.yaml"]
 	s.cleanup(func(ctx context.Context) error { return write(ctx, previous) })

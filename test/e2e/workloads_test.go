@@ -16,13 +16,13 @@ const (
 	shellContainer = "shell"
 )
 
-// podTemplate is a shell container and then a tracker. It does not opt in.
+// podTemplate is a shell container and then, unless the node tracker covers it, a sidecar. It does not opt in.
 func (s *sandbox) podTemplate(name string) corev1.PodTemplateSpec {
 	restricted := &corev1.SecurityContext{
 		AllowPrivilegeEscalation: new(false),
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}
-	return corev1.PodTemplateSpec{
+	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{nameLabel: name, sandboxLabel: s.namespace}},
 		Spec: corev1.PodSpec{
 			ShareProcessNamespace:         new(true),
@@ -51,6 +51,11 @@ func (s *sandbox) podTemplate(name string) corev1.PodTemplateSpec {
 			}},
 		},
 	}
+	if s.tracker == nodeTracker {
+		template.Spec.ShareProcessNamespace = nil
+		template.Spec.Containers = template.Spec.Containers[:1]
+	}
+	return template
 }
 
 // newPod returns an opted-in bare pod, not yet created.
@@ -119,10 +124,15 @@ func countReady(pods []corev1.Pod) int {
 }
 
 func hasCondition(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	return conditionOf(pod, kind).Status == corev1.ConditionTrue
+}
+
+// conditionOf returns the zero value if the pod has no such condition.
+func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == kind {
-			return condition.Status == corev1.ConditionTrue
+			return condition
 		}
 	}
-	return false
+	return corev1.PodCondition{}
 }
