@@ -33,7 +33,10 @@ func TestDefaults(t *testing.T) {
 	want := Settings{
 		Features: Features{Holds: true, Rollouts: true},
 		Watchers: Watchers{TTY: Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64}},
-		Holds:    Holds{UnknownTimeout: 10 * time.Minute},
+		Holds: Holds{
+			IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
+			DrainAbandonedAfter: 2 * time.Minute, UnknownTimeout: 10 * time.Minute, Enforcement: EnforceByBudget,
+		},
 	}
 	assert.Equal(t, want, Default())
 	for _, text := range []string{"", "\uFEFF", "# nothing\r\n", "---\n", "{}", "watchers:\n  tty:\n", string(want.YAML())} {
@@ -52,6 +55,13 @@ func TestSpellingsReadAlike(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, want, got, name)
 	}
+}
+
+func TestADeadlineAboveItsMaximumIsRejectedUnlessItIsTheDefault(t *testing.T) {
+	_, err := parse("f", []byte("holds: {drainDeadline: 2d}"))
+	assert.ErrorContains(t, err, "holds.drainDeadline: 2d is above holds.maxDrainDeadline, which is 1d")
+	_, err = parse("f", []byte("holds: {maxDrainDeadline: 10m}"))
+	assert.NoError(t, err)
 }
 
 func TestShortTimesAreAllowed(t *testing.T) {
@@ -79,7 +89,7 @@ config.yaml:3: features.holds: duplicate key, first set on line 2; allowed: once
 config.yaml:6: unknown key "watchers.tty.intervall" (did you mean watchers.tty.interval?); allowed here: interval, timeout, concurrency
 config.yaml:7: watchers.tty.timeout: "5" has no unit: write 5s for seconds or 5m for minutes; allowed: a duration from 10ms to 1m
 config.yaml:8: watchers.tty.concurrency: "0" is out of range; allowed: a whole number from 1 to 4096
-config.yaml:9: holds: found a list; allowed: a section with the keys unknownTimeout
+config.yaml:9: holds: found a list; allowed: a section with the keys idleTimeout, maxIdleTimeout, drainDeadline, maxDrainDeadline, drainAbandonedAfter, unknownTimeout, enforcement, autoscalerHints
 config.yaml:11: a second YAML document; allowed: one, so remove the --- above this line`)
 }
 
