@@ -54,7 +54,7 @@ func newExtend() *cobra.Command {
 			return err
 		}
 		return editPod(cmd, c, r.name, dry, func(ctx context.Context, pod *corev1.Pod) (string, error) {
-			if hold.ReadReport(pod) == nil && viewer.View(pod).State != podview.NotOptedIn {
+			if limitsOf(pod) == nil && viewer.View(pod).State != podview.NotOptedIn {
 				if viewer.Settings, err = c.Settings(ctx); err != nil {
 					c.Notef("assuming the default deadline and maximum, since the operator's settings cannot be read: %v", err)
 				}
@@ -99,18 +99,26 @@ func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.T
 	return outcome, nil
 }
 
+// limitsOf returns pod's report if it gives the deadline and its maximum, or nil.
+func limitsOf(pod *corev1.Pod) *hold.Report {
+	if report := hold.ReadReport(pod); report != nil && report.DrainDeadline.Duration > 0 && report.MaxDrainDeadline.Duration > 0 {
+		return report
+	}
+	return nil
+}
+
 // drainDeadline returns the time that pod gets from the first refused eviction, and its maximum.
 func drainDeadline(pod *corev1.Pod, viewer podview.Viewer) (current, limit time.Duration) {
 	current, limit = viewer.Settings.Holds.DrainDeadline, viewer.Settings.Holds.MaxDrainDeadline
 	adopt := func(annotations map[string]string) {
-		if d, err := settings.ParseDuration(annotations[hold.AnnotationDrainDeadline]); err == nil && d > 0 {
+		if d, err := settings.ParseDuration(annotations[hold.AnnotationDrainDeadline]); err == nil && d >= time.Second {
 			current = d
 		}
 	}
 	if set := viewer.Set(pod); set != nil {
 		adopt(set.Annotations)
 	}
-	if report := hold.ReadReport(pod); report != nil && report.DrainDeadline.Duration > 0 {
+	if report := limitsOf(pod); report != nil {
 		current, limit = report.DrainDeadline.Duration, report.MaxDrainDeadline.Duration
 	}
 	// The report lags behind an extension that someone else has just made.

@@ -15,7 +15,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 const maxCellBytes = 60
@@ -68,8 +67,8 @@ func podCells(p podview.Pod, now time.Time) []string {
 	}
 }
 
-// newViewer prepares to describe pods. It takes the default settings, since few users may read the
-// real ones, and what they change is in the pod's record.
+// newViewer prepares to describe pods. It leaves the settings unread, since few users may read
+// them, and what they change is in the pod's record.
 func newViewer(ctx context.Context, c *kube.Client, namespace string) (podview.Viewer, error) {
 	var sets appsv1.StatefulSetList
 	if err := c.Read(ctx, &sets, kube.Query{Namespace: namespace}); apierrors.IsForbidden(err) {
@@ -77,7 +76,7 @@ func newViewer(ctx context.Context, c *kube.Client, namespace string) (podview.V
 	} else if err != nil {
 		return podview.Viewer{}, err
 	}
-	return podview.New(sets.Items, settings.Default()), nil
+	return podview.New(sets.Items, podview.UnknownSettings()), nil
 }
 
 func getPod(ctx context.Context, c *kube.Client, name string) (*corev1.Pod, error) {

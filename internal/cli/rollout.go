@@ -17,7 +17,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/rollout"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 var statefulSets = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}}
@@ -121,7 +120,7 @@ func readRollout(ctx context.Context, c *kube.Client, name string) (*appsv1.Stat
 
 // describeRollout puts the operator's own plan into words.
 func describeRollout(set *appsv1.StatefulSet, pods []corev1.Pod, now time.Time) (rollout.Plan, []string) {
-	viewer := podview.New([]appsv1.StatefulSet{*set}, settings.Default())
+	viewer := podview.New([]appsv1.StatefulSet{*set}, podview.UnknownSettings())
 	blocked := func(pod *corev1.Pod) string {
 		if p := viewer.View(pod); p.Held {
 			return p.Message

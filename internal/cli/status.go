@@ -51,8 +51,8 @@ func newStatus() *cobra.Command {
 			return err
 		}
 		s.out, s.allNamespaces = cmd.OutOrStdout(), s.client.AllNamespaces
-		s.qualify = slices.ContainsFunc(s.refs, func(r ref) bool { return r.kind != s.refs[0].kind })
 		if watch {
+			s.qualify = slices.ContainsFunc(s.refs, func(r ref) bool { return r.kind != s.refs[0].kind })
 			return s.watch(cmd.Context())
 		}
 		return s.once(cmd)

@@ -118,7 +118,7 @@ func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList
 
 func (g *gatherer) accept(o object, err error) bool {
 	if apierrors.IsForbidden(err) {
-		g.unread = append(g.unread, finding{skipped, "Forbidden", o, "you may not read this, so it was not checked", "have someone who may run doctor"})
+		g.unread = append(g.unread, finding{skipped, "Forbidden", o, "you may not read this, so it was not checked", "ask a cluster admin to run doctor"})
 	} else {
 		g.err = err
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -56,10 +57,10 @@ func (e *exam) checkOperator() {
 	}
 }
 
-// checkSettings returns the settings, or the defaults if they cannot be read.
+// checkSettings returns the settings, or a stand-in if they cannot be read.
 func (e *exam) checkSettings() settings.Settings {
 	if e.config.found == nil {
-		return settings.Default()
+		return podview.UnknownSettings()
 	}
 	o := object{"ConfigMap", e.operatorNamespace, kube.SettingsConfigMap}
 	text, found := e.config.found.Data[kube.SettingsKey]
@@ -71,7 +72,7 @@ func (e *exam) checkSettings() settings.Settings {
 		for problem := range strings.SplitSeq(err.Error(), "\n") {
 			e.add(failure, "InvalidSettings", o, problem, e.kubectl("edit", o)+"; until then the operator keeps its old settings, and cannot restart")
 		}
-		return settings.Default()
+		return podview.UnknownSettings()
 	case !s.Features.Holds:
 		e.add(warning, "HoldsOff", o, "features.holds is off, so no pod is held", e.kubectl("edit", o))
 	}

@@ -2,6 +2,8 @@
 package podview
 
 import (
+	"encoding/json"
+	"math"
 	"slices"
 	"time"
 
@@ -62,6 +64,14 @@ type Viewer struct {
 	sets     map[types.UID]*appsv1.StatefulSet
 }
 
+// UnknownSettings stands in for settings that have not been read. It has no maximums, so that an
+// annotation is not blamed for passing one that the admin has raised.
+func UnknownSettings() settings.Settings {
+	s := settings.Default()
+	s.Holds.MaxIdleTimeout, s.Holds.MaxDrainDeadline = math.MaxInt64, math.MaxInt64
+	return s
+}
+
 // New returns a Viewer. sets may be incomplete, and may include some that have not opted in.
 func New(sets []appsv1.StatefulSet, s settings.Settings) Viewer {
 	v := Viewer{Settings: s, sets: map[types.UID]*appsv1.StatefulSet{}}
@@ -102,6 +112,10 @@ func (v Viewer) View(pod *corev1.Pod) Pod {
 	p.readState(pod, options)
 	// A copied manifest brings another pod's report along.
 	if report := hold.ReadReport(pod); report != nil && hold.Enrolled(pod) && p.State != Ending {
+		// Some times decode but do not encode, and one pod's must not fail the whole list.
+		if _, err := json.Marshal(report); err != nil {
+			return p
+		}
 		p.Drain = report.Drain
 		if p.Held || p.State == Expired {
 			p.Sessions = report.Sessions

@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+type text = map[string]string
+
+// healthy is a sound installation, with one pod that the node tracker covers.
+func healthy() *facts {
+	f := &facts{now: time.Now(), operatorNamespace: "holdfast-system"}
+	f.namespace.found = &corev1.Namespace{}
+	f.operator.found = &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(2))}, Status: appsv1.DeploymentStatus{ReadyReplicas: 2}}
+	f.lease.found = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("a"), RenewTime: &metav1.MicroTime{Time: f.now}}}
+	f.config.found = &corev1.ConfigMap{Data: text{"config.yaml": ""}}
+	f.webhook.found = &admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{{
+		ClientConfig: admissionv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionv1.ServiceReference{}},
+	}}}
+	f.endpoints = &discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{{Endpoints: []discoveryv1.Endpoint{{}}}}}
+	f.nodeTracker.found = &appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1, NumberReady: 1}}
+	pod := corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "dev", UID: "u", Labels: text{hold.LabelProtect: "true", hold.LabelPodUID: "u"},
+			Annotations:     text{hold.AnnotationReport: "{}", hold.AnnotationVisits: "[]"},
+			OwnerReferences: []metav1.OwnerReference{{UID: "owner", Controller: new(true)}},
+		},
+		Spec:   corev1.PodSpec{NodeName: "a"},
+		Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	f.pods.Items, f.trackerPods = []corev1.Pod{pod}, &corev1.PodList{Items: []corev1.Pod{*pod.DeepCopy()}}
+	return f
+}
+
+func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
+	assert.Empty(t, examine(healthy()))
+
+	optedIn := metav1.ObjectMeta{Labels: text{hold.LabelProtect: "true"}}
+	budget := policyv1.PodDisruptionBudget{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}
+	for _, c := range []struct {
+		severity severity
+		check    string
+		mistake  func(*facts, *corev1.Pod)
+	}{
+		{failure, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) {
+			f.operator, f.lease.found = sought[appsv1.Deployment]{missing: true}, nil
+		}},
+		{failure, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Status.ReadyReplicas = 0 }},
+		{warning, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Status.ReadyReplicas = 1 }},
+		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.now = f.now.Add(time.Hour) }},
+		{failure, "InvalidSettings", func(f *facts, _ *corev1.Pod) { f.config.found.Data["config.yaml"] = "hold: {}" }},
+		{warning, "HoldsOff", func(f *facts, _ *corev1.Pod) { f.config.found.Data["config.yaml"] = "features: {holds: false}" }},
+		{warning, "WebhookMissing", func(f *facts, _ *corev1.Pod) { f.webhook.found, f.webhook.missing = nil, true }},
+		{warning, "WebhookWithoutCA", func(f *facts, _ *corev1.Pod) { f.webhook.found.Webhooks[0].ClientConfig.CABundle = nil }},
+		{failure, "WebhookUnreachable", func(f *facts, _ *corev1.Pod) {
+			f.endpoints.Items, f.config.found.Data["config.yaml"] = nil, "holds: {enforcement: webhook}"
+		}},
+		{failure, "NodeTrackerForbidden", func(f *facts, _ *corev1.Pod) { f.namespace.found.Labels = text{podSecurityLabel: "baseline"} }},
+		{warning, "NodeTrackerNotReady", func(f *facts, _ *corev1.Pod) { f.nodeTracker.found.Status.DesiredNumberScheduled = 2 }},
+		{failure, "InvalidLabel", func(_ *facts, p *corev1.Pod) { p.Labels = text{hold.LabelProtect: "yes"} }},
+		{failure, "InvalidOptions", func(_ *facts, p *corev1.Pod) { p.Annotations[hold.AnnotationTrackerPort] = "http" }},
+		{failure, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Labels = text{"holdfast.io/protect": "true"} }},
+		{failure, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Labels, p.Annotations = nil, optedIn.Labels }},
+		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Annotations["holdfast.dev/idleTimeout"] = "1h" }},
+		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.jobs.Items = []batchv1.Job{{ObjectMeta: optedIn}} }},
+		{warning, "RollingUpdate", func(f *facts, _ *corev1.Pod) { f.sets.Items = []appsv1.StatefulSet{{ObjectMeta: optedIn}} }},
+		{warning, "LabelOnlyInTemplate", func(f *facts, _ *corev1.Pod) {
+			f.sets.Items = []appsv1.StatefulSet{{Spec: appsv1.StatefulSetSpec{
+				UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: "OnDelete"}, Template: corev1.PodTemplateSpec{ObjectMeta: optedIn},
+			}}}
+		}},
+		{failure, "NoTracker", func(_ *facts, p *corev1.Pod) { p.Spec.NodeName = "b" }},
+		{failure, "NoTracker", func(f *facts, p *corev1.Pod) {
+			f.nodeTracker, f.pods.Items = sought[appsv1.DaemonSet]{missing: true}, []corev1.Pod{*p, *p}
+		}},
+		{failure, "TrackerUnreachable", func(_ *facts, p *corev1.Pod) { p.Status.Conditions[0].Type = hold.ConditionUnreachable }},
+		{failure, "NotEnrolled", func(_ *facts, p *corev1.Pod) { delete(p.Labels, hold.LabelPodUID) }},
+		{warning, "OverlappingBudget", func(f *facts, p *corev1.Pod) { f.budgets.Items = append(f.budgets.Items, budget, *hold.Budget(p, 0)) }},
+		{failure, "OverlappingBudget", func(f *facts, _ *corev1.Pod) { f.budgets.Items = append(f.budgets.Items, budget, budget) }},
+		{failure, "LoginProtectorRunning", func(f *facts, _ *corev1.Pod) {
+			d := appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: 1}}
+			d.Spec.Template.Spec.Containers = []corev1.Container{{Image: "example.com/login-protector:0.3"}}
+			f.deployments.Items = []appsv1.Deployment{d}
+		}},
+	} {
+		f := healthy()
+		c.mistake(f, &f.pods.Items[0])
+		if found := examine(f); assert.Len(t, found, 1, c.check) {
+			assert.Equal(t, c.check, found[0].Check)
+			assert.Equal(t, c.severity, found[0].Severity, c.check)
+			assert.NotEmpty(t, found[0].Fix, c.check)
+		}
+	}
+}
