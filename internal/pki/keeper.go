@@ -33,11 +33,11 @@ const (
 )
 
 const (
-	// A Keeper that watches needs its timer only to notice that time has passed.
-	resyncWatching = time.Minute
-	resyncPolling  = 5 * time.Second
-	firstRetry     = 250 * time.Millisecond
-	syncTimeout    = 30 * time.Second
+	// resync is only for noticing that time has passed. Watches report the rest.
+	resync      = time.Minute
+	maxRetry    = 5 * time.Second
+	firstRetry  = 250 * time.Millisecond
+	syncTimeout = 30 * time.Second
 )
 
 var errNoAuthority = errors.New("the certificate authority has not been loaded from Secret " + AuthoritySecret)
@@ -58,7 +58,7 @@ type Options struct {
 // A Keeper is a manager.Runnable that keeps the certificates current. Its
 // methods are safe for concurrent use, and handshakes never wait for the API server.
 type Keeper struct {
-	client client.Client
+	client client.WithWatch
 	opts   Options
 
 	bundle            atomic.Pointer[bundle]
@@ -66,9 +66,8 @@ type Keeper struct {
 }
 
 // New returns a Keeper, which does nothing until it is started. c must not read
-// from a cache. If it is a client.WithWatch, damage is repaired at once, and
-// otherwise within five seconds.
-func New(c client.Client, o Options) *Keeper {
+// from a cache.
+func New(c client.WithWatch, o Options) *Keeper {
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}
 	}
@@ -108,16 +107,12 @@ func (k *Keeper) signer(now time.Time) (*keyPair, error) {
 func (k *Keeper) Start(ctx context.Context) error {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithName("pki"))
 	changed := make(chan struct{}, 1)
-	resync := resyncPolling
-	if c, ok := k.client.(client.WithWatch); ok {
-		resync = resyncWatching
-		var watches sync.WaitGroup
-		defer watches.Wait()
-		watches.Go(func() { k.watch(ctx, c, &corev1.SecretList{}, k.secretKey(AuthoritySecret), changed) })
-		watches.Go(func() { k.watch(ctx, c, &corev1.SecretList{}, k.secretKey(TrackerSecret), changed) })
-		if k.opts.InjectCA {
-			watches.Go(func() { k.watch(ctx, c, &admissionv1.ValidatingWebhookConfigurationList{}, webhookKey, changed) })
-		}
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	watches.Go(func() { k.watch(ctx, &corev1.SecretList{}, k.secretKey(AuthoritySecret), changed) })
+	watches.Go(func() { k.watch(ctx, &corev1.SecretList{}, k.secretKey(TrackerSecret), changed) })
+	if k.opts.InjectCA {
+		watches.Go(func() { k.watch(ctx, &admissionv1.ValidatingWebhookConfigurationList{}, webhookKey, changed) })
 	}
 
 	retry := firstRetry
@@ -126,7 +121,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 		if err := k.sync(ctx); err == nil {
 			retry = firstRetry
 		} else {
-			wait, retry = retry, min(2*retry, resyncPolling)
+			wait, retry = retry, min(2*retry, maxRetry)
 			if ctx.Err() == nil && !lostRace(err) {
 				log.FromContext(ctx).Error(err, "Cannot keep the certificates current; will retry")
 			}

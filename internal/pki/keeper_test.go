@@ -160,12 +160,11 @@ func TestWithoutInjectCATheWebhooksAreLeftAlone(t *testing.T) {
 
 func TestRunningKeeperRestoresTheCABundle(t *testing.T) {
 	for name, access := range map[string]struct {
-		wrap   func(client.WithWatch) client.Client
+		wrap   func(client.WithWatch) client.WithWatch
 		within time.Duration
 	}{
-		"watching": {func(c client.WithWatch) client.Client { return c }, time.Second},
-		"polling":  {func(c client.WithWatch) client.Client { return struct{ client.Client }{c} }, 6 * time.Second},
-		"watch denied": {func(c client.WithWatch) client.Client {
+		"watching": {func(c client.WithWatch) client.WithWatch { return c }, time.Second},
+		"watch denied": {func(c client.WithWatch) client.WithWatch {
 			return interceptor.NewClient(c, interceptor.Funcs{
 				Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
 					return nil, errors.New("denied")

@@ -9,7 +9,7 @@ import (
 
 // watch signals changed whenever one object may have changed, until ctx ends.
 // It keeps no copy, since sync reads everything live.
-func (k *Keeper) watch(ctx context.Context, c client.WithWatch, list client.ObjectList, key client.ObjectKey, changed chan<- struct{}) {
+func (k *Keeper) watch(ctx context.Context, list client.ObjectList, key client.ObjectKey, changed chan<- struct{}) {
 	signal := func() {
 		select {
 		case changed <- struct{}{}:
@@ -17,7 +17,7 @@ func (k *Keeper) watch(ctx context.Context, c client.WithWatch, list client.Obje
 		}
 	}
 	for {
-		w, err := c.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name})
+		w, err := k.client.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name})
 		// Covers the time without a watch, and so amounts to polling while watches fail.
 		signal()
 		if err != nil {
@@ -30,7 +30,7 @@ func (k *Keeper) watch(ctx context.Context, c client.WithWatch, list client.Obje
 			cancelStop()
 			w.Stop()
 		}
-		if !k.sleep(ctx, resyncPolling, nil) {
+		if !k.sleep(ctx, maxRetry, nil) {
 			return
 		}
 	}
