@@ -33,16 +33,21 @@ func onTerminal(tb testing.TB, cmd *exec.Cmd) *os.File {
 	return terminal
 }
 
-// startTracker builds the binary as it is shipped and runs it on a terminal of its own.
-func startTracker(tb testing.TB, args ...string) (cmd *exec.Cmd, url string) {
+// build makes the binary as it is shipped.
+func build(tb testing.TB) string {
 	tb.Helper()
 	binary := filepath.Join(tb.TempDir(), "holdfast-tracker")
-	build := exec.Command("go", "build", "-o", binary, ".")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	out, err := build.CombinedOutput()
+	cmd := exec.Command("go", "build", "-o", binary, ".")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	out, err := cmd.CombinedOutput()
 	require.NoError(tb, err, "%s", out)
+	return binary
+}
 
-	cmd = exec.Command(binary, append(args, "--listen", "127.0.0.1:0")...)
+// startTracker runs the binary on a terminal of its own.
+func startTracker(tb testing.TB, args ...string) (cmd *exec.Cmd, url string) {
+	tb.Helper()
+	cmd = exec.Command(build(tb), append(args, "--listen", "127.0.0.1:0")...)
 	cmd.Env = []string{}
 	line, err := bufio.NewReader(onTerminal(tb, cmd)).ReadBytes('\n')
 	require.NoError(tb, err)
@@ -73,7 +78,7 @@ func TestReportsALoginButNotItselfAndStopsOnSIGTERM(t *testing.T) {
 	tracker, url := startTracker(t, "--proc", proc)
 	show(tracker)
 	assert.Equal(t, "ok\n", string(fetch(t, url+"/readyz")))
-	assert.JSONEq(t, `{"total": 0, "processes": []}`, string(fetch(t, url+"/status")))
+	assert.JSONEq(t, `{"total": 0, "processes": [], "sessions": []}`, string(fetch(t, url+"/status")))
 
 	shell := exec.Command("sh", "-c", "read x", "hunter2")
 	onTerminal(t, shell)
@@ -99,6 +104,11 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		{"--port 1", 2, "-port"},
 		{"serve", 2, `unexpected argument "serve"`},
 		{"--proc main.go", 1, "--proc must name a readable folder"},
+		{"node", 2, "node needs --tls-dir"},
+		{"node --tls-dir .", 1, "ca.crt"},
+		{"hold --", 2, "hold needs a command"},
+		{"install", 2, "install needs one folder"},
+		{"install main.go", 1, "not a directory"},
 		{"--listen 8080", 1, "missing port"},
 	} {
 		var stderr strings.Builder

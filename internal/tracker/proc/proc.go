@@ -91,18 +91,23 @@ func eachNumbered(dir string, visit func(Entry)) error {
 
 // parseFile hands parse the content of a file that the kernel makes in one piece. The bytes are on loan.
 func parseFile[T any](dir int, path string, parse func([]byte) (T, error)) (T, error) {
-	var zero T
 	fd, err := open(dir, path, unix.O_RDONLY)
 	if err != nil {
+		var zero T
 		return zero, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	defer closeFD(fd)
+	return parseOpen(fd, parse)
+}
+
+func parseOpen[T any](fd int, parse func([]byte) (T, error)) (T, error) {
 	pooled := buffers.Get().(*buffer)
 	defer buffers.Put(pooled)
 	for buf := pooled[:]; ; buf = make([]byte, 4*len(buf)) {
 		n, err := uninterrupted(func() (int, error) { return unix.Pread(fd, buf, 0) })
 		if err != nil {
-			return zero, &fs.PathError{Op: "read", Path: path, Err: err}
+			var zero T
+			return zero, err
 		}
 		if n < len(buf) {
 			return parse(buf[:n])

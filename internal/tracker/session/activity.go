@@ -40,7 +40,7 @@ type cpuUse struct {
 type activity struct {
 	last   sample
 	active time.Time
-	recent []cpuUse // within cpuWindow; one entry for each tick at most
+	recent []cpuUse // within cpuWindow, oldest first
 }
 
 // observe takes the next sample and returns how long the terminal has surely been idle.
@@ -99,10 +99,13 @@ func (a *activity) working(s sample) bool {
 	}
 	a.recent = append(a.recent, cpuUse{s.ended, used})
 	var sum time.Duration
-	for _, u := range a.recent {
-		sum += u.used
+	for i, u := range slices.Backward(a.recent) {
+		if sum += u.used; sum >= cpuBudget {
+			a.recent = slices.Delete(a.recent, 0, i) // older use can no longer matter
+			return true
+		}
 	}
-	return sum >= cpuBudget
+	return false
 }
 
 // cpuBetween includes children that came and went unseen, whose time shows up in their parent's ChildCPU.

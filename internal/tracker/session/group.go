@@ -23,6 +23,7 @@ const (
 // group follows the processes of one pod or container. It is not safe for concurrent use.
 type group struct {
 	fs        proc.FS
+	reader    *proc.Reader
 	userName  func(uid uint64) string
 	histories map[proc.ID]*history // by the terminal's leader
 }
@@ -42,15 +43,9 @@ type candidate struct {
 // scan fails rather than leave out a process that it could not read: a short list would pass for a logout.
 func (g *group) scan(pids []int) (findings, error) {
 	began := time.Now()
-	processes := make([]proc.Process, 0, len(pids))
-	for _, pid := range pids {
-		p, err := g.fs.Process(pid)
-		if err != nil && !proc.Exited(err) {
-			return findings{}, fmt.Errorf("reading process %d: %w", pid, err)
-		}
-		if err == nil && !p.Dead {
-			processes = append(processes, p)
-		}
+	processes, err := g.reader.Living(pids)
+	if err != nil {
+		return findings{}, err
 	}
 
 	var found findings
@@ -68,13 +63,12 @@ func (g *group) scan(pids []int) (findings, error) {
 			found.terminals = append(found.terminals, t)
 			candidates = append(candidates, candidate{pid: leader.PID, Session: trackerapi.Session{
 				Kind: trackerapi.KindTerminal, Terminal: t.Name(), Command: commandOf(leader),
-				StartedAt: leader.StartedAt(), IdleSeconds: idle.Truncate(time.Millisecond).Seconds(),
+				StartedAt: leader.StartedAt(), IdleSeconds: float64(idle.Milliseconds()) / 1000,
 			}})
 		}
 	}
 	g.histories = histories
 
-	var err error
 	found.sessions, err = g.leastIdle(candidates)
 	return found, err
 }

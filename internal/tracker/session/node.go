@@ -83,8 +83,9 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 // scanEach gives each container a goroutine, since even a stat file blocks while its process is stuck
 // in exec. A container that hangs delays one scan and keeps one goroutine.
 func (n *Node) scanEach(members map[proc.Container][]int) map[proc.Container]outcome {
-	for of := range n.containers {
-		if members[of] == nil {
+	for of, c := range n.containers {
+		if members[of] == nil && !c.busy.Load() {
+			c.group.reader.Close()
 			delete(n.containers, of)
 		}
 	}
@@ -93,7 +94,7 @@ func (n *Node) scanEach(members map[proc.Container][]int) map[proc.Container]out
 	for of, pids := range members {
 		c := n.containers[of]
 		if c == nil {
-			c = &container{group: group{fs: n.fs, userName: numericUser}}
+			c = &container{group: group{fs: n.fs, reader: n.fs.NewReader(), userName: numericUser}}
 			n.containers[of] = c
 		}
 		outcomes[of] = outcome{err: errStuck}

@@ -21,7 +21,7 @@ type Snapshot[S any] struct {
 type Pod struct{ group group }
 
 // NewPod returns a Pod that has seen nothing yet, so every terminal starts out active.
-func NewPod(fs proc.FS) *Pod { return &Pod{group{fs: fs}} }
+func NewPod(fs proc.FS) *Pod { return &Pod{group{fs: fs, reader: fs.NewReader()}} }
 
 // Scan reads every process. It fails if it cannot read one of them.
 func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
@@ -34,6 +34,8 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 	for i, e := range entries {
 		pids[i] = e.PID
 	}
+	// A pod has few processes, and its sidecar no memory to spare for open files.
+	defer p.group.reader.Close()
 	p.group.userName = userNames{}.lookup
 	found, err := p.group.scan(pids)
 	if err != nil {

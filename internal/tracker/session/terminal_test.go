@@ -1,0 +1,118 @@
+package session
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+// interactive runs a script on a terminal whose output is discarded.
+func interactive(t *testing.T, script string) (pid int, keyboard *os.File) {
+	t.Helper()
+	cmd := exec.Command("sh", "-c", script)
+	keyboard, err := pty.Start(cmd)
+	require.NoError(t, err)
+	go func() { _, _ = io.Copy(io.Discard, keyboard) }()
+	t.Cleanup(func() { _, _, _ = cmd.Process.Kill(), cmd.Wait(), keyboard.Close() })
+	return cmd.Process.Pid, keyboard
+}
+
+// partial is a view of one process that has only the named files, and the given mountinfo.
+func partial(t *testing.T, pid int, mountinfo string, files ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	folder := filepath.Join(dir, strconv.Itoa(pid))
+	require.NoError(t, os.Mkdir(folder, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "mountinfo"), []byte(mountinfo), 0o600))
+	for _, name := range files {
+		require.NoError(t, os.Symlink(fmt.Sprintf("/proc/%d/%s", pid, name), filepath.Join(folder, name)))
+	}
+	return dir
+}
+
+// await scans until there is one session and ok accepts its idleness.
+func await(t *testing.T, pod *Pod, ok func(idle time.Duration) bool) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		snapshot, err := pod.Scan()
+		sessions := snapshot.Status.Sessions
+		return assert.NoError(t, err) && len(sessions) == 1 && ok(time.Duration(sessions[0].IdleSeconds*float64(time.Second)))
+	}, time.Minute, 50*ms)
+}
+
+func idleForASecond(idle time.Duration) bool { return idle > time.Second }
+
+func TestTypingEndsIdleness(t *testing.T) {
+	for name, files := range map[string][]string{
+		"with the access time": {"stat", "status", "fd", "fdinfo"},
+		"by wakeups alone":     {"stat", "status"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			pid, keyboard := interactive(t, "while read x; do :; done")
+			pod := NewPod(proc.At(partial(t, pid, "", files...)))
+			await(t, pod, idleForASecond)
+			typed := time.Now()
+			_, err := keyboard.WriteString("\n")
+			require.NoError(t, err)
+			await(t, pod, func(idle time.Duration) bool { return idle <= time.Since(typed) })
+			await(t, pod, idleForASecond)
+		})
+	}
+}
+
+func TestAClockGoesIdle(t *testing.T) {
+	t.Parallel()
+	pid, _ := interactive(t, "while sleep 1; do date; done")
+	await(t, NewPod(proc.At(view(t, pid))), func(idle time.Duration) bool { return idle > 3*time.Second })
+}
+
+func TestShortLivedChildrenAreWork(t *testing.T) {
+	t.Parallel()
+	start := filepath.Join(t.TempDir(), "start")
+	pid, _ := interactive(t, `until [ -e `+start+` ]; do sleep 1; done
+		while :; do (i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done); done`)
+	pod := NewPod(proc.At(view(t, pid))) // the children are never seen
+	await(t, pod, idleForASecond)
+	started := time.Now()
+	require.NoError(t, os.WriteFile(start, nil, 0o600))
+	await(t, pod, func(idle time.Duration) bool { return idle <= time.Since(started) })
+}
+
+func TestAConsoleCountsOnceTypedInto(t *testing.T) {
+	t.Parallel()
+	pid, keyboard := interactive(t, "while read x; do :; done")
+	p, err := proc.At("/proc").Process(pid)
+	require.NoError(t, err)
+	mounts := "1 0 0:9 / /dev/pts rw - devpts devpts rw\n2 0 0:9 " +
+		strings.TrimPrefix(p.Terminal.String(), "pts") + " /dev/console rw - devpts devpts rw\n"
+	dir := partial(t, pid, mounts, "stat", "status", "fd", "fdinfo")
+	none := trackerapi.Status{Processes: []trackerapi.Process{}, Sessions: []trackerapi.Session{}}
+	assert.Equal(t, none, scan(t, dir))
+
+	go keepTyping(keyboard)
+	await(t, NewPod(proc.At(dir)), func(time.Duration) bool { return true })
+	assert.Equal(t, none, scan(t, partial(t, pid, mounts, "stat", "status")), "wakeups do not prove typing")
+}
+
+// keepTyping returns when the keyboard is closed.
+func keepTyping(keyboard *os.File) {
+	for range time.Tick(200 * ms) {
+		if _, err := keyboard.WriteString("\n"); err != nil {
+			return
+		}
+	}
+}
