@@ -4,7 +4,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
@@ -32,8 +31,7 @@ func DrainOf(pod *corev1.Pod, options Options) *Drain {
 
 // StartDrain returns the condition for a first refused eviction.
 func StartDrain(user string, cordoned bool, now time.Time) corev1.PodCondition {
-	// The API drops the fraction of a second, which must not come out of people's time.
-	start := metav1.NewTime(now.Truncate(time.Second).Add(time.Second))
+	start := podstatus.RoundUp(now)
 	c := corev1.PodCondition{
 		Type: ConditionDrain, Status: corev1.ConditionTrue, Reason: ReasonEvictionRefused,
 		Message: plaintext.Line(user, MaxUserName), LastTransitionTime: start, LastProbeTime: start,

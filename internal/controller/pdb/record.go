@@ -38,7 +38,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 			cause := plaintext.Line(fmt.Sprint(f.Seen.Err), 512)
 			patch.SetCondition(corev1.PodCondition{
 				Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: "ProbeFailed",
-				Message: cause, LastTransitionTime: metav1.NewTime(v.UnknownSince),
+				Message: cause, LastTransitionTime: podstatus.RoundUp(v.UnknownSince),
 			})
 			news = append(news, notice.Notice{Warning: true, Reason: "TrackerUnreachable", Message: "Cannot tell whether the pod is in use: " + cause})
 		}
