@@ -78,11 +78,11 @@ func TestWakeupsShowIdlenessWithinOneStep(t *testing.T) {
 
 func TestCPUUseIsJudgedAlikeAtAnyPollRate(t *testing.T) {
 	for _, gap := range []time.Duration{5 * ms, 100 * ms, 2 * time.Second, SampleInterval} {
-		for percent, working := range map[time.Duration]bool{0: false, 1: false, 3: true, 400: true} {
+		for percent, working := range map[int64]bool{0: false, 1: false, 3: true, 400: true} {
 			m := newModel()
 			idle := m.poll()
 			for m.now.Sub(epoch) < time.Minute {
-				m.now, m.childCPU = m.now.Add(gap), m.childCPU+gap*percent/100
+				m.now, m.childCPU = m.now.Add(gap), m.childCPU+time.Duration(int64(gap)*percent/100)
 				m.wakeups++
 				idle = m.poll()
 			}

@@ -27,7 +27,7 @@ func BenchmarkNodeScan(b *testing.B) {
 			require.NoError(b, err)
 			b.Cleanup(func() { _ = terminal.Close() })
 		} else {
-			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 			require.NoError(b, cmd.Start())
 		}
 		b.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })

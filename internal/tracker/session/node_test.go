@@ -63,7 +63,7 @@ func TestEveryContainerIsListedWithItsOwnSessions(t *testing.T) {
 	n.put(30, 1, "b", "zsh", 0x8800)
 	n.put(31, 1, "b", hold.ProcessName, 0)
 	n.put(32, 31, "b", "rsync", 0)
-	started := func(pid time.Duration) time.Time { return proc.ID{Start: pid * 10 * ms}.StartedAt() }
+	started := func(pid int) time.Time { return proc.ID{Start: time.Duration(pid) * 10 * ms}.StartedAt() }
 	assert.Equal(t, []trackerapi.Container{
 		{ID: idOf("a"), Sessions: []trackerapi.Session{}},
 		{ID: idOf("b"), Sessions: []trackerapi.Session{
