@@ -1,6 +1,6 @@
 # A pod in which a detached command can hold it, with no terminal. The init container copies the
 # tracker's binary in, so any image will do. It needs config/node-tracker, or a sidecar as in pod.yaml.
-# Try: kubectl exec batch -- sh -c 'setsid /holdfast/holdfast-tracker hold -- sleep 300 >/dev/null 2>&1 &'
+# Try: kubectl exec batch -- sh -c 'setsid /tools/holdfast-tracker hold -- sleep 300 >/dev/null 2>&1 &'
 apiVersion: v1
 kind: Pod
 metadata:
@@ -20,14 +20,14 @@ spec:
     - name: install-holdfast
       image: holdfast:dev
       imagePullPolicy: IfNotPresent
-      command: [/holdfast-tracker, install, /holdfast]
+      command: [/holdfast-tracker, install, /tools]
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
           drop: [ALL]
       volumeMounts:
-        - name: holdfast
-          mountPath: /holdfast
+        - name: tools
+          mountPath: /tools
   containers:
     - name: shell
       image: busybox:1.37
@@ -37,9 +37,9 @@ spec:
         capabilities:
           drop: [ALL]
       volumeMounts:
-        - name: holdfast
-          mountPath: /holdfast
+        - name: tools
+          mountPath: /tools
           readOnly: true
   volumes:
-    - name: holdfast
+    - name: tools
       emptyDir: {}

@@ -3,6 +3,7 @@ package pki
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -17,7 +18,10 @@ func (k *Keeper) watch(ctx context.Context, list client.ObjectList, key client.O
 		}
 	}
 	for {
-		w, err := k.client.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name})
+		// Version 0 starts from what the API server has cached. Asking for the latest
+		// instead can time out where etcd does not report its progress.
+		from := &client.ListOptions{Namespace: key.Namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+		w, err := k.client.Watch(ctx, list, from, client.MatchingFields{"metadata.name": key.Name})
 		// Covers the time without a watch, and so amounts to polling while watches fail.
 		signal()
 		if err != nil {

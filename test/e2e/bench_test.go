@@ -35,7 +35,8 @@ func BenchmarkPromptToPDB(b *testing.B) {
 		b.Run(string(tracker), func(b *testing.B) {
 			s := newExclusiveSandbox(b).under(tracker)
 			pod := s.startPod("busy")
-			budgets, err := target.Watch(b.Context(), &policyv1.PodDisruptionBudgetList{}, client.InNamespace(s.namespace))
+			budgets, err := target.Watch(b.Context(), &policyv1.PodDisruptionBudgetList{},
+				&client.ListOptions{Namespace: s.namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 			require.NoError(b, err)
 			defer budgets.Stop()
 

@@ -63,7 +63,7 @@ func TestDrainWarnsWaitsAndCompletesAtTheDeadline(t *testing.T) {
 		}
 		stopped := s.waitEventObject(pod, "Killing").FirstTimestamp.Time
 		assert.False(t, stopped.Before(due[i]), "pod %s was stopped at %s, before its deadline at %s", pod.Name, stopped, due[i])
-		t.Logf("pod %s was stopped %s after its deadline, and its terminal showed %q", pod.Name, stopped.Sub(due[i]), shells[i].output.String())
+		t.Logf("pod %s was stopped %s after its deadline", pod.Name, stopped.Sub(due[i]))
 	}
 }
 

@@ -63,7 +63,7 @@ func (s *sandbox) waitPods(n int) []corev1.Pod {
 	var pods corev1.PodList
 	s.eventually("the pods are Ready", func(c *assert.CollectT) {
 		require.NoError(c, s.client.List(s.t.Context(), &pods))
-		require.Equal(c, n, len(pods.Items), "pods")
+		require.Len(c, pods.Items, n)
 		require.Equal(c, n, countReady(pods.Items), "Ready pods")
 	})
 	return pods.Items

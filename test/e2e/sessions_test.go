@@ -76,8 +76,8 @@ func TestShellOfAKilledClientStopsHolding(t *testing.T) {
 		pod := s.startPod("abandoned")
 		shell := s.login(pod)
 		// Some runtimes hang up or close the input when the client goes, and others leave the shell be.
-		shell.typeLine("trap '' HUP; set -o ignoreeof; echo $$ >/tmp/pid")
-		shell.expect("$ ", 3)
+		shell.typeLine("trap '' HUP; set -o ignoreeof; echo $$ >/tmp/pid; echo answer=$((6 * 7))")
+		shell.expect("answer=42", 1)
 		s.waitHeld(pod)
 		require.NoError(t, shell.kill())
 
