@@ -28,7 +28,7 @@ import (
 )
 
 // BenchmarkPromptToPDB times from the first prompt of `kubectl exec -it` until a watch shows the
-// PDB, or zero if the PDB came first. Each login follows the poll that released the last one, so
+// PDB, or about zero if the PDB came first. Each login follows the poll that released the last one, so
 // it is as far from the next routine poll as it can be. The target is a median of 300 ms.
 func BenchmarkPromptToPDB(b *testing.B) {
 	for _, tracker := range trackers {
@@ -45,8 +45,11 @@ func BenchmarkPromptToPDB(b *testing.B) {
 				s.waitFree(pod)
 				shell := s.login(pod)
 				prompt := time.Now()
-				awaitAdded(b, budgets)
+				added := awaitAdded(b, budgets)
 				samples = append(samples, time.Since(prompt))
+				live := s.budgets(b, pod)
+				require.Len(b, live, 1)
+				require.Equal(b, live[0].UID, added.GetUID(), "the PDB that was timed is not this login's")
 				shell.logout()
 			}
 			reportQuantiles(b, samples, map[string]float64{"median-ms": 0.5, "worst-ms": 1})
@@ -54,13 +57,13 @@ func BenchmarkPromptToPDB(b *testing.B) {
 	}
 }
 
-func awaitAdded(b *testing.B, changes watch.Interface) {
+func awaitAdded(b *testing.B, changes watch.Interface) client.Object {
 	for timeout := time.After(patience); ; {
 		select {
 		case event, open := <-changes.ResultChan():
 			require.True(b, open, "the watch closed")
 			if event.Type == watch.Added {
-				return
+				return event.Object.(client.Object)
 			}
 		case <-timeout:
 			require.FailNow(b, "nothing was added")
