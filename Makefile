@@ -36,8 +36,9 @@ bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets go test -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
-generate: ## Regenerate config/rbac/role.yaml from the markers in internal/
-	go tool controller-gen rbac:roleName=holdfast paths=./internal/...
+generate: ## Regenerate the CRDs, the role and deep copies from the markers in internal/
+	go tool controller-gen object crd paths=./internal/api/... output:crd:dir=config/crd
+	go tool controller-gen rbac:roleName=holdfast paths=./internal/operator
 
 lint: ## Run go vet and golangci-lint on all code, tests included
 	go vet -tags e2e $(PKG)

@@ -7,3 +7,4 @@ resources:
   - service_account.yaml
   - role.yaml # generated from internal/operator/rbac.go by `make generate`
   - role_binding.yaml
+  - kinds.yaml

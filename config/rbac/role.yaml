@@ -56,12 +56,35 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - events.k8s.io
   resources:
   - events
   verbs:
   - create
   - patch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - heartbeatpolicies
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - heartbeatpolicies/status
+  verbs:
+  - update
 - apiGroups:
   - policy
   resources:

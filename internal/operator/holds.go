@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/controller/enroll"
 	"github.com/holdfast-operator/holdfast/internal/controller/pdb"
 	"github.com/holdfast-operator/holdfast/internal/controller/updater"
+	"github.com/holdfast-operator/holdfast/internal/inuse"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/trackerclient"
@@ -22,20 +23,20 @@ import (
 )
 
 // addHolds wires holds and rollouts. They run even when switched off, to clean up after themselves.
-func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, options Options) error {
+func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, options Options) (*inuse.Checker, error) {
 	pods, err := scope.New(ctx, mgr, store)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	secured, err := addSecured(mgr, options)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var nodeTLS *tls.Config
 	if secured != nil {
 		nodeTLS = secured.keeper.TrackerTLS()
 		if err := pods.WatchNodeTrackers(ctx, mgr, options.Namespace); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
@@ -47,21 +48,21 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, o
 		Tuning:  watchers.Tuning(store.Get().Watchers.TTY),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	store.OnChange(func(_, now settings.Settings) { tty.Tune(watchers.Tuning(now.Watchers.TTY)) })
 
 	if secured != nil {
 		if err := secured.serveHolds(mgr, pods, tty); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	budgets := pdb.New(mgr, pods, tty, clock.RealClock{}, secured != nil)
 	rollouts, err := updater.New(mgr, pods, store, tty, clock.RealClock{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return errors.Join(
+	return &inuse.Checker{Scope: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		mgr.Add(tty),
 		mgr.AddHealthzCheck("tty-watcher", tty.Check),
 		enroll.Setup(mgr, pods),

@@ -19,6 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -46,8 +48,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionregistrationv1.AddToScheme)
-	if err := kinds.AddToScheme(scheme); err != nil {
+	known := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionregistrationv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := known.AddToScheme(scheme); err != nil {
 		return err
 	}
 	config = rest.CopyConfig(config)
@@ -70,7 +72,15 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := addSettings(mgr, store, options); err != nil {
 		return err
 	}
-	if err := addHolds(ctx, mgr, store, options); err != nil {
+	holds, err := addHolds(ctx, mgr, store, options)
+	if err != nil {
+		return err
+	}
+	anyKind, err := kinds.NewClient(config, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	if err := addHeartbeats(mgr, store, anyKind, holds); err != nil {
 		return err
 	}
 	if err := addProbes(mgr); err != nil {

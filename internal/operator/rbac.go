@@ -26,6 +26,11 @@ package operator
 // +kubebuilder:rbac:groups=apps,resources=statefulsets/status,verbs=patch
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 
+// Heartbeat policies. Access to the kinds that they name comes from the aggregated role holdfast-kinds.
+// +kubebuilder:rbac:groups=holdfast.dev,resources=heartbeatpolicies,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=holdfast.dev,resources=heartbeatpolicies/status,verbs=update
+// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;list;watch
+
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // Leader election, which reports through core Events. Kubernetes cannot limit `create` by name.

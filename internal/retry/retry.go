@@ -12,10 +12,13 @@ import (
 
 // Options returns a controller's options. Backoff stops at seconds, not at the default quarter of an
 // hour, so that an API outage does not leave a pod unprotected long after it ends.
-func Options(workers int) controller.Options {
-	return controller.Options{
+func Options(workers int) controller.Options { return TypedOptions[reconcile.Request](workers) }
+
+// TypedOptions is Options for a controller with its own type of request.
+func TypedOptions[R comparable](workers int) controller.TypedOptions[R] {
+	return controller.TypedOptions[R]{
 		MaxConcurrentReconciles: workers,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 10*time.Second),
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[R](20*time.Millisecond, 10*time.Second),
 		ReconciliationTimeout:   time.Minute,
 	}
 }

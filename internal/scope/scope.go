@@ -26,6 +26,9 @@ type Scope struct {
 	trackers   *nodeTrackers // nil unless watched
 }
 
+// Settings returns the store that the scope goes by.
+func (s *Scope) Settings() *settings.Store { return s.settings }
+
 // Membership is why a pod is, or is not, ours to manage.
 type Membership struct {
 	Managed bool

@@ -45,9 +45,9 @@ func (s *Scope) WaitingSource() source.Source {
 func SettingsSource[T any, P interface {
 	*T
 	client.Object
-}](s *Scope, list func(context.Context) ([]T, error)) source.Source {
+}](store *settings.Store, list func(context.Context) ([]T, error)) source.Source {
 	return source.Func(func(ctx context.Context, queue Queue) error {
-		s.settings.OnChange(func(_, _ settings.Settings) {
+		store.OnChange(func(_, _ settings.Settings) {
 			items, err := list(ctx)
 			if err != nil {
 				log.FromContext(ctx).Error(err, "Could not apply new settings to existing objects")

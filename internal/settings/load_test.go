@@ -31,8 +31,11 @@ var spellings = map[string]string{
 
 func TestDefaults(t *testing.T) {
 	want := Settings{
-		Features: Features{Holds: true, Rollouts: true},
-		Watchers: Watchers{TTY: Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64}},
+		Features: Features{Holds: true, Rollouts: true, Heartbeats: true},
+		Watchers: Watchers{
+			TTY:       Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64},
+			Heartbeat: Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8},
+		},
 		Holds: Holds{
 			IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
 			DrainAbandonedAfter: 2 * time.Minute, UnknownTimeout: 10 * time.Minute, Enforcement: EnforceByBudget,

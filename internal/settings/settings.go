@@ -14,13 +14,15 @@ type Settings struct {
 
 // Features switches the operator's jobs on and off.
 type Features struct {
-	Holds    bool
-	Rollouts bool
+	Holds      bool
+	Rollouts   bool
+	Heartbeats bool
 }
 
 // Watchers tunes each poller.
 type Watchers struct {
-	TTY Watcher
+	TTY       Watcher
+	Heartbeat Watcher
 }
 
 // Watcher tunes one poller. Timeout may be longer than Interval.
@@ -57,6 +59,8 @@ func (s *Settings) keys() table {
 			"Protect opted-in pods from eviction while they are in use."),
 		boolKey("features.rollouts", &s.Features.Rollouts, true,
 			"Roll opted-in OnDelete StatefulSets, skipping held pods."),
+		boolKey("features.heartbeats", &s.Features.Heartbeats, true,
+			"Carry out HeartbeatPolicies."),
 
 		durationKey("watchers.tty.interval", &s.Watchers.TTY.Interval, 2*time.Second, 50*time.Millisecond, time.Hour,
 			"Time between polls of each pod's tracker."),
@@ -64,6 +68,12 @@ func (s *Settings) keys() table {
 			"Time a tracker has to answer. It may be longer than the interval."),
 		intKey("watchers.tty.concurrency", &s.Watchers.TTY.Concurrency, 64, 1, 4096,
 			"Limit on the trackers polled at once."),
+		durationKey("watchers.heartbeat.interval", &s.Watchers.Heartbeat.Interval, 5*time.Second, 50*time.Millisecond, time.Hour,
+			"Time between scans of each policy's objects."),
+		durationKey("watchers.heartbeat.timeout", &s.Watchers.Heartbeat.Timeout, 5*time.Second, 10*time.Millisecond, time.Minute,
+			"Time the API server has to answer before a scan. Missing it starts observation afresh."),
+		intKey("watchers.heartbeat.concurrency", &s.Watchers.Heartbeat.Concurrency, 8, 1, 4096,
+			"Limit on the scans at once."),
 
 		cappedKey("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
 			"Time after which a terminal with no input and no real CPU use stops holding."),

@@ -25,7 +25,8 @@ const (
 	KindCommand Kind = "command"
 )
 
-// Session is one terminal or held command. All but IdleSeconds stay the same while it lasts.
+// Session is one terminal or held command. All but IdleSeconds, and Command if its process
+// calls exec, stay the same while it lasts.
 type Session struct {
 	Kind Kind `json:"kind"`
 	// ContainerID is the runtime's ID without a scheme, if known.

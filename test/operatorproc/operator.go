@@ -64,7 +64,7 @@ type Operator struct {
 	finished     sync.Once
 }
 
-// Install creates the operator's namespace and applies config/rbac. Start calls
+// Install creates the operator's namespace and applies config/crd and config/rbac. Start calls
 // it if the ServiceAccount is missing, so a test's edits to RBAC survive a restart.
 func Install(ctx context.Context, cp *controlplane.ControlPlane) error {
 	root, err := binaries.Root(ctx)
@@ -75,7 +75,12 @@ func Install(ctx context.Context, cp *controlplane.ControlPlane) error {
 	if _, err := cp.Clientset.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	_, err = cp.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(root, "config", "rbac"))
+	for _, folder := range []string{"crd", "rbac"} {
+		if _, err := cp.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(root, "config", folder)); err != nil {
+			return err
+		}
+	}
+	_, err = cp.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all")
 	return err
 }
 

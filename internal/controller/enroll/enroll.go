@@ -36,7 +36,7 @@ func Setup(mgr manager.Manager, s *scope.Scope) error {
 	err = builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(retry.Options(8)).
 		For(&corev1.Pod{}, builder.WithPredicates(copied)).
 		WatchesRawSource(s.WaitingSource()).
-		WatchesRawSource(scope.SettingsSource(s, s.Waiting)).
+		WatchesRawSource(scope.SettingsSource(s.Settings(), s.Waiting)).
 		Complete(reconcile.Func(newEnroller().reconcilePod))
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func Setup(mgr manager.Manager, s *scope.Scope) error {
 	return builder.ControllerManagedBy(mgr).Named("enroll-sets").WithOptions(retry.Options(4)).
 		WatchesRawSource(s.SetSource(&handler.EnqueueRequestForObject{}, relabelled)).
 		WatchesRawSource(&newPods{pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), scope: s}).
-		WatchesRawSource(scope.SettingsSource(s, s.Sets)).
+		WatchesRawSource(scope.SettingsSource(s.Settings(), s.Sets)).
 		Complete(reconcile.Func(newEnroller().reconcileSet))
 }
 

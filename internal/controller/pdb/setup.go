@@ -51,7 +51,7 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)).
 		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
-		WatchesRawSource(scope.SettingsSource(r.scope, func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
+		WatchesRawSource(scope.SettingsSource(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.

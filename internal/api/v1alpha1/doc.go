@@ -1,0 +1,40 @@
+// Package v1alpha1 holds the holdfast.dev/v1alpha1 resources. Fields are only ever added.
+//
+// +kubebuilder:object:generate=true
+// +groupName=holdfast.dev
+package v1alpha1
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+// GroupVersion is that of every kind here.
+var GroupVersion = schema.GroupVersion{Group: "holdfast.dev", Version: "v1alpha1"}
+
+// AddToScheme registers every kind.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion,
+		&HeartbeatPolicy{}, &HeartbeatPolicyList{},
+	)
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
+
+// ConditionReady is on every kind.
+const ConditionReady = "Ready"
+
+// Duration is a length of time such as 90s, 1h30m or 2d.
+//
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$') && self != ”`,message="must be a duration with units, such as 90s, 1h30m or 2d"
+type Duration string
+
+// Parse returns the length. Duration is a string so that one bad value, stored past validation,
+// cannot make a whole list undecodable.
+func (d Duration) Parse() (time.Duration, error) { return settings.ParseDuration(string(d)) }

@@ -1,0 +1,68 @@
+package reaper
+
+import (
+	"fmt"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// opinion is what one matching policy makes of an object. The verdict is Unjudged for a policy that
+// is broken, has just changed, or has not seen this very object.
+type opinion struct {
+	policy  string
+	action  v1alpha1.Action
+	verdict watchers.Verdict
+}
+
+type step uint8
+
+const (
+	leave step = iota
+	mark
+	unmark
+	remove
+)
+
+// decide combines the opinions of every policy that matches an object, so that the most cautious wins:
+// any one keeps it from being marked or deleted. blocker is set when that overrules a deletion.
+func decide(opinions []opinion, marked bool) (next step, blocker string) {
+	unsure, wanted := false, false
+	for _, o := range opinions {
+		switch o.verdict.Health {
+		case watchers.Stale:
+		case watchers.Unjudged:
+			unsure = true
+		default:
+			return unmarkIf(marked), ""
+		}
+		switch {
+		case o.action != v1alpha1.ActionDelete:
+			blocker = fmt.Sprintf("HeartbeatPolicy %s also matches it, and only reports", o.policy)
+		case o.verdict.Health == watchers.Unjudged:
+			blocker = fmt.Sprintf("HeartbeatPolicy %s also matches it, and cannot judge it now", o.policy)
+		case !o.verdict.Due:
+			blocker = fmt.Sprintf("HeartbeatPolicy %s also matches it, and would not delete it yet", o.policy)
+		default:
+			wanted = true
+		}
+	}
+	switch {
+	case len(opinions) == 0:
+		return unmarkIf(marked), ""
+	case !marked && !unsure:
+		return mark, ""
+	case !marked || !wanted:
+		return leave, ""
+	case blocker != "":
+		return leave, blocker
+	}
+	return remove, ""
+}
+
+func unmarkIf(marked bool) step {
+	if marked {
+		return unmark
+	}
+	return leave
+}

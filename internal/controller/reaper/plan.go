@@ -1,0 +1,77 @@
+package reaper
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+)
+
+// plan is a policy that has been checked against the cluster and can be carried out.
+type plan struct {
+	policy    *v1alpha1.HeartbeatPolicy
+	groupKind schema.GroupKind
+	kind      kinds.Kind
+	selector  string
+	timing    heartbeat.Timing
+	source    heartbeat.Source
+	// leaseNamespaces is where the Leases of a lease source are. None means everywhere.
+	leaseNamespaces []string
+}
+
+var leaseKind = kinds.Kind{
+	Name: "Lease", Namespaced: true, Resource: schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"},
+}
+
+// newPlan returns a kinds.Problem for anything that the policy's author or an admin must mend.
+func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPolicy) (*plan, error) {
+	spec := policy.Spec
+	p := &plan{policy: policy.DeepCopy(), groupKind: heartbeat.GroupKind(spec.Target)}
+	selector, err := heartbeat.Selector(spec.Target)
+	if err != nil {
+		return nil, kinds.Invalid("spec.target.selector: %v", err)
+	}
+	p.selector = selector.String()
+	if p.timing, err = heartbeat.ParseTiming(spec.Timing); err != nil {
+		return nil, kinds.Invalid("spec.%v", err)
+	}
+	if p.source, err = heartbeat.NewSource(spec.Heartbeat); err != nil {
+		return nil, kinds.Invalid("spec.heartbeat: %v", err)
+	}
+	if p.kind, err = c.Find(ctx, spec.Target.APIVersion, spec.Target.Kind); err != nil {
+		return nil, err
+	}
+	if !p.kind.Namespaced && len(spec.Target.Namespaces) > 0 {
+		return nil, kinds.Invalid("spec.target.namespaces: %s is cluster-scoped, so remove the field", p.kind.Name)
+	}
+	if lease := spec.Heartbeat.Lease; lease != nil {
+		switch {
+		case lease.Namespace != "":
+			p.leaseNamespaces = []string{lease.Namespace}
+		case p.kind.Namespaced:
+			p.leaseNamespaces = spec.Target.Namespaces
+		default:
+			return nil, kinds.Invalid("spec.heartbeat.lease.namespace: %s is cluster-scoped, so say where its Leases are", p.kind.Name)
+		}
+	}
+	return p, p.checkAccess(ctx, c)
+}
+
+func (p *plan) checkAccess(ctx context.Context, c *kinds.Client) error {
+	verbs := []string{"get", "list", "watch", "patch"}
+	if p.policy.Spec.Action == v1alpha1.ActionDelete {
+		verbs = append(verbs, "delete")
+	}
+	if err := c.Require(ctx, p.kind, p.policy.Spec.Target.Namespaces, verbs...); err != nil || p.policy.Spec.Heartbeat.Lease == nil {
+		return err
+	}
+	return c.Require(ctx, leaseKind, p.leaseNamespaces, "get", "list", "watch")
+}
+
+// describes reports whether the plan was made from this very version of the policy's spec.
+func (p *plan) describes(policy *v1alpha1.HeartbeatPolicy) bool {
+	return p.policy.UID == policy.UID && p.policy.Generation == policy.Generation && policy.DeletionTimestamp == nil
+}

@@ -1,0 +1,141 @@
+package reaper
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/resource"
+	"github.com/holdfast-operator/holdfast/internal/retry"
+)
+
+// finalizer keeps a policy until its marks are cleared.
+const finalizer = "holdfast.dev/marks"
+
+// problemRetry is how often a missing CRD or permission is looked for.
+const problemRetry = 5 * time.Second
+
+var errDisabled = &kinds.Problem{Reason: "Disabled", Message: "features.heartbeats is off"}
+
+type policyReconciler struct {
+	Options
+	// life ends the runs when the operator stops.
+	life   context.Context
+	client client.Client
+	runs   *registry
+	board  *notice.Board
+}
+
+func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	policy := &v1alpha1.HeartbeatPolicy{}
+	if err := r.client.Get(ctx, req.NamespacedName, policy); err != nil {
+		if client.IgnoreNotFound(err) != nil {
+			return reconcile.Result{}, err
+		}
+		r.runs.stop(req.Name)
+		r.runs.republish()
+		r.board.Forget(req.NamespacedName)
+		forgetMetrics(req.Name)
+		return reconcile.Result{}, nil
+	}
+	if policy.DeletionTimestamp != nil {
+		return retry.OnError(r.retire(ctx, policy))
+	}
+
+	run, err := r.ensureRun(ctx, policy)
+	problem := kinds.AsProblem(err)
+	if err != nil && problem == nil {
+		return retry.OnError(err)
+	}
+	if err := r.report(ctx, policy, run, problem); err != nil {
+		return retry.OnError(err)
+	}
+	if problem != nil && problem != errDisabled && problem.Reason != kinds.ReasonInvalidSpec {
+		return reconcile.Result{RequeueAfter: problemRetry}, nil
+	}
+	return reconcile.Result{}, nil
+}
+
+// ensureRun returns the run for the policy's current spec, or the reason why there can be none.
+func (r *policyReconciler) ensureRun(ctx context.Context, policy *v1alpha1.HeartbeatPolicy) (*run, error) {
+	if !r.Settings.Get().Features.Heartbeats {
+		return nil, cmp.Or[error](r.retire(ctx, policy), errDisabled)
+	}
+	current := r.runs.get(policy.Name)
+	if current != nil && current.describes(policy) {
+		return current, r.recheck(ctx, current)
+	}
+
+	r.runs.stop(policy.Name)
+	if policy.Status.ObservedGeneration != policy.Generation {
+		if err := r.clearMarks(ctx, policy, nil); err != nil {
+			return nil, err
+		}
+		defer r.runs.republish()
+	}
+	p, err := newPlan(ctx, r.Kinds, policy)
+	if err != nil {
+		return nil, err
+	}
+	if policy.Status.MarksIn != nil && p.selector != "" {
+		// An object that was relabelled while nobody watched will never be reported to us.
+		if err := r.clearMarks(ctx, policy, &policy.Spec.Target); err != nil {
+			return nil, err
+		}
+	}
+	// Both are stored before the first mark, so that no crash can orphan one.
+	if err := resource.AddFinalizer(ctx, r.client, policy, finalizer); err != nil {
+		return nil, err
+	}
+	if err := r.recordMarksIn(ctx, policy, &v1alpha1.Target{KindReference: policy.Spec.Target.KindReference, Namespaces: policy.Spec.Target.Namespaces}); err != nil {
+		return nil, err
+	}
+	started := startRun(r.life, r.Options, p)
+	r.runs.add(started)
+	return started, nil
+}
+
+// recheck looks for a cause when a run is failing, and stops it if that is a missing kind or permission.
+func (r *policyReconciler) recheck(ctx context.Context, current *run) error {
+	err := current.fleet.Census().Err
+	if !current.denied.Swap(false) && (err == nil || starting(err)) {
+		return nil
+	}
+	if _, err := newPlan(ctx, r.Kinds, current.policy); kinds.AsProblem(err) != nil {
+		r.runs.stop(current.policy.Name)
+		return err
+	}
+	return nil
+}
+
+// retire stops the policy, clears its marks and lets it be deleted.
+func (r *policyReconciler) retire(ctx context.Context, policy *v1alpha1.HeartbeatPolicy) error {
+	r.runs.stop(policy.Name)
+	if err := r.clearMarks(ctx, policy, nil); err != nil {
+		return err
+	}
+	if err := r.recordMarksIn(ctx, policy, nil); err != nil {
+		return err
+	}
+	return resource.RemoveFinalizer(ctx, r.client, policy, finalizer)
+}
+
+func (r *policyReconciler) recordMarksIn(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, target *v1alpha1.Target) error {
+	if equality.Semantic.DeepEqual(policy.Status.MarksIn, target) {
+		return nil
+	}
+	before := policy.DeepCopy()
+	policy.Status.MarksIn = target
+	if err := resource.WriteStatus(ctx, r.client, before, policy); err != nil {
+		return fmt.Errorf("record where marks may be: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package reaper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+var (
+	errStarting = errors.New("observation is starting")
+	errStopped  = errors.New("the policy has changed")
+)
+
+// run is one version of one policy at work.
+type run struct {
+	*plan
+	*roster
+	client *kinds.Client
+	fleet  *watchers.Fleet[Ref]
+	feeds  atomic.Pointer[[]*kinds.Feed]
+	// denied is set when a write was forbidden, until the policy's access has been checked again.
+	denied atomic.Bool
+
+	// writing is held for reading during each write, so that stop can wait them out.
+	writing sync.RWMutex
+	stopped bool
+}
+
+func startRun(ctx context.Context, o Options, p *plan) *run {
+	r := &run{plan: p, client: o.Kinds}
+	r.fleet = o.Scanner.Watch(p.policy.Name, watchers.FleetConfig{
+		MaxStale: ptr.Deref(p.policy.Spec.MaxStale, intstr.IntOrString{}), Check: r.check, RequireSignals: true,
+	})
+	r.roster = newRoster(p, r.fleet, func() { o.Policies.Publish(p.policy.Name) }, func() { o.Scanner.PollNow(r.fleet) })
+	feeds := []*kinds.Feed{o.Kinds.Follow(ctx, p.kind, p.policy.Spec.Target.Namespaces, p.selector, objectSink{r.roster})}
+	if p.policy.Spec.Heartbeat.Lease != nil {
+		feeds = append(feeds, o.Kinds.Follow(ctx, leaseKind, p.leaseNamespaces, "", leaseSink{r.roster}))
+	}
+	r.feeds.Store(&feeds)
+	return r
+}
+
+func (r *run) check(ctx context.Context) error {
+	feeds := r.feeds.Load()
+	if feeds == nil {
+		return errStarting
+	}
+	for _, feed := range *feeds {
+		if err := feed.Check(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// starting tells a run that has not finished its first list from one that is failing.
+func starting(err error) bool {
+	return errors.Is(err, errStarting) || errors.Is(err, kinds.ErrNotSynced)
+}
+
+func (r *run) stop() {
+	r.writing.Lock()
+	r.stopped = true
+	r.writing.Unlock()
+	for _, feed := range *r.feeds.Load() {
+		feed.Stop()
+	}
+	r.fleet.Close()
+}
+
+// write calls do with the client for a namespace, unless the run has stopped.
+func (r *run) write(namespace string, do func(dynamic.ResourceInterface) error) error {
+	r.writing.RLock()
+	defer r.writing.RUnlock()
+	if r.stopped {
+		return errStopped
+	}
+	err := do(r.client.Objects.Resource(r.kind.Resource).Namespace(namespace))
+	if apierrors.IsForbidden(err) && !r.denied.Swap(true) {
+		r.changed()
+	}
+	return err
+}
+
+// get reads an object live. It returns nil if there is none.
+func (r *run) get(ctx context.Context, kind kinds.Kind, key types.NamespacedName) (*unstructured.Unstructured, error) {
+	obj, err := r.client.Objects.Resource(kind.Resource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("get %s %s: %w", kind.Name, key, err)
+	}
+	return obj, nil
+}
+
+// stillDue reads the object, and its Lease, from the API server and has them judged once more. Any
+// heartbeat that the watch has not delivered counts now.
+func (r *run) stillDue(ctx context.Context, ref Ref, version string) (bool, error) {
+	obj, err := r.get(ctx, r.kind, ref.NamespacedName)
+	if err != nil || obj == nil || obj.GetResourceVersion() != version {
+		return false, err
+	}
+	r.putObject(obj, false)
+	if r.policy.Spec.Heartbeat.Lease != nil {
+		// Last, because no precondition can cover it.
+		lease, err := r.get(ctx, leaseKind, r.leaseOf(ref.NamespacedName))
+		if err != nil {
+			return false, err
+		}
+		if lease != nil {
+			leaseSink{r.roster}.Put(lease)
+		}
+	}
+	v := r.fleet.Verdict(ref)
+	return v.Due && v.UID == obj.GetUID(), nil
+}

@@ -1,0 +1,81 @@
+package heartbeat
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// maxWait keeps sums of durations far from overflow.
+const maxWait = 1000 * 24 * time.Hour
+
+// Timing is a parsed v1alpha1.Timing.
+type Timing struct{ StaleAfter, FirstTimeout, Grace time.Duration }
+
+// ParseTiming names the field that is wrong.
+func ParseTiming(spec v1alpha1.Timing) (t Timing, err error) {
+	if t.StaleAfter, err = parseWait("staleAfter", string(spec.StaleAfter), time.Second); err != nil {
+		return t, err
+	}
+	if t.FirstTimeout, err = parseWait("firstHeartbeatTimeout", string(spec.FirstHeartbeatTimeout), time.Second); err != nil {
+		return t, err
+	}
+	t.Grace, err = parseWait("deletionGracePeriod", string(spec.DeletionGracePeriod), 0)
+	return t, err
+}
+
+func parseWait(name, text string, least time.Duration) (time.Duration, error) {
+	d, err := settings.ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", name, err)
+	}
+	if d < least || d > maxWait {
+		return 0, fmt.Errorf("%s: %.32q is out of range: use %s to 1000d", name, text, least)
+	}
+	return d, nil
+}
+
+// Describe returns obj's heartbeat but for its signals and mark. A bad annotation makes it unreadable,
+// so that a typo in an exemption cannot get the object deleted.
+func (t Timing) Describe(obj metav1.Object) watchers.Heartbeat {
+	h := watchers.Heartbeat{UID: obj.GetUID(), StaleAfter: t.StaleAfter, FirstTimeout: t.FirstTimeout, Grace: t.Grace}
+	annotations := obj.GetAnnotations()
+	if text, found := annotations[AnnotationFirstTimeout]; found {
+		h.FirstTimeout, h.Err = parseWait("annotation "+AnnotationFirstTimeout, text, time.Second)
+	}
+	if text, found := annotations[AnnotationExempt]; found {
+		var err error
+		if h.Exempt, err = strconv.ParseBool(text); err != nil {
+			h.Err = fmt.Errorf(`annotation %s is %.32q: use "true" or "false"`, AnnotationExempt, text)
+		}
+	}
+	return h
+}
+
+// Selector returns a target's label selector.
+func Selector(target v1alpha1.Target) (labels.Selector, error) {
+	return metav1.LabelSelectorAsSelector(&target.Selector)
+}
+
+// GroupKind returns the kind that a target names, in whatever version.
+func GroupKind(target v1alpha1.Target) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(target.APIVersion, target.Kind).GroupKind()
+}
+
+// Matches reports whether target selects obj, which is of that kind. A bad selector selects nothing.
+func Matches(target v1alpha1.Target, kind schema.GroupKind, obj metav1.Object) bool {
+	if GroupKind(target) != kind || (len(target.Namespaces) > 0 && !slices.Contains(target.Namespaces, obj.GetNamespace())) {
+		return false
+	}
+	selector, err := Selector(target)
+	return err == nil && selector.Matches(labels.Set(obj.GetLabels()))
+}

@@ -1,0 +1,141 @@
+// Package kinds works with kinds that are chosen at run time: it finds them, checks our access to
+// them, and follows their objects without keeping any.
+package kinds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+)
+
+// AggregationLabel marks a ClusterRole whose rules the operator gets.
+const AggregationLabel = "holdfast.dev/aggregate-to-operator"
+
+// Reasons of a Problem.
+const (
+	ReasonUnknownKind = "UnknownKind"
+	ReasonForbidden   = "Forbidden"
+	ReasonInvalidSpec = "InvalidSpec"
+)
+
+// Problem is a failure that only a person can mend. Its reason and message are fit for a condition.
+type Problem struct{ Reason, Message string }
+
+func (p *Problem) Error() string { return p.Message }
+
+// Invalid returns a Problem with a resource's spec.
+func Invalid(format string, args ...any) error {
+	return &Problem{Reason: ReasonInvalidSpec, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsProblem returns the Problem in err, or nil.
+func AsProblem(err error) *Problem {
+	problem, _ := errors.AsType[*Problem](err)
+	return problem
+}
+
+// Kind is a kind that the API server serves.
+type Kind struct {
+	Name       string
+	Resource   schema.GroupVersionResource
+	Namespaced bool
+	// HasStatus is set if status is a subresource.
+	HasStatus bool
+}
+
+// Client reaches any kind in one cluster. Nothing is cached, so a new CRD is found at once.
+type Client struct {
+	Objects  dynamic.Interface
+	Metadata metadata.Interface
+	access   *authorizationclient.AuthorizationV1Client
+}
+
+// NewClient makes no request.
+func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	objects, objectsErr := dynamic.NewForConfigAndClient(config, httpClient)
+	meta, metaErr := metadata.NewForConfigAndClient(config, httpClient)
+	access, accessErr := authorizationclient.NewForConfigAndClient(config, httpClient)
+	return &Client{Objects: objects, Metadata: meta, access: access}, errors.Join(objectsErr, metaErr, accessErr)
+}
+
+// Find looks a kind up. One that is not served, or cannot be watched, is a Problem.
+func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error) {
+	version, err := schema.ParseGroupVersion(apiVersion)
+	if err != nil || version.Version == "" || len(rest.IsValidPathSegmentName(version.Group))+len(rest.IsValidPathSegmentName(version.Version)) > 0 {
+		return Kind{}, Invalid("apiVersion %q is not of the form example.com/v1 or v1", apiVersion)
+	}
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
+	}
+	var served metav1.APIResourceList
+	err = c.access.RESTClient().Get().AbsPath(root, version.Group, version.Version).Do(ctx).Into(&served)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Kind{}, fmt.Errorf("discover %s: %w", apiVersion, err)
+	}
+	advice := "check the spelling, or install its CRD"
+	for _, resource := range served.APIResources {
+		switch {
+		case strings.Contains(resource.Name, "/"):
+		case resource.Kind == name && !slices.Contains(resource.Verbs, "watch"):
+			advice = "it exists, but cannot be watched"
+		case resource.Kind == name:
+			hasStatus := slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Name+"/status" })
+			return Kind{Name: name, Resource: version.WithResource(resource.Name), Namespaced: resource.Namespaced, HasStatus: hasStatus}, nil
+		case strings.EqualFold(resource.Kind, name) || strings.EqualFold(resource.Name, name):
+			advice = "did you mean " + resource.Kind + "?"
+		}
+	}
+	return Kind{}, &Problem{Reason: ReasonUnknownKind, Message: fmt.Sprintf("the cluster does not serve kind %s in %s: %s", name, apiVersion, advice)}
+}
+
+// Require checks that we have all of verbs on kind in each of namespaces, where none means the whole
+// cluster. If not, the Problem's message has the ClusterRole to add.
+func (c *Client) Require(ctx context.Context, kind Kind, namespaces []string, verbs ...string) error {
+	for _, namespace := range OrAll(namespaces) {
+		for _, verb := range verbs {
+			review, err := c.access.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Group: kind.Resource.Group, Resource: kind.Resource.Resource, Namespace: namespace, Verb: verb,
+				}},
+			}, metav1.CreateOptions{})
+			if err != nil {
+				return fmt.Errorf("check our access to %s: %w", kind.Resource.GroupResource(), err)
+			}
+			if !review.Status.Allowed {
+				return Forbidden(kind, verb, verbs)
+			}
+		}
+	}
+	return nil
+}
+
+// Forbidden is the Problem of lacking one of the verbs that we need on kind.
+func Forbidden(kind Kind, verb string, needed []string) error {
+	resource := kind.Resource.GroupResource()
+	// The manifest is one line, so that it survives an Event and a table.
+	return &Problem{Reason: ReasonForbidden, Message: fmt.Sprintf(
+		`holdfast may not %s %s. Apply this ClusterRole: {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", `+
+			`"metadata": {"name": "holdfast-%s-%s", "labels": {%q: "true"}}, "rules": [{"apiGroups": [%q], "resources": [%q], "verbs": ["%s"]}]}`,
+		verb, resource, needed[len(needed)-1], resource, AggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`))}
+}
+
+// OrAll returns namespaces, or the one that stands for all of them if there are none.
+func OrAll(namespaces []string) []string {
+	if len(namespaces) == 0 {
+		return []string{metav1.NamespaceAll}
+	}
+	return namespaces
+}

@@ -1,0 +1,39 @@
+package operator
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/controller/reaper"
+	"github.com/holdfast-operator/holdfast/internal/inuse"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, holds *inuse.Checker) error {
+	objects := bus.NewTopic("heartbeats", itself[reaper.Ref])
+	policies := bus.NewTopic("heartbeat-policies", itself[string])
+	scanner, err := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[reaper.Ref]{
+		Name: "heartbeat", Members: objects, Fleets: policies, Tuning: watchers.Tuning(store.Get().Watchers.Heartbeat),
+	})
+	if err != nil {
+		return err
+	}
+	store.OnChange(func(_, now settings.Settings) { scanner.Tune(watchers.Tuning(now.Watchers.Heartbeat)) })
+	return errors.Join(
+		mgr.Add(scanner),
+		mgr.AddHealthzCheck("heartbeat-scanner", scanner.Check),
+		onceInstalled(mgr, anyKind, []string{"HeartbeatPolicy"}, func(ctx context.Context) error {
+			return reaper.Setup(ctx, mgr, reaper.Options{
+				Settings: store, Kinds: anyKind, Scanner: scanner, Objects: objects, Policies: policies, Held: holds.Blocker, Clock: clock.RealClock{},
+			})
+		}),
+	)
+}
+
+func itself[T any](value T) T { return value }

@@ -1,0 +1,64 @@
+package watchers
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// breaker tells a few dead members from an outage.
+type breaker struct {
+	open bool
+	// calmSince is when the breaker last closed, or a member last came back from the outage that opened it.
+	calmSince instant
+	// losses has, for each member removed while due, when it stops counting.
+	losses []instant
+}
+
+func (b *breaker) lose(m *member, now instant) {
+	b.losses = append(b.losses, now.add(m.StaleAfter+m.Grace))
+}
+
+// update opens or closes the breaker, and returns how many members may be stale. Members that have
+// yet to report do not count: replacements launched into an outage would water it down.
+func (b *breaker) update(census *Census, maxStale intstr.IntOrString, now instant) (allowance int) {
+	b.losses = slices.DeleteFunc(b.losses, func(until instant) bool { return until <= now })
+	census.Limit, _ = intstr.GetScaledValueFromIntOrPercent(&maxStale, census.Healthy+census.Stale+len(b.losses), true)
+	allowance = max(census.Limit-len(b.losses), 0)
+
+	census.BreakerOpen = census.Stale > allowance
+	if b.open && !census.BreakerOpen {
+		b.calmSince = now
+	}
+	b.open = census.BreakerOpen
+	return allowance
+}
+
+// graceOver reports whether a stale member has waited long enough. After an outage it gets at least
+// StaleAfter, since an agent that was cut off may take that long to come back.
+func (b *breaker) graceOver(m *member, now instant) bool {
+	return m.Marked &&
+		now >= max(m.staleAt, m.markSeen).add(m.Grace) &&
+		now >= b.calmSince.add(max(m.Grace, m.StaleAfter))
+}
+
+// vouchedUntil returns the latest time since which all but allowance members have been heard from.
+//
+// Members beat at different moments, so when a whole fleet falls silent a few go stale first, below
+// the limit. A member is therefore due only once enough of the others have been heard from after it
+// went stale, which proves that its silence is its own.
+func (f *Fleet[K]) vouchedUntil(allowance int, now instant) instant {
+	heard := make([]instant, 0, len(f.members))
+	for _, m := range f.members {
+		if m.Exempt || m.Err != nil || (!m.reported && !m.Marked && now < m.staleAt) {
+			continue
+		}
+		at, _ := m.heard(now)
+		heard = append(heard, at)
+	}
+	if allowance >= len(heard) {
+		return now
+	}
+	slices.Sort(heard)
+	return heard[allowance]
+}

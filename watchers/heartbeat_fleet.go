@@ -1,0 +1,190 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+var errFleetClosed = errors.New("the fleet is closed")
+
+// FleetConfig configures one fleet.
+type FleetConfig struct {
+	// MaxStale is a count, or a share such as "40%" that is rounded up. With more stale members than
+	// this, none is due. A value that is neither counts as zero.
+	MaxStale intstr.IntOrString
+	// Check runs before each scan, and must fail unless the reports are complete and current: when
+	// the watch has not synced, or its server does not answer. Nil means that they always are.
+	Check func(context.Context) error
+	// RequireSignals takes a signal that no member has for a mistake, and judges no member.
+	RequireSignals bool
+}
+
+// Fleet is a set of members that share a breaker. It is safe for concurrent use, and no method
+// blocks except Scan.
+type Fleet[K comparable] struct {
+	name    string
+	scanner *HeartbeatScanner[K]
+	config  FleetConfig
+
+	mu      sync.Mutex
+	members map[K]*member
+	closed  bool
+	// observing is set from a scan that succeeds until the next doubt. since is when that began.
+	observing, everObserved bool
+	since, lastScan         instant
+	// doubts counts calls of Distrust, so that a scan notices one made during its check.
+	doubts  uint64
+	breaker breaker
+	census  Census
+}
+
+// Report records what a member shows now. The fleet keeps h.Signals, which must not change afterwards.
+func (f *Fleet[K]) Report(key K, h Heartbeat) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return
+	}
+	now := f.scanner.now()
+	m := f.members[key]
+	if m != nil && m.continues(h) {
+		m.update(h, now)
+	} else {
+		fresh := newMember(h, now)
+		if m != nil {
+			fresh.verdict = m.verdict // Only so that a change is published.
+			if fresh.verdict.Health == Healthy {
+				fresh.verdict.Health = Unjudged
+			}
+		}
+		m, f.members[key] = fresh, fresh
+	}
+	if !f.judging() {
+		return
+	}
+	// A recovery counts at once. Becoming due waits for the scan, which sees the whole fleet.
+	v := m.judge(now, f.since)
+	v.Due = v.Health == Stale && m.verdict.Due && v.UID == m.verdict.UID && f.breaker.graceOver(m, now)
+	f.settle(key, m, v, now)
+}
+
+// Remove forgets a member. One that was due still counts towards the breaker for its
+// StaleAfter and Grace, or a slow outage could be worn away a few members at a time.
+func (f *Fleet[K]) Remove(key K) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m := f.members[key]
+	if m == nil {
+		return
+	}
+	delete(f.members, key)
+	if m.verdict.Due {
+		f.breaker.lose(m, f.scanner.now())
+	}
+	if m.Marked || m.verdict.Health == Unreadable {
+		f.scanner.config.Members.Publish(key)
+	}
+}
+
+// Distrust says that reports may have been missed, as when a watch breaks. No member is judged until
+// the next scan that succeeds, and every silence is then timed afresh.
+func (f *Fleet[K]) Distrust(cause error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.doubts++
+	f.observing = false
+	census := f.census
+	census.Err, census.ObservedSince = cause, time.Time{}
+	f.announce(census)
+}
+
+// Verdict returns the latest judgement of a member. It is Unjudged if scans have stopped.
+func (f *Fleet[K]) Verdict(key K) Verdict {
+	maxGap := f.scanner.maxGap()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m := f.members[key]
+	if m == nil {
+		return Verdict{}
+	}
+	if !f.judging() || f.scanner.now() > f.lastScan.add(maxGap) {
+		return Verdict{UID: m.UID, Marked: m.Marked}
+	}
+	return m.verdict
+}
+
+// Census returns the outcome of the latest scan.
+func (f *Fleet[K]) Census() Census {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.census
+}
+
+// Republish publishes every member that is stale, marked or unreadable, for a caller whose own
+// reasons to leave them alone have changed.
+func (f *Fleet[K]) Republish() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for key, m := range f.members {
+		if noteworthy(m.verdict) {
+			f.scanner.config.Members.Publish(key)
+		}
+	}
+}
+
+// Close ends the fleet and forgets its members.
+func (f *Fleet[K]) Close() {
+	f.scanner.mu.Lock()
+	if f.scanner.fleets[f.name] == f {
+		delete(f.scanner.fleets, f.name)
+	}
+	f.scanner.mu.Unlock()
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed, f.observing, f.members = true, false, nil
+}
+
+func (f *Fleet[K]) judging() bool { return f.observing && len(f.census.UnseenSignals) == 0 }
+
+// settle stores a member's verdict and publishes it if that is news.
+func (f *Fleet[K]) settle(key K, m *member, v Verdict, now instant) {
+	before := m.verdict
+	m.verdict = v
+	if m.inOutage && v.Health != Stale {
+		m.inOutage = false
+		f.breaker.calmSince = now
+	}
+	if (noteworthy(before) || noteworthy(v)) && !sameVerdict(before, v) {
+		f.scanner.config.Members.Publish(key)
+	}
+}
+
+func noteworthy(v Verdict) bool { return v.Marked || v.Health == Stale || v.Health == Unreadable }
+
+func sameVerdict(a, b Verdict) bool {
+	return a.UID == b.UID && a.Health == b.Health && a.Cause == b.Cause && a.Signal == b.Signal &&
+		a.Marked == b.Marked && a.Due == b.Due && errorText(a.Err) == errorText(b.Err)
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (f *Fleet[K]) announce(census Census) {
+	before := f.census
+	f.census = census
+	same := before.Counts == census.Counts && before.BreakerOpen == census.BreakerOpen && before.ObservedSince.Equal(census.ObservedSince) &&
+		slices.Equal(before.UnseenSignals, census.UnseenSignals) && errorText(before.Err) == errorText(census.Err)
+	if topic := f.scanner.config.Fleets; topic != nil && !same && !f.closed {
+		topic.Publish(f.name)
+	}
+}

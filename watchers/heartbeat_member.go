@@ -1,0 +1,219 @@
+package watchers
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Heartbeat is what one member shows now.
+type Heartbeat struct {
+	// UID tells the member from an earlier one with the same key, of which it inherits nothing.
+	UID types.UID
+	// Signals must all be in order for the member to be alive. A member's reports list the same
+	// signals in the same order. If all are missing and always were, it has never reported.
+	Signals []Signal
+	// StaleAfter is how long a signal may be silent or failing. FirstTimeout replaces it for a member
+	// that has never reported. Grace is how long a member is then marked before it is due.
+	StaleAfter, FirstTimeout, Grace time.Duration
+	// Marked says that the member carries the caller's mark. No member is due without one.
+	Marked bool
+	// Exempt takes the member out of every judgement, the breaker's included.
+	Exempt bool
+	// Err is why the heartbeat could not be read. Such a member is neither healthy nor stale.
+	Err error
+}
+
+// Signal is one sign of life.
+type Signal struct {
+	// Beat is any value that changes with each heartbeat, such as a timestamp. It is only ever
+	// compared with the last one, so the member's own clock does not matter. Zero means that the
+	// signal has no heartbeat, and only Failing counts.
+	Beat int64
+	// Failing is set while the member reports itself unhealthy.
+	Failing bool
+	Missing bool
+}
+
+// Health is how a member is judged.
+type Health uint8
+
+const (
+	// Unjudged means that there is no such member, or that its fleet cannot be judged now.
+	Unjudged Health = iota
+	// Healthy members have reported, and have not been silent or failing for StaleAfter.
+	Healthy
+	// Pending members have never reported, and still have time to.
+	Pending
+	// Stale members are to be marked. A marked one stays stale until it is seen to recover.
+	Stale
+	// Exempt members asked not to be judged.
+	Exempt
+	// Unreadable members have a heartbeat that could not be read.
+	Unreadable
+)
+
+// Cause is why a member is stale.
+type Cause uint8
+
+// The causes. StillMarked is a member whose mark is older than anything that we have seen of it.
+const (
+	StillMarked Cause = iota
+	NeverReported
+	Silent
+	Failing
+	Missing
+)
+
+// Verdict is the judgement of one member.
+type Verdict struct {
+	UID    types.UID
+	Health Health
+	// Cause and Signal, an index, say what is wrong with a stale member.
+	Cause  Cause
+	Signal int
+	// Marked repeats the member's last report.
+	Marked bool
+	// Due means that a stale member has had its grace and that nothing casts doubt on our view.
+	// Read the member again, and Report it, before you act on this.
+	Due bool
+	// Err is set for an unreadable member.
+	Err error
+}
+
+// Explain puts a stale member's cause in words, given the name of the signal.
+func (v Verdict) Explain(signal string) string {
+	switch v.Cause {
+	case NeverReported:
+		return "it has never reported"
+	case Silent:
+		return fmt.Sprintf("the heartbeat in %s has stopped", signal)
+	case Failing:
+		return signal + " has stayed unhealthy"
+	case Missing:
+		return signal + " is missing"
+	}
+	return "it has not been seen to recover"
+}
+
+// member is a fleet's record. Every instant in it is one at which we saw something happen.
+type member struct {
+	Heartbeat
+	// goodAt is, for each signal, the last time that it was seen to be in order.
+	goodAt    []instant
+	firstSeen instant
+	markSeen  instant
+	reported  bool
+	// reprieved is set for a marked member that has since been given longer for its first report.
+	reprieved bool
+
+	verdict Verdict
+	// staleAt is when the member went stale, or will.
+	staleAt instant
+	// inOutage is set for a member that was stale while the breaker was open.
+	inOutage bool
+}
+
+func newMember(h Heartbeat, now instant) *member {
+	m := &member{Heartbeat: h, goodAt: make([]instant, len(h.Signals)), firstSeen: now, markSeen: now}
+	for i, signal := range h.Signals {
+		// The first value may be of any age, so it is no heartbeat.
+		m.goodAt[i] = never
+		m.reported = m.reported || !signal.Missing
+	}
+	return m
+}
+
+// continues reports whether h can be compared with the member's last report.
+func (m *member) continues(h Heartbeat) bool {
+	return m.UID == h.UID && len(m.Signals) == len(h.Signals) && m.Err == nil && h.Err == nil && m.Exempt == h.Exempt
+}
+
+func (m *member) update(h Heartbeat, now instant) {
+	for i, signal := range h.Signals {
+		before := m.Signals[i]
+		m.reported = m.reported || !signal.Missing
+		if signal != before && renews(before, signal) {
+			m.goodAt[i] = now
+		}
+	}
+	m.reprieved = h.FirstTimeout > m.FirstTimeout || (m.reprieved && h.Marked)
+	if h.Marked && !m.Marked {
+		m.markSeen = now
+	}
+	m.Heartbeat = h
+}
+
+// renews reports whether a change of signal restarts its clock.
+func renews(before, now Signal) bool {
+	switch {
+	case before.Missing:
+		return true
+	case before.Failing:
+		return !now.Failing && !now.Missing
+	case before.Beat == 0:
+		return true // With no heartbeat to stop, it was in order until this moment.
+	}
+	// A status that turns bad with no heartbeat is someone else's remark on the silence.
+	return !now.Missing && now.Beat != before.Beat
+}
+
+// heard returns the time up to which all of the member's signals are known to have been in order,
+// and the signal that is furthest behind.
+func (m *member) heard(now instant) (at instant, worst int) {
+	at = now
+	for i, signal := range m.Signals {
+		if signal != (Signal{}) && m.goodAt[i] < at {
+			at, worst = m.goodAt[i], i
+		}
+	}
+	return at, worst
+}
+
+// judge sets staleAt, and returns a verdict that is not yet Due. No silence before since counts.
+func (m *member) judge(now, since instant) Verdict {
+	v := Verdict{UID: m.UID, Marked: m.Marked}
+	switch {
+	case m.Exempt:
+		v.Health = Exempt
+		return v
+	case m.Err != nil:
+		v.Health, v.Err = Unreadable, m.Err
+		return v
+	}
+	heard, worst := m.heard(now)
+	from := max(heard, m.firstSeen, since)
+	v.Health = Stale
+
+	if !m.reported {
+		m.staleAt = max(from.add(m.FirstTimeout), since.add(m.StaleAfter))
+		if v.Cause = NeverReported; now < from.add(m.FirstTimeout) && (!m.Marked || m.reprieved) {
+			v.Health, v.Cause = Pending, StillMarked
+		}
+		return v
+	}
+
+	m.staleAt = from.add(m.StaleAfter)
+	failing, missing, present := false, -1, false
+	for i, signal := range m.Signals {
+		failing = failing || signal.Failing
+		if present = present || !signal.Missing; signal.Missing {
+			missing = i
+		}
+	}
+	switch {
+	case missing >= 0 && (present || now >= m.staleAt):
+		v.Cause, v.Signal = Missing, missing
+	case now >= m.staleAt && m.Signals[worst].Failing:
+		v.Cause, v.Signal = Failing, worst
+	case now >= m.staleAt:
+		v.Cause, v.Signal = Silent, worst
+	case m.Marked && m.verdict.Health != Healthy && (failing || missing >= 0 || heard == never || heard.add(m.StaleAfter) <= now):
+		// It looks young only because our observation is.
+		v.Cause = StillMarked
+	default:
+		v.Health = Healthy
+	}
+	return v
+}

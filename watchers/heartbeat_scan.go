@@ -1,0 +1,169 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var errDoubted = errors.New("observation was interrupted during the scan")
+
+// Census is the outcome of one scan of a fleet.
+type Census struct {
+	Counts
+	// BreakerOpen is set while more members are stale, or were lost just now, than MaxStale allows.
+	BreakerOpen bool
+	// ObservedSince is when the current unbroken observation began. It is zero while there is none,
+	// and the counts are then those of the last scan that succeeded.
+	ObservedSince time.Time
+	// Err is why observation is broken.
+	Err error
+	// UnseenSignals has the index of each signal that no member has, under RequireSignals.
+	UnseenSignals []int
+}
+
+// Counts counts a fleet's members.
+type Counts struct {
+	Members, Healthy, Pending, Stale, Exempt, Unreadable, Marked int
+	// Limit is MaxStale as a count.
+	Limit int
+}
+
+// Scan checks the fleet and judges every member. The scanner calls it at each interval.
+func (f *Fleet[K]) Scan(ctx context.Context) (Census, error) {
+	f.mu.Lock()
+	doubts := f.doubts
+	f.mu.Unlock()
+	if f.config.Check != nil {
+		if err := f.config.Check(ctx); err != nil {
+			f.Distrust(err)
+			return Census{}, err
+		}
+	}
+
+	maxGap := f.scanner.maxGap()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.closed:
+		return Census{}, errFleetClosed
+	case f.doubts != doubts:
+		return Census{}, errDoubted
+	}
+	now := f.scanner.now()
+	// A long gap means that this process was frozen or starved, and saw nothing meanwhile.
+	resumed := !f.observing || now > f.lastScan.add(maxGap)
+	if resumed {
+		f.beginObserving(now)
+	}
+	f.lastScan = now
+
+	census := Census{ObservedSince: f.scanner.epoch.Add(time.Duration(f.since)), UnseenSignals: f.unseenSignals()}
+	resumed = resumed || len(f.census.UnseenSignals) > 0
+	if len(census.UnseenSignals) > 0 {
+		for _, m := range f.members {
+			census.count(Verdict{Marked: m.Marked})
+		}
+	} else {
+		f.judgeAll(&census, now, resumed)
+	}
+	f.announce(census)
+	return census, nil
+}
+
+func (f *Fleet[K]) beginObserving(now instant) {
+	f.observing, f.since = true, now
+	if f.everObserved {
+		return
+	}
+	f.everObserved, f.breaker.calmSince = true, never
+	if pretend := f.scanner.config.ObservedSince; !pretend.IsZero() {
+		f.since = f.scanner.instant(pretend)
+		for _, m := range f.members {
+			m.firstSeen, m.markSeen = f.since, f.since
+		}
+	}
+}
+
+func (f *Fleet[K]) unseenSignals() []int {
+	if !f.config.RequireSignals {
+		return nil
+	}
+	var seen []bool
+	missing := 0
+	for _, m := range f.members {
+		for i, signal := range m.Signals {
+			if i == len(seen) {
+				seen, missing = append(seen, false), missing+1
+			}
+			if !signal.Missing && !seen[i] {
+				seen[i], missing = true, missing-1
+			}
+		}
+		if len(seen) > 0 && missing == 0 {
+			return nil
+		}
+	}
+	var unseen []int
+	for i := range seen {
+		if !seen[i] {
+			unseen = append(unseen, i)
+		}
+	}
+	return unseen
+}
+
+// judgeAll needs two passes, since whether a stale member is due depends on all the others.
+func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
+	type suspect struct {
+		key     K
+		member  *member
+		verdict Verdict
+	}
+	var suspects []suspect
+	for key, m := range f.members {
+		v := m.judge(now, f.since)
+		census.count(v)
+		if resumed && noteworthy(v) {
+			// Whoever asked during the break was told Unjudged.
+			f.scanner.config.Members.Publish(key)
+		}
+		if v.Health == Stale {
+			suspects = append(suspects, suspect{key, m, v})
+		} else {
+			f.settle(key, m, v, now)
+		}
+	}
+
+	allowance := f.breaker.update(census, f.config.MaxStale, now)
+	var vouched *instant
+	for _, s := range suspects {
+		s.member.inOutage = s.member.inOutage || census.BreakerOpen
+		if !census.BreakerOpen && f.breaker.graceOver(s.member, now) {
+			if vouched == nil {
+				vouched = new(f.vouchedUntil(allowance, now))
+			}
+			s.verdict.Due = s.member.staleAt <= *vouched
+		}
+		f.settle(s.key, s.member, s.verdict, now)
+	}
+}
+
+func (c *Counts) count(v Verdict) {
+	c.Members++
+	if v.Marked {
+		c.Marked++
+	}
+	switch v.Health {
+	case Healthy:
+		c.Healthy++
+	case Pending:
+		c.Pending++
+	case Stale:
+		c.Stale++
+	case Exempt:
+		c.Exempt++
+	case Unreadable:
+		c.Unreadable++
+	}
+}
