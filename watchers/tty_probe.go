@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -120,6 +121,9 @@ func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Dur
 			kind = SessionCommand
 		} else if idleTimeout > 0 && s.IdleSeconds >= idleTimeout.Seconds() {
 			continue
+		}
+		if strings.HasPrefix(s.Command, "runc:[") {
+			s.Command = "" // A prompt poll can catch the runtime just before it becomes the shell.
 		}
 		sessions = append(sessions, Session{
 			Kind:      kind,
