@@ -92,7 +92,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration with units, such as 90s, 1h30m or 2d
                   rule: self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$')
-                    && self != ”
+                    && self.size() > 0
               firstHeartbeatTimeout:
                 default: 10m
                 description: |-
@@ -103,7 +103,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration with units, such as 90s, 1h30m or 2d
                   rule: self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$')
-                    && self != ”
+                    && self.size() > 0
               heartbeat:
                 description: HeartbeatSource says where an object's heartbeat is.
                 properties:
@@ -167,7 +167,7 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration with units, such as 90s, 1h30m or 2d
                   rule: self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$')
-                    && self != ”
+                    && self.size() > 0
               target:
                 description: Target chooses objects of one kind.
                 properties:

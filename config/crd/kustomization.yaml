@@ -5,3 +5,6 @@ labels:
       app.kubernetes.io/name: holdfast
 resources:
   - holdfast.dev_heartbeatpolicies.yaml
+  - holdfast.dev_machines.yaml
+  - holdfast.dev_machinesets.yaml
+  - holdfast.dev_providers.yaml

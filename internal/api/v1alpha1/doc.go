@@ -21,6 +21,7 @@ var GroupVersion = schema.GroupVersion{Group: "holdfast.dev", Version: "v1alpha1
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&HeartbeatPolicy{}, &HeartbeatPolicyList{},
+		&Machine{}, &MachineList{}, &MachineSet{}, &MachineSetList{}, &Provider{}, &ProviderList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
@@ -32,7 +33,7 @@ const ConditionReady = "Ready"
 // Duration is a length of time such as 90s, 1h30m or 2d.
 //
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$') && self != ”`,message="must be a duration with units, such as 90s, 1h30m or 2d"
+// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,3}d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,4}$') && self.size() > 0`,message="must be a duration with units, such as 90s, 1h30m or 2d"
 type Duration string
 
 // Parse returns the length. Duration is a string so that one bad value, stored past validation,
