@@ -88,7 +88,8 @@ const (
 	CodeNotFound Code = "NotFound"
 	// CodeThrottled (429) may come with Retry-After.
 	CodeThrottled Code = "Throttled"
-	// CodeInternal (500) is any other failure, and any answer that is not of this protocol.
+	// CodeInternal (500) is any other failure, and any answer that is not of this protocol, except that
+	// a bare 401, 403 or 429 keeps its meaning.
 	CodeInternal Code = "Internal"
 	// CodeNoCapacity (503) is a quota or a shortage.
 	CodeNoCapacity Code = "NoCapacity"
