@@ -5,8 +5,11 @@ package inuse
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -23,8 +26,8 @@ type Checker struct {
 	Clock   clock.PassiveClock
 }
 
-// Blocker says why the named object must stay, or returns "". A pod is probed live. A Node or a
-// Namespace takes its pods with it, and is judged by their recorded holds.
+// Blocker says why the named object must stay, or returns "". A pod is probed live. A Node, a
+// Namespace or an owner takes its pods with it, and is judged by their recorded holds.
 func (c *Checker) Blocker(ctx context.Context, kind schema.GroupKind, key types.NamespacedName) (string, error) {
 	switch kind {
 	case schema.GroupKind{Kind: "Pod"}:
@@ -34,7 +37,17 @@ func (c *Checker) Blocker(ctx context.Context, kind schema.GroupKind, key types.
 	case schema.GroupKind{Kind: "Namespace"}:
 		return c.anyHeld(ctx, key.Name, func(*corev1.Pod) bool { return true })
 	}
-	return "", nil
+	return c.anyHeld(ctx, key.Namespace, func(pod *corev1.Pod) bool { return owns(kind, key.Name, pod) })
+}
+
+// owns reports whether the named object is an owner of pod, or the Deployment behind its ReplicaSet.
+func owns(kind schema.GroupKind, name string, pod *corev1.Pod) bool {
+	if kind == (schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"}) {
+		kind.Kind, name = "ReplicaSet", name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	}
+	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Name == name && schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == kind
+	})
 }
 
 func (c *Checker) pod(ctx context.Context, key types.NamespacedName) (string, error) {

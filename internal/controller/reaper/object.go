@@ -51,8 +51,7 @@ type subject struct {
 
 func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Result, error) {
 	runs := r.runs.ofKind(ref.Kind)
-	// Thousands may be queueing for a slot, so that wait costs no request.
-	if slices.ContainsFunc(runs, func(run *run) bool { return run.fleet.Verdict(ref).Due && !run.hasRoom(ref.NamespacedName) }) {
+	if queueing(ref, runs) {
 		return reconcile.Result{RequeueAfter: wait.Jitter(slotRetry, 1)}, nil
 	}
 	s, err := r.observe(ctx, ref, runs)
@@ -80,6 +79,19 @@ func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Re
 		return retry.OnError(err)
 	}
 	return result, nil
+}
+
+// queueing reports whether the object only waits for a slot. Thousands may, so this makes no request.
+func queueing(ref Ref, runs []*run) bool {
+	full := false
+	for _, run := range runs {
+		v := run.fleet.Verdict(ref)
+		if v.Health != watchers.Stale && v.Health != watchers.Unjudged {
+			return false // Its mark has to go, slot or no slot.
+		}
+		full = full || (v.Due && !run.hasRoom(ref.NamespacedName))
+	}
+	return full
 }
 
 // observe returns nil for an object that is gone or going. Its mark stays, to be counted as in flight.

@@ -58,7 +58,9 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	if err := r.report(ctx, policy, run, problem); err != nil {
 		return retry.OnError(err)
 	}
-	if problem != nil && problem != errDisabled && problem.Reason != kinds.ReasonInvalidSpec {
+	mendable := problem != nil && problem != errDisabled && problem.Reason != kinds.ReasonInvalidSpec
+	// Discovery can lag behind a CRD's deletion, so the cause of a failure may show only later.
+	if mendable || (problem == nil && run.failing()) {
 		return reconcile.Result{RequeueAfter: problemRetry}, nil
 	}
 	return reconcile.Result{}, nil
@@ -105,8 +107,7 @@ func (r *policyReconciler) ensureRun(ctx context.Context, policy *v1alpha1.Heart
 
 // recheck looks for a cause when a run is failing, and stops it if that is a missing kind or permission.
 func (r *policyReconciler) recheck(ctx context.Context, current *run) error {
-	err := current.fleet.Census().Err
-	if !current.denied.Swap(false) && (err == nil || starting(err)) {
+	if !current.denied.Swap(false) && !current.failing() {
 		return nil
 	}
 	if _, err := newPlan(ctx, r.Kinds, current.policy); kinds.AsProblem(err) != nil {

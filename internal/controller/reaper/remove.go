@@ -15,8 +15,12 @@ import (
 // remove deletes an object that every matching policy finds due, unless a last live look says otherwise.
 func (r *objectReconciler) remove(ctx context.Context, s *subject) (result reconcile.Result, blocker string, err error) {
 	again := reconcile.Result{RequeueAfter: slotRetry}
-	if held, err := r.Held(ctx, s.ref.Kind, s.ref.NamespacedName); err != nil || held != "" {
-		return reconcile.Result{RequeueAfter: holdRetry}, held, err
+	held, err := r.Held(ctx, s.ref.Kind, s.ref.NamespacedName)
+	if err != nil {
+		return result, "", fmt.Errorf("check for holds: %w", err)
+	}
+	if held != "" {
+		return reconcile.Result{RequeueAfter: holdRetry}, held, nil
 	}
 	// A policy that was edited or added a moment ago is not in the cache yet.
 	if err := r.consult(ctx, s, r.live); err != nil {

@@ -24,13 +24,18 @@ type roster struct {
 	synced func()
 
 	mu      sync.Mutex
-	objects map[types.NamespacedName]watchers.Heartbeat
+	objects map[types.NamespacedName]record
 	leases  map[types.NamespacedName]reading
 	// users has the namespaces of the objects that go by each Lease.
 	users map[types.NamespacedName][]string
 	// deleting has the objects that we are about to delete, or that are marked and being deleted.
 	// The second half needs no memory of ours, so a restart does not lose count.
 	deleting map[types.NamespacedName]types.UID
+}
+
+type record struct {
+	watchers.Heartbeat
+	version string
 }
 
 type reading struct {
@@ -43,7 +48,7 @@ var noLease = reading{signals: []watchers.Signal{{Missing: true}}}
 func newRoster(p *plan, fleet *watchers.Fleet[Ref], changed, synced func()) *roster {
 	return &roster{
 		spec: p, to: fleet, changed: changed, synced: synced,
-		objects:  map[types.NamespacedName]watchers.Heartbeat{},
+		objects:  map[types.NamespacedName]record{},
 		leases:   map[types.NamespacedName]reading{},
 		users:    map[types.NamespacedName][]string{},
 		deleting: map[types.NamespacedName]types.UID{},
@@ -56,9 +61,7 @@ func (r *roster) leaseOf(key types.NamespacedName) types.NamespacedName {
 	return types.NamespacedName{Namespace: cmp.Or(r.spec.policy.Spec.Heartbeat.Lease.Namespace, key.Namespace), Name: key.Name}
 }
 
-// putObject takes an object from the watch, or from a live read. Only the watch may add one, since
-// only the watch would remove it again.
-func (r *roster) putObject(obj *unstructured.Unstructured, watched bool) {
+func (r *roster) putObject(obj *unstructured.Unstructured) {
 	key := kinds.KeyOf(obj)
 	h := r.spec.timing.Describe(obj)
 	_, h.Marked = heartbeat.ReadMark(obj)
@@ -70,15 +73,12 @@ func (r *roster) putObject(obj *unstructured.Unstructured, watched bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, known := r.objects[key]
-	if !known && !watched {
-		return
-	}
 	if uid, found := r.deleting[key]; found && uid != h.UID {
 		r.setDeleting(key, "")
 	}
 	if obj.GetDeletionTimestamp() != nil {
 		r.drop(key)
-		if h.Marked && watched {
+		if h.Marked {
 			r.setDeleting(key, h.UID)
 		}
 		return
@@ -86,12 +86,27 @@ func (r *roster) putObject(obj *unstructured.Unstructured, watched bool) {
 	if !known && r.byLease() {
 		r.users[r.leaseOf(key)] = append(r.users[r.leaseOf(key)], key.Namespace)
 	}
-	r.objects[key] = h
+	r.objects[key] = record{h, obj.GetResourceVersion()}
 	r.report(key)
 }
 
+// upToDate reports whether the fleet has been told all that a live read shows. lease may be nil.
+// A live read is never reported itself: it could overtake the watch, which would not correct it.
+func (r *roster) upToDate(obj, lease *unstructured.Unstructured) bool {
+	key := kinds.KeyOf(obj)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if lease != nil {
+		signals, err := r.spec.source.Read(lease)
+		if err != nil || !slices.Equal(signals, r.leases[r.leaseOf(key)].signals) {
+			return false
+		}
+	}
+	return r.objects[key].version == obj.GetResourceVersion()
+}
+
 func (r *roster) report(key types.NamespacedName) {
-	h := r.objects[key]
+	h := r.objects[key].Heartbeat
 	if r.byLease() {
 		lease, found := r.leases[r.leaseOf(key)]
 		if !found {
@@ -189,7 +204,7 @@ func (r *roster) Broken(err error) { r.to.Distrust(err) }
 
 type objectSink struct{ *roster }
 
-func (s objectSink) Put(obj *unstructured.Unstructured) { s.putObject(obj, true) }
+func (s objectSink) Put(obj *unstructured.Unstructured) { s.putObject(obj) }
 
 func (s objectSink) Remove(key types.NamespacedName) {
 	s.mu.Lock()

@@ -31,7 +31,7 @@ type run struct {
 	client *kinds.Client
 	fleet  *watchers.Fleet[Ref]
 	feeds  atomic.Pointer[[]*kinds.Feed]
-	// denied is set when a write was forbidden, until the policy's access has been checked again.
+	// denied is set when a request was forbidden, until the policy's access has been checked again.
 	denied atomic.Bool
 
 	// writing is held for reading during each write, so that stop can wait them out.
@@ -89,10 +89,20 @@ func (r *run) write(namespace string, do func(dynamic.ResourceInterface) error) 
 		return errStopped
 	}
 	err := do(r.client.Objects.Resource(r.kind.Resource).Namespace(namespace))
+	r.noteDenial(err)
+	return err
+}
+
+func (r *run) noteDenial(err error) {
 	if apierrors.IsForbidden(err) && !r.denied.Swap(true) {
 		r.changed()
 	}
-	return err
+}
+
+// failing reports whether observation is broken, as opposed to working or starting.
+func (r *run) failing() bool {
+	err := r.fleet.Census().Err
+	return err != nil && !starting(err)
 }
 
 // get reads an object live. It returns nil if there is none.
@@ -102,28 +112,28 @@ func (r *run) get(ctx context.Context, kind kinds.Kind, key types.NamespacedName
 		return nil, nil
 	}
 	if err != nil {
+		r.noteDenial(err)
 		return nil, fmt.Errorf("get %s %s: %w", kind.Name, key, err)
 	}
 	return obj, nil
 }
 
-// stillDue reads the object, and its Lease, from the API server and has them judged once more. Any
-// heartbeat that the watch has not delivered counts now.
+// stillDue reads the object, and its Lease, from the API server. Any change that the watch has not
+// delivered may be a heartbeat, so the object is due only if there is none.
 func (r *run) stillDue(ctx context.Context, ref Ref, version string) (bool, error) {
 	obj, err := r.get(ctx, r.kind, ref.NamespacedName)
 	if err != nil || obj == nil || obj.GetResourceVersion() != version {
 		return false, err
 	}
-	r.putObject(obj, false)
-	if r.policy.Spec.Heartbeat.Lease != nil {
+	var lease *unstructured.Unstructured
+	if r.byLease() {
 		// Last, because no precondition can cover it.
-		lease, err := r.get(ctx, leaseKind, r.leaseOf(ref.NamespacedName))
-		if err != nil {
+		if lease, err = r.get(ctx, leaseKind, r.leaseOf(ref.NamespacedName)); err != nil {
 			return false, err
 		}
-		if lease != nil {
-			leaseSink{r.roster}.Put(lease)
-		}
+	}
+	if !r.upToDate(obj, lease) {
+		return false, nil
 	}
 	v := r.fleet.Verdict(ref)
 	return v.Due && v.UID == obj.GetUID(), nil
