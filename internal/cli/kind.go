@@ -18,6 +18,8 @@ import (
 var kinds = kindSet{
 	podKind,
 	nodeKind,
+	policyKind,
+	markedKind,
 }
 
 // kind is a sort of object that commands can name.
@@ -26,6 +28,8 @@ type kind struct {
 	// aliases are the plural and short names. The lower-case kind is always accepted.
 	aliases       []string
 	clusterScoped bool
+	// mixed is set if the rows are of several kinds, and so are named KIND/NAME already.
+	mixed bool
 
 	// columns follow NAMESPACE and NAME in status, and wideColumns follow those under -o wide.
 	columns, wideColumns []string
@@ -146,7 +150,7 @@ func (s kindSet) complete(ctx context.Context, c *kube.Client, args []string, ty
 	case len(args) == 0:
 		words = s.names()
 	}
-	if k == nil {
+	if k == nil || k.mixed {
 		return nil, nil
 	}
 	names, err := c.Names(ctx, k.gvk, c.Namespace)

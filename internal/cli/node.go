@@ -27,7 +27,8 @@ var nodeKind = &kind{
 
 func whyNode(ctx context.Context, c *kube.Client, name string) (explanation, error) {
 	var e explanation
-	if err := c.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{}); apierrors.IsForbidden(err) {
+	var node corev1.Node
+	if err := c.Get(ctx, client.ObjectKey{Name: name}, &node); apierrors.IsForbidden(err) {
 		e.Incomplete = true
 		e.Notes = append(e.Notes, "you may not read nodes, so the node's name was not checked")
 	} else if err != nil {
@@ -69,6 +70,7 @@ func whyNode(ctx context.Context, c *kube.Client, name string) (explanation, err
 	}
 	e.Summary = fmt.Sprintf("%s a drain of node/%s, which would evict %s.", e.verdict(), name, output.Count(len(pods), "pod"))
 	e.Next = []step{drainStep(name, pods, c.Commands())}
+	e.noteMark(c, "Node", &node)
 	return e, nil
 }
 

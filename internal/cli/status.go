@@ -23,7 +23,7 @@ func newStatus() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [KIND [NAME...] | KIND/NAME...]",
-		Short: "Show which pods are held, by whom and until when",
+		Short: "Show which pods are held, and which objects are marked for deletion",
 		Example: `  holdfast status -A
   holdfast status pod/dev-0 -o yaml
   holdfast status -l team=ml --watch`,
@@ -106,7 +106,10 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 				s.unreadable = map[*kind]error{}
 			}
 			s.unreadable[r.kind] = err
-			s.client.Notef("the kind %s is left out: %v", r.kind, err)
+			// A kind that is not installed hides nothing, and marks are found through policies.
+			if apierrors.IsForbidden(err) && !r.kind.mixed {
+				s.client.Notef("the kind %s is left out: %v", r.kind, err)
+			}
 		} else if err != nil {
 			return nil, nil, err
 		}

@@ -74,7 +74,7 @@ func (p *rowPrinter) print(entries []entry, now time.Time) error {
 		case p.format.Structured():
 			err = p.format.Print(p.out, e.item)
 		case p.format.String() == output.Name:
-			output.Linef(p.out, "%s/%s", e.kind, e.name)
+			output.Linef(p.out, "%s", e.qualifiedName())
 		default:
 			err = p.addRow(e, now)
 		}
@@ -86,6 +86,13 @@ func (p *rowPrinter) print(entries []entry, now time.Time) error {
 		return nil
 	}
 	return p.table.Flush()
+}
+
+func (e entry) qualifiedName() string {
+	if e.kind.mixed {
+		return e.name
+	}
+	return e.kind.String() + "/" + e.name
 }
 
 func (p *rowPrinter) addRow(e entry, now time.Time) error {
@@ -116,7 +123,7 @@ func (p *rowPrinter) addRow(e entry, now time.Time) error {
 	}
 	name := e.name
 	if p.qualify {
-		name = e.kind.String() + "/" + name
+		name = e.qualifiedName()
 	}
 	add(e.namespace, name, e.cells(now))
 	return nil

@@ -49,19 +49,28 @@ func newWhy() *cobra.Command {
 	var format output.Format
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
-		Short: "Explain what blocks an eviction or a drain, and what to do about it",
+		Short: "Explain what blocks an eviction, a drain or a deletion, and what to do about it",
 		Example: `  holdfast why node/worker-3
-  holdfast why pod/dev-0 -n team`,
+  holdfast why pod/dev-0 -n team
+  holdfast why tunnel/edge-7`,
 	}
 	flags := kube.Bind(cmd)
 	format.Bind(cmd)
 	cmd.ValidArgsFunction = flags.Completion(explained.complete)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r, err := explained.parseOne(args)
+		c, err := flags.Connect(cmd)
 		if err != nil {
 			return err
 		}
-		c, err := flags.Connect(cmd)
+		foreign, args, err := foreignKind(c, args)
+		if err != nil {
+			return err
+		}
+		known := explained
+		if foreign != nil {
+			known = kindSet{foreign}
+		}
+		r, err := known.parseOne(args)
 		if err != nil {
 			return err
 		}

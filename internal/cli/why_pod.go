@@ -61,6 +61,7 @@ func whyPod(ctx context.Context, c *kube.Client, name string) (explanation, erro
 		e.Summary += fmt.Sprintf(" Its state is %s: %s.", p.State, p.Message)
 	}
 	e.Notes = append(e.Notes, p.Problems...)
+	e.noteMark(c, "Pod", pod)
 	return e, nil
 }
 

@@ -112,6 +112,7 @@ func examine(f *facts) []finding {
 	e.checkNodeTracker()
 	e.checkWorkloads()
 	e.checkPods(s)
+	e.checkPolicies()
 	order := []severity{failure, warning, skipped}
 	slices.SortStableFunc(e.found, func(a, b finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))

@@ -12,8 +12,10 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -55,6 +57,7 @@ type facts struct {
 	daemonSets  appsv1.DaemonSetList
 	jobs        batchv1.JobList
 	cronJobs    batchv1.CronJobList
+	policies    v1alpha1.HeartbeatPolicyList
 }
 
 // gatherer keeps the first error that is not a refusal, and makes no request after it.
@@ -94,6 +97,12 @@ func gather(ctx context.Context, c *kube.Client) (*facts, error) {
 	g.list(ctx, "DaemonSet", &g.daemonSets, q)
 	g.list(ctx, "Job", &g.jobs, q)
 	g.list(ctx, "CronJob", &g.cronJobs, q)
+	if g.err == nil {
+		// Holds work without the CRD.
+		if err := c.Read(ctx, &g.policies, kube.Query{}); !meta.IsNoMatchError(err) {
+			g.accept(object{Kind: "HeartbeatPolicy"}, err)
+		}
+	}
 	return g.facts, g.err
 }
 

@@ -14,12 +14,15 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -88,6 +91,7 @@ type Client struct {
 	AllNamespaces     bool
 	OperatorNamespace string
 
+	config   *rest.Config
 	program  []string
 	target   []string
 	follower *follower
@@ -124,7 +128,12 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 		c.target = append(c.target, "--context", f.overrides.CurrentContext)
 	}
 	config.QPS, config.Burst, config.WarningHandler = 50, 300, rest.NoWarnings{}
-	c.WithWatch, err = client.NewWithWatch(config, client.Options{})
+	known := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(known), v1alpha1.AddToScheme(known)); err != nil {
+		return nil, err
+	}
+	c.config = config
+	c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: known})
 	return c, err
 }
 

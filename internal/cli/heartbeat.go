@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
+)
+
+const policyKindName, markedKindName = "HeartbeatPolicy", "Marked"
+
+var policyKind = &kind{
+	gvk:           v1alpha1.GroupVersion.WithKind(policyKindName),
+	aliases:       []string{"heartbeatpolicies", "hbp"},
+	clusterScoped: true,
+	columns:       []string{"STATE", "TARGET", "ACTION", "MATCHED", "HEALTHY", "STALE", "MARKED"},
+	wideColumns:   []string{"MESSAGE"},
+	list:          listPolicies,
+	why:           whyPolicy,
+}
+
+// markedKind is the objects of any kind that a policy has marked.
+var markedKind = &kind{
+	gvk:     schema.GroupVersionKind{Kind: markedKindName},
+	mixed:   true,
+	columns: []string{"STATE", "POLICY", "SINCE", "REASON"},
+	list:    listMarked,
+}
+
+// The states of a policy, beside the reasons for which it is not Ready.
+const (
+	policyObserving   = "Observing"
+	policyNotObserved = "NotObserved"
+)
+
+// policyItem is a policy in `holdfast status -o json`. Scripts depend on its fields.
+type policyItem struct {
+	Kind    string          `json:"kind"`
+	Name    string          `json:"name"`
+	State   string          `json:"state"`
+	Message string          `json:"message"`
+	Target  string          `json:"target"`
+	Action  v1alpha1.Action `json:"action"`
+	Matched int32           `json:"matched"`
+	Healthy int32           `json:"healthy"`
+	Stale   int32           `json:"stale"`
+	Marked  int32           `json:"marked"`
+}
+
+// markedItem is a marked object in `holdfast status -o json`. Scripts depend on its fields.
+type markedItem struct {
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name"`
+	State     string    `json:"state"`
+	Policy    string    `json:"policy"`
+	Reason    string    `json:"reason"`
+	Since     time.Time `json:"since,omitzero"`
+}
+
+func policyState(p *v1alpha1.HeartbeatPolicy) (state, message string) {
+	ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady)
+	breaker := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionBreakerOpen)
+	switch {
+	case ready == nil || p.Status.ObservedGeneration != p.Generation:
+		return policyNotObserved, "The operator has not acted on this version of the policy"
+	case ready.Status != metav1.ConditionTrue:
+		return ready.Reason, ready.Message
+	case breaker != nil && breaker.Status == metav1.ConditionTrue:
+		return v1alpha1.ConditionBreakerOpen, breaker.Message
+	}
+	return policyObserving, ready.Message
+}
+
+func readPolicies(ctx context.Context, c *kube.Client, q kube.Query) ([]v1alpha1.HeartbeatPolicy, error) {
+	var list v1alpha1.HeartbeatPolicyList
+	err := c.Read(ctx, &list, q)
+	slices.SortFunc(list.Items, func(a, b v1alpha1.HeartbeatPolicy) int { return strings.Compare(a.Name, b.Name) })
+	return list.Items, err
+}
+
+func listPolicies(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
+	policies, err := readPolicies(ctx, c, q.Named(name))
+	var rows []row
+	for _, p := range policies {
+		item := policyItem{
+			Kind: policyKindName, Name: p.Name, Target: heartbeat.GroupKind(p.Spec.Target).String(), Action: p.Spec.Action,
+			Matched: p.Status.Matched, Healthy: p.Status.Healthy, Stale: p.Status.Stale, Marked: p.Status.Marked,
+		}
+		item.State, item.Message = policyState(&p)
+		rows = append(rows, row{"", p.Name, item, func(time.Time) []string {
+			cells := []string{item.State, item.Target, string(item.Action)}
+			for _, n := range []int32{item.Matched, item.Healthy, item.Stale, item.Marked} {
+				cells = append(cells, strconv.Itoa(int(n)))
+			}
+			return append(cells, item.Message)
+		}})
+	}
+	return rows, err
+}
+
+// listMarked lists only the kinds in which a policy counts a mark, so a healthy fleet costs nothing.
+func listMarked(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
+	policies, err := readPolicies(ctx, c, kube.Query{})
+	if err != nil {
+		return nil, err
+	}
+	var rows []row
+	listed := map[schema.GroupKind]bool{}
+	for _, p := range policies {
+		target := p.Spec.Target
+		if p.Status.Marked+p.Status.Deleting == 0 || listed[heartbeat.GroupKind(target)] {
+			continue
+		}
+		listed[heartbeat.GroupKind(target)] = true
+		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: target.APIVersion, Kind: target.Kind + "List"}}
+		if err := c.Read(ctx, list, q.Named(name)); apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+			c.Notef("marked objects of kind %s are left out: %v", target.Kind, err)
+		} else if err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			if mark, found := heartbeat.ReadMark(&list.Items[i]); found {
+				rows = append(rows, markedRow(heartbeat.GroupKind(target), &list.Items[i], mark))
+			}
+		}
+	}
+	return rows, nil
+}
+
+func markedRow(of schema.GroupKind, obj metav1.Object, mark heartbeat.Mark) row {
+	item := markedItem{markedKindName, obj.GetNamespace(), qualified(of, obj.GetName()), "Stale", mark.Policy, mark.Reason, mark.Since}
+	if obj.GetDeletionTimestamp() != nil {
+		item.State = "Deleting"
+	}
+	return row{item.Namespace, item.Name, item, func(now time.Time) []string {
+		return []string{item.State, plaintext.Line(item.Policy, maxCellBytes), output.Age(item.Since, now), plaintext.Line(item.Reason, 2*maxCellBytes)}
+	}}
+}
+
+// qualified is how kubectl names an object.
+func qualified(of schema.GroupKind, name string) string {
+	return fmt.Sprintf("%s/%s", strings.ToLower(of.String()), name)
+}
