@@ -20,7 +20,7 @@ test: ## Run unit and integration tests with the race detector (PKG=./bus/... RU
 	assets=$$(go run ./test/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
 
-demo: ## Show a hold and a rollout on a local control plane (KEEP=1 leaves it up)
+demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
 
 e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)

@@ -19,6 +19,7 @@ type step func(context.Context) error
 var chapters = []chapter{
 	{"hold", "A pod cannot be evicted while someone is logged in", holdChapter},
 	{"rollout", "A rollout goes around a pod in use, and finishes after logout", rolloutChapter},
+	{"heartbeat", "A dead object is deleted, but a silent fleet is not", heartbeatChapter},
 }
 
 func chooseChapters(names []string) ([]chapter, error) {

@@ -34,6 +34,8 @@ func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {
 	assert.Equal(t, 0, <-status)
 	assert.Contains(t, out.String(), "refused with HTTP 429")
 	assert.Contains(t, out.String(), "Event RolloutComplete on devbox")
+	assert.Contains(t, out.String(), "Deleted Tunnel heartbeat/edge-4")
+	assert.Contains(t, out.String(), "nothing was deleted")
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	assert.Empty(t, left)

@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast-operator/holdfast/test/simnode"
 )
 
+// quickScans suits the heartbeat chapter, whose waits are seconds and not minutes.
+const quickScans = "watchers: {heartbeat: {interval: 500ms}}\n"
+
 // stage is the cluster that all chapters share.
 type stage struct {
 	*narrator
@@ -44,7 +47,7 @@ func (s *stage) start(ctx context.Context, progress io.Writer) (err error) {
 	}
 	s.say("%s is Ready. It is simulated, but its trackers and terminals are real", s.node.Name)
 
-	if s.operator, err = operatorproc.Start(ctx, s.cluster, operatorproc.Options{LeaderElect: true}); err != nil {
+	if s.operator, err = operatorproc.Start(ctx, s.cluster, operatorproc.Options{LeaderElect: true, Settings: quickScans}); err != nil {
 		return err
 	}
 	s.say("The operator is ready (PID %d), with only the permissions in config/rbac", s.operator.PID())
