@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -97,7 +98,13 @@ type instant int64
 // never is earlier than any instant, with room to add durations.
 const never = instant(-1 << 62)
 
-func (i instant) add(d time.Duration) instant { return i + instant(d) }
+// add saturates, so that a wait of centuries does not wrap round into the past.
+func (i instant) add(d time.Duration) instant {
+	if d > 0 && i > math.MaxInt64-instant(d) {
+		return math.MaxInt64
+	}
+	return i + instant(d)
+}
 
 func (s *HeartbeatScanner[K]) now() instant { return s.instant(s.config.Clock.Now()) }
 

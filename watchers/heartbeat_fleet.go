@@ -10,7 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-var errFleetClosed = errors.New("the fleet is closed")
+var (
+	errFleetClosed  = errors.New("the fleet is closed")
+	errNoStaleAfter = errors.New("its StaleAfter is not positive")
+)
 
 // FleetConfig configures one fleet.
 type FleetConfig struct {
@@ -50,6 +53,9 @@ func (f *Fleet[K]) Report(key K, h Heartbeat) {
 	if f.closed {
 		return
 	}
+	if h.Err == nil && h.StaleAfter <= 0 {
+		h.Err = errNoStaleAfter
+	}
 	now := f.scanner.now()
 	m := f.members[key]
 	if m != nil && m.continues(h) {
@@ -57,6 +63,9 @@ func (f *Fleet[K]) Report(key K, h Heartbeat) {
 	} else {
 		fresh := newMember(h, now)
 		if m != nil {
+			if m.UID != h.UID {
+				f.breaker.lose(m, now)
+			}
 			fresh.verdict = m.verdict // Only so that a change is published.
 			if fresh.verdict.Health == Healthy {
 				fresh.verdict.Health = Unjudged
@@ -83,9 +92,7 @@ func (f *Fleet[K]) Remove(key K) {
 		return
 	}
 	delete(f.members, key)
-	if m.verdict.Due {
-		f.breaker.lose(m, f.scanner.now())
-	}
+	f.breaker.lose(m, f.scanner.now())
 	if m.Marked || m.verdict.Health == Unreadable {
 		f.scanner.config.Members.Publish(key)
 	}
@@ -156,6 +163,7 @@ func (f *Fleet[K]) judging() bool { return f.observing && len(f.census.UnseenSig
 func (f *Fleet[K]) settle(key K, m *member, v Verdict, now instant) {
 	before := m.verdict
 	m.verdict = v
+	m.wasDue = v.Due || (m.wasDue && v.Health == Stale)
 	if m.inOutage && v.Health != Stale {
 		m.inOutage = false
 		f.breaker.calmSince = now

@@ -15,7 +15,8 @@ type Heartbeat struct {
 	// signals in the same order. If all are missing and always were, it has never reported.
 	Signals []Signal
 	// StaleAfter is how long a signal may be silent or failing. FirstTimeout replaces it for a member
-	// that has never reported. Grace is how long a member is then marked before it is due.
+	// that has never reported. Grace is how long a member is then marked before it is due. A member
+	// whose StaleAfter is not positive is unreadable.
 	StaleAfter, FirstTimeout, Grace time.Duration
 	// Marked says that the member carries the caller's mark. No member is due without one.
 	Marked bool
@@ -113,6 +114,8 @@ type member struct {
 	staleAt instant
 	// inOutage is set for a member that was stale while the breaker was open.
 	inOutage bool
+	// wasDue outlasts a doubt that arises between a member's deletion and the news of it.
+	wasDue bool
 }
 
 func newMember(h Heartbeat, now instant) *member {
@@ -138,7 +141,7 @@ func (m *member) update(h Heartbeat, now instant) {
 			m.goodAt[i] = now
 		}
 	}
-	m.reprieved = h.FirstTimeout > m.FirstTimeout || (m.reprieved && h.Marked)
+	m.reprieved = h.Marked && (m.reprieved || h.FirstTimeout > m.FirstTimeout)
 	if h.Marked && !m.Marked {
 		m.markSeen = now
 	}

@@ -76,7 +76,7 @@ func (f *Fleet[K]) beginObserving(now instant) {
 	if f.everObserved {
 		return
 	}
-	f.everObserved, f.breaker.calmSince = true, never
+	f.everObserved, f.breaker.calmSince, f.breaker.lullAt = true, never, never
 	if pretend := f.scanner.config.ObservedSince; !pretend.IsZero() {
 		f.since = f.scanner.instant(pretend)
 		for _, m := range f.members {
@@ -120,10 +120,14 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 		member  *member
 		verdict Verdict
 	}
-	var suspects []suspect
+	suspects := make([]suspect, 0, f.census.Stale)
+	late := 0
 	for key, m := range f.members {
 		v := m.judge(now, f.since)
 		census.count(v)
+		if v.Health == Stale || (v.Health == Healthy && now.add(m.StaleAfter/2) >= m.staleAt) {
+			late++
+		}
 		if resumed && noteworthy(v) {
 			// Whoever asked during the break was told Unjudged.
 			f.scanner.config.Members.Publish(key)
@@ -135,7 +139,7 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 		}
 	}
 
-	allowance := f.breaker.update(census, f.config.MaxStale, now)
+	allowance := f.breaker.update(census, late, f.config.MaxStale, now)
 	var vouched *instant
 	for _, s := range suspects {
 		s.member.inOutage = s.member.inOutage || census.BreakerOpen
@@ -143,7 +147,7 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 			if vouched == nil {
 				vouched = new(f.vouchedUntil(allowance, now))
 			}
-			s.verdict.Due = s.member.staleAt <= *vouched
+			s.verdict.Due = f.breaker.excusedUntil(s.member) <= *vouched
 		}
 		f.settle(s.key, s.member, s.verdict, now)
 	}

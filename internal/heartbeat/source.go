@@ -36,6 +36,12 @@ func NewSource(spec v1alpha1.HeartbeatSource) (Source, error) {
 	case len(spec.Conditions) == 0:
 		return Source{}, errors.New("set one of field, conditions and lease")
 	}
+	for i, name := range spec.Conditions {
+		// The second would never be found, and make every object stale.
+		if slices.Index(spec.Conditions, name) < i {
+			return Source{}, fmt.Errorf("condition %s is listed twice", name)
+		}
+	}
 	source := Source{Read: func(obj *unstructured.Unstructured) ([]watchers.Signal, error) {
 		return readConditions(obj, spec.Conditions)
 	}}
