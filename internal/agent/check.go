@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+const (
+	reasonCheckPassed = "CheckPassed"
+	reasonCheckFailed = "CheckFailed"
+
+	// killTime is how long a probe gets to end once it is cancelled.
+	killTime = time.Second
+)
+
+// checkClient uses no proxy and a new connection each time, as a new client of the service would.
+var checkClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (c Check) probe(ctx context.Context) error {
+	switch {
+	case c.HTTP != "":
+		return probeHTTP(ctx, c.HTTP)
+	case c.TCP != "":
+		connection, err := new(net.Dialer).DialContext(ctx, "tcp", c.TCP)
+		if err == nil {
+			_ = connection.Close()
+		}
+		return err
+	}
+	return runCommand(ctx, c.Command)
+}
+
+func probeHTTP(ctx context.Context, address string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("User-Agent", fieldManager)
+	response, err := checkClient.Do(request)
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return withURL.Err // the URL may hold a secret, and the error is published
+	} else if err != nil {
+		return err
+	}
+	_ = response.Body.Close()
+	if response.StatusCode < 200 || response.StatusCode >= 400 {
+		return fmt.Errorf("HTTP %d", response.StatusCode)
+	}
+	return nil
+}
+
+// run keeps the check's condition until ctx ends.
+func (c Check) run(ctx context.Context, probe func(context.Context) error, b *board) {
+	attempts := attempts{probe: probe, timeout: c.Timeout}
+	passes, failures := 0, 0
+	for next := time.Now(); sleep(ctx, time.Until(next)); {
+		next = time.Now().Add(c.Interval)
+		err := attempts.next(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			if passes, failures = passes+1, 0; passes >= c.SuccessThreshold {
+				b.set(c.Name, statusTrue, reasonCheckPassed, "")
+			}
+			// The threshold protects only a check that was passing.
+		} else if passes, failures = 0, failures+1; failures >= c.FailureThreshold || b.status(c.Name) != statusTrue {
+			b.set(c.Name, statusFalse, reasonCheckFailed, err.Error())
+		}
+	}
+}
+
+// attempts runs one probe at a time. A command that is stuck in the kernel, say on a dead NFS mount,
+// cannot be killed: it has to count as failing, and must not be joined by more of its kind.
+type attempts struct {
+	probe   func(context.Context) error
+	timeout time.Duration
+	running chan error
+}
+
+func (a *attempts) next(ctx context.Context) error {
+	if a.running != nil && len(a.running) == 0 {
+		return errors.New("an earlier attempt timed out and has not ended")
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	result := make(chan error, 1)
+	go func() { result <- a.probe(ctx) }()
+	a.running = nil
+	select {
+	case err := <-result:
+		if err == nil || ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+		select {
+		case <-result:
+		case <-time.After(killTime):
+			a.running = result
+		}
+	}
+	return fmt.Errorf("timed out after %s", a.timeout)
+}

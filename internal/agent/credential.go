@@ -1,0 +1,190 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
+)
+
+const (
+	// tokenLifetime is about how long a machine can be cut off and still come back. Revoking the
+	// account ends a token sooner.
+	tokenLifetime = 7 * 24 * time.Hour
+	maxRenewalGap = 12 * time.Hour
+	maxFileBytes  = 1 << 20
+)
+
+// credentialFile is the credential in use and its copy on disk. It is safe for concurrent use.
+type credentialFile struct {
+	path  string
+	roots *x509.CertPool // nil for the system's
+
+	mu      sync.Mutex
+	current agentapi.Credential
+	stored  string // the token last seen in the file
+
+	// disk orders reloads and saves. It is apart from mu so that a slow disk delays no heartbeat.
+	disk sync.Mutex
+}
+
+func openCredential(path string) (*credentialFile, error) {
+	c, err := readCredential(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &credentialFile{path: path, current: c, stored: c.Token}
+	if c.CA != "" {
+		if f.roots = x509.NewCertPool(); !f.roots.AppendCertsFromPEM([]byte(c.CA)) {
+			return nil, fmt.Errorf("%s: ca holds no PEM certificate", path)
+		}
+	}
+	return f, nil
+}
+
+func readCredential(path string) (agentapi.Credential, error) {
+	var c agentapi.Credential
+	data, err := readFile(path)
+	if err != nil {
+		return c, err
+	}
+	if err := json.Unmarshal(data, &c); err != nil {
+		return c, fmt.Errorf("%s: not a JSON credential: %w", path, err)
+	}
+	for _, field := range [][2]string{
+		{"server", c.Server}, {"token", c.Token}, {"machineUID", c.MachineUID},
+		{"machine.namespace", c.Machine.Namespace}, {"machine.name", c.Machine.Name},
+		{"serviceAccount.namespace", c.ServiceAccount.Namespace}, {"serviceAccount.name", c.ServiceAccount.Name},
+	} {
+		if field[1] == "" {
+			return c, fmt.Errorf("%s: %s is missing", path, field[0])
+		}
+	}
+	if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return c, fmt.Errorf("%s: token holds a space, a line break or another character that no token has", path)
+	}
+	server, err := url.Parse(c.Server)
+	if err != nil || server.Hostname() == "" || server.Scheme != "https" && (server.Scheme != "http" || !net.ParseIP(server.Hostname()).IsLoopback()) {
+		return c, fmt.Errorf("%s: server must be an https:// URL, not %q", path, c.Server)
+	}
+	return c, nil
+}
+
+// readFile drops a byte order mark.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err == nil && len(data) > maxFileBytes {
+		err = fmt.Errorf("%s: larger than 1 MiB", path)
+	}
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
+}
+
+func (f *credentialFile) token() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.current.Token
+}
+
+// reload takes up a token for the same Machine that someone else has put in the file, and reports whether it did.
+func (f *credentialFile) reload() bool {
+	if !f.disk.TryLock() {
+		return false
+	}
+	defer f.disk.Unlock()
+	c, err := readCredential(f.path)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err != nil || c.MachineUID != f.current.MachineUID || c.Token == f.stored {
+		return false
+	}
+	f.current.Token, f.stored = c.Token, c.Token
+	return true
+}
+
+// replace puts token to use, even if it then fails to save it.
+func (f *credentialFile) replace(token string) error {
+	f.disk.Lock()
+	defer f.disk.Unlock()
+	f.mu.Lock()
+	f.current.Token = token
+	c := f.current
+	f.mu.Unlock()
+
+	// An edit that waits for the next start, such as a new server or authority, is kept.
+	if edited, err := readCredential(f.path); err == nil {
+		if edited.MachineUID != c.MachineUID {
+			return errors.New("the file now holds another Machine's credential")
+		}
+		c = edited
+	}
+	c.Token = token
+	data, err := json.MarshalIndent(c, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := writeAtomically(f.path, append(data, '\n')); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.stored = token
+	return nil
+}
+
+// writeAtomically leaves the old content or the new, with mode 0600, even if the power fails.
+func writeAtomically(path string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// renew starts at once, since the first token is short-lived and may be readable in the instance's user data.
+func (a *Agent) renew(ctx context.Context) {
+	retry := newBackoff(30 * time.Second)
+	trouble := complaint{log: a.log, failing: "Cannot renew the token; retrying", restored: "Token renewal works again"}
+	for wait := time.Duration(0); sleep(ctx, wait); {
+		attempt, cancel := context.WithTimeout(ctx, maxRequestTime)
+		token, lifetime, err := a.api.newToken(attempt, tokenLifetime)
+		cancel()
+		if ctx.Err() != nil && err != nil {
+			return
+		}
+		if trouble.note(err); err != nil {
+			wait = retry.NextBackOff()
+			continue
+		}
+		retry.Reset()
+		wait = jitter(min(max(lifetime/3, time.Minute), maxRenewalGap))
+		if err := a.credential.replace(token); err != nil {
+			a.log.Warn("Cannot save the new token, so a restart will depend on the old one", "file", a.credential.path, "error", err)
+		}
+		a.log.Info("Renewed the token", "lifetime", lifetime.Round(time.Minute))
+	}
+}

@@ -1,0 +1,156 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
+)
+
+const (
+	// minGap is the least time between two calls, however fast conditions change.
+	minGap         = 50 * time.Millisecond
+	maxInterval    = 10 * time.Second
+	minRequestTime = 2 * time.Second
+	maxRequestTime = 10 * time.Second
+	// firstInterval paces retries until the Machine's staleAfter is known.
+	firstInterval = 2 * time.Second
+	// revokedAfter is how long a drained agent is refused before it takes its account to be deleted.
+	revokedAfter = 10 * time.Second
+)
+
+// reporter is the one goroutine that reads and writes the Machine.
+type reporter struct {
+	*Agent
+	resumed      bool
+	interval     time.Duration
+	due          time.Time // of the next heartbeat
+	refusedSince time.Time
+}
+
+// report sends heartbeats, and between them looks for termination, until ctx ends or the Machine is gone.
+func (a *Agent) report(ctx context.Context) error {
+	r := reporter{Agent: a, interval: firstInterval}
+	retry := newBackoff(r.interval)
+	trouble := complaint{log: a.log, failing: "Cannot report to the API server; retrying", restored: "Reporting to the API server again"}
+	for ctx.Err() == nil {
+		err := r.exchange(ctx)
+		if ctx.Err() != nil {
+			break
+		}
+		if err = r.judge(err); errors.Is(err, ErrGone) {
+			return err
+		}
+		if trouble.note(err); err != nil {
+			r.due = time.Time{}
+			retry.MaxInterval = r.interval / 2
+			sleep(ctx, max(min(retry.NextBackOff(), r.interval), minGap))
+			continue
+		}
+		retry.Reset()
+		r.rest(ctx)
+	}
+	return nil
+}
+
+// exchange makes the call that is due.
+func (r *reporter) exchange(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, min(max(r.interval, minRequestTime), maxRequestTime))
+	defer cancel()
+	if !r.resumed {
+		m, err := r.api.get(ctx)
+		if err != nil {
+			return err
+		}
+		r.board.resume(m.Status.Conditions, m.Metadata.DeletionTimestamp != "")
+		r.resumed = true
+		r.learn(m)
+		return nil
+	}
+
+	var m *machine
+	var err error
+	began := time.Now()
+	beat := !began.Before(r.due)
+	if beat {
+		m, err = r.api.apply(ctx, r.board.stamp())
+	} else {
+		m, err = r.api.peek(ctx)
+	}
+	if err != nil {
+		// A deleted or replaced Machine shows as one of these, but so do other things.
+		switch code := codeOf(err); {
+		case code == http.StatusNotFound, code == http.StatusConflict, code == http.StatusForbidden,
+			code == http.StatusUnprocessableEntity, errors.Is(err, errOtherUID):
+			if m, check := r.api.get(ctx); errors.Is(check, ErrGone) {
+				return check
+			} else if check == nil {
+				r.learn(m)
+			}
+		}
+		return err
+	}
+	r.learn(m)
+	if next := began.Add(jitter(r.interval)); beat || time.Until(r.due) > r.interval {
+		r.due = next
+	}
+	return nil
+}
+
+func (r *reporter) learn(m *machine) {
+	r.interval = maxInterval
+	if staleAfter, err := parseDuration(m.Spec.Health.StaleAfter); err == nil && staleAfter > 0 {
+		r.interval = min(max(staleAfter/6, 2*minGap), maxInterval)
+	}
+	if m.Metadata.DeletionTimestamp != "" {
+		r.ending.begin(deadlineOf(m))
+	}
+}
+
+// judge decides what a refusal means. The account and its Role are deleted with the Machine, so the end
+// often shows as 401 or 403. So does a cluster in trouble, which only a drained agent can afford to mistake.
+func (r *reporter) judge(err error) error {
+	code := codeOf(err)
+	if code == http.StatusUnauthorized && r.credential.reload() {
+		r.log.Info("Found a new token in the credential file")
+	}
+	switch {
+	case code != http.StatusUnauthorized && code != http.StatusForbidden || r.board.status(agentapi.ConditionAgentDrained) != statusTrue:
+		r.refusedSince = time.Time{}
+	case r.refusedSince.IsZero():
+		r.refusedSince = time.Now()
+	case time.Since(r.refusedSince) >= revokedAfter:
+		return fmt.Errorf("%w: its termination is over and the credential is revoked", ErrGone)
+	}
+	if code == http.StatusUnauthorized {
+		return fmt.Errorf("the token has expired or was revoked; put a new credential in %s: %w", r.credential.path, err)
+	}
+	return err
+}
+
+// rest waits for the next heartbeat or poll, or for a condition to change.
+func (r *reporter) rest(ctx context.Context) {
+	next := time.After(min(time.Until(r.due), jitter(r.config.PollInterval)))
+	sleep(ctx, minGap)
+	select {
+	case <-ctx.Done():
+	case <-next:
+	case <-r.board.changed:
+		r.due = time.Time{}
+	}
+}
+
+// jitter only shortens, so that d stays a bound.
+func jitter(d time.Duration) time.Duration { return d - rand.N(d/5+1) }
+
+// newBackoff never gives up. Its waits vary by half either way, so they reach 1.5 times limit.
+func newBackoff(limit time.Duration) *backoff.ExponentialBackOff {
+	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(200*time.Millisecond),
+		backoff.WithMaxInterval(limit), backoff.WithMaxElapsedTime(0))
+}

@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/session"
+	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+)
+
+const (
+	scanInterval = time.Second
+	maxNamed     = 4
+
+	reasonInUse = "InUse"
+	reasonIdle  = "Idle"
+)
+
+// gettys own a terminal until someone gives a name at their prompt, when they become login.
+var gettys = []string{"getty", "agetty", "mingetty", "mgetty", "fgetty"}
+
+// terminal is a session.Terminal.
+type terminal interface {
+	Name() string
+	Write(text []byte, deadline time.Time) error
+}
+
+// logins is the result of one scan.
+type logins struct {
+	sessions  []trackerapi.Session
+	terminals []terminal
+}
+
+func scanner(processes *session.Pod) func() (logins, error) {
+	return func() (logins, error) {
+		snapshot, err := processes.Scan()
+		found := logins{sessions: snapshot.Status.Sessions}
+		for _, terminals := range snapshot.Terminals {
+			for _, t := range terminals {
+				found.terminals = append(found.terminals, t)
+			}
+		}
+		return found, err
+	}
+}
+
+// holds keeps the condition Held. It is safe for concurrent use.
+type holds struct {
+	scan        func() (logins, error)
+	idleTimeout time.Duration
+	board       *board
+	log         *slog.Logger
+
+	mu sync.Mutex
+}
+
+func (h *holds) watch(ctx context.Context) {
+	trouble := complaint{log: h.log, failing: "Cannot look for logins; Held stays as it was", restored: "Looking for logins again"}
+	for wait := time.Duration(0); sleep(ctx, wait); wait = scanInterval {
+		_, err := h.look()
+		trouble.note(err)
+	}
+}
+
+// look scans now, and updates Held unless that fails.
+func (h *holds) look() ([]terminal, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	found, err := h.scan()
+	if err != nil {
+		return nil, err
+	}
+	if who := holders(found, h.idleTimeout); who != "" {
+		h.board.set(agentapi.ConditionHeld, statusTrue, reasonInUse, who)
+	} else {
+		h.board.set(agentapi.ConditionHeld, statusFalse, reasonIdle, "nobody is working on the machine")
+	}
+	return found.terminals, nil
+}
+
+// holders describes who is working, or is empty.
+func holders(found logins, idleTimeout time.Duration) string {
+	var who []string
+	anyIdle := false
+	for _, s := range found.sessions {
+		switch {
+		case s.Kind == trackerapi.KindCommand:
+			who = append(who, fmt.Sprintf("%s is running %s", s.User, s.Command))
+		case s.IdleSeconds >= idleTimeout.Seconds():
+			anyIdle = true
+		case !slices.Contains(gettys, s.Command):
+			who = append(who, fmt.Sprintf("%s on %s (%s)", s.User, s.Terminal, s.Command))
+		}
+	}
+	// A scan lists only the least idle sessions, so gettys can crowd out a login.
+	if len(who) == 0 && !anyIdle && len(found.terminals) > len(found.sessions) {
+		return "more terminals are open than can be told apart"
+	}
+	if len(who) > maxNamed {
+		who = append(who[:maxNamed], "and others")
+	}
+	return strings.Join(who, ", ")
+}
