@@ -136,6 +136,9 @@ func readBeat(value any) (beat int64, ok bool) {
 		if n, err := strconv.ParseInt(v, 10, 64); err == nil {
 			return n, true
 		}
+		if f, err := strconv.ParseFloat(v, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return readBeat(f)
+		}
 	}
 	return 0, false
 }
