@@ -19,7 +19,7 @@ func TestHeartbeatSamplesReapATunnelAndWatchTheNodes(t *testing.T) {
 		file := filepath.Join(repoRoot, "config", "samples", "heartbeat", name)
 		s.kubectl("apply", "-f", file)
 		s.cleanup(func(ctx context.Context) error {
-			_, err := target.kubectl(ctx, "delete", "-f", file)
+			_, err := target.kubectl(ctx, "delete", "--ignore-not-found", "-f", file)
 			return err
 		})
 	}
@@ -33,6 +33,11 @@ func TestHeartbeatSamplesReapATunnelAndWatchTheNodes(t *testing.T) {
 	sample("tunnel-crd.yaml")
 	sample("tunnel-policy.yaml")
 	sample("nodes.yaml")
+	s.cleanup(func(ctx context.Context) error {
+		// Before their ClusterRoles, which they need to clear their marks.
+		_, err := target.kubectl(ctx, "delete", "hbp", "tunnels", "nodes")
+		return err
+	})
 	prints(`^$`, "get", "tunnels", "-o", "name")
 	require.NoError(t, target.applyText(t.Context(),
 		"apiVersion: example.com/v1\nkind: Tunnel\nmetadata: {name: edge-7}\nstatus: {lastSynced: \"2030-01-01T00:00:00Z\"}\n", "-n", s.namespace))

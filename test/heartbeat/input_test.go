@@ -53,6 +53,22 @@ func TestARevokedPermissionIsReportedAndMended(t *testing.T) {
 	f.await("")
 }
 
+func TestAPolicyThatMayNotClearItsMarksCanStillBeDeleted(t *testing.T) {
+	f := parallelFleet(t)
+	f.kind = "Abandoned"
+	f.installKind()
+	f.add(down, "a")
+	p := f.policy(reportOnly)
+	f.grant(p)
+	f.await("a*")
+
+	f.Kubectl("delete", "clusterrole", "holdfast-patch-abandoneds."+group)
+	f.awaitReason(p, "Forbidden")
+	require.NoError(t, f.API.Delete(t.Context(), p))
+	f.Eventually("the policy to go", func() bool { return !f.Get(p.Name, &policy{}) })
+	f.AwaitEvent(p.Name, "MarksLeft", "Abandoned")
+}
+
 func TestAPathThatMatchesNothingIsATypo(t *testing.T) {
 	f := parallelFleet(t)
 	f.add(stamp(lastSynced), "a")

@@ -28,7 +28,7 @@ func (r *policyReconciler) clearMarks(ctx context.Context, policy *v1alpha1.Hear
 	}
 	kind, err := r.Kinds.Find(ctx, where.APIVersion, where.Kind)
 	if kinds.AsProblem(err) != nil {
-		return nil // The kind is gone, and its objects with it.
+		return nil //nolint:nilerr // The kind is gone, and its objects with it.
 	}
 	if err != nil {
 		return err
