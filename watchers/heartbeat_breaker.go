@@ -57,22 +57,17 @@ func (b *breaker) excusedUntil(m *member) instant {
 	return max(m.staleAt, b.calmSince.add(max(m.Grace, m.StaleAfter)), min(b.lullAt, m.staleAt).add(m.StaleAfter))
 }
 
-// vouchedUntil returns the latest time since which all but allowance members have been heard from.
+// vouchedUntil returns the latest time, up to horizon, since which all but allowance members have
+// been heard from. It reorders heard.
 //
 // Members beat at different moments, so when a whole fleet falls silent a few go stale first, below
 // the limit. A member is therefore due only once enough of the others have been heard from after its
 // last excuse ran out, which proves that its silence is its own.
-func (f *Fleet[K]) vouchedUntil(allowance int, now instant) instant {
-	heard := make([]instant, 0, len(f.members))
-	for _, m := range f.members {
-		if m.Exempt || m.Err != nil || (!m.reported && !m.Marked && now < m.staleAt) {
-			continue
-		}
-		at, _ := m.heard(now)
-		heard = append(heard, at)
-	}
-	if allowance >= len(heard) {
-		return now
+func vouchedUntil(heard []instant, allowance int, horizon instant) instant {
+	// Few are behind the horizon, unless there is an outage, so this is seldom sorted.
+	heard = slices.DeleteFunc(heard, func(at instant) bool { return at >= horizon })
+	if len(heard) <= allowance {
+		return horizon
 	}
 	slices.Sort(heard)
 	return heard[allowance]

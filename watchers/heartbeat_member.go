@@ -71,14 +71,15 @@ const (
 type Verdict struct {
 	UID    types.UID
 	Health Health
-	// Cause and Signal, an index, say what is wrong with a stale member.
-	Cause  Cause
-	Signal int
+	// Cause says what is wrong with a stale member.
+	Cause Cause
 	// Marked repeats the member's last report.
 	Marked bool
 	// Due means that a stale member has had its grace and that nothing casts doubt on our view.
 	// Read the member again, and Report it, before you act on this.
 	Due bool
+	// Signal is the index of the signal that Cause is about.
+	Signal int
 	// Err is set for an unreadable member.
 	Err error
 }
@@ -105,13 +106,14 @@ type member struct {
 	goodAt    []instant
 	firstSeen instant
 	markSeen  instant
-	reported  bool
-	// reprieved is set for a marked member that has since been given longer for its first report.
-	reprieved bool
 
 	verdict Verdict
 	// staleAt is when the member went stale, or will.
 	staleAt instant
+
+	reported bool
+	// reprieved is set for a marked member that has since been given longer for its first report.
+	reprieved bool
 	// inOutage is set for a member that was stale while the breaker was open.
 	inOutage bool
 	// wasDue outlasts a doubt that arises between a member's deletion and the news of it.

@@ -41,8 +41,8 @@ const (
 func TestNothingLiveIsDeletedAndTheDeadGo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
-		events := []func(){w.kill, w.kill, w.kill, w.skew, w.cutNetwork, w.cutNetwork, w.cutNetworkForLong, w.stopAPI, w.breakWatch, w.freeze, w.restart}
-		for range w.draw(4, 12, "events") {
+		events := []func(){w.kill, w.kill, w.kill, w.skew, w.cutNetwork, w.cutNetworkForNearlyAWindow, w.cutNetworkForLong, w.stopAPI, w.breakWatch, w.freeze, w.restart}
+		for range w.draw(10, 30, "events") {
 			events[w.spread(len(events), "event")]()
 			w.pass(w.spread(2*window, "pause"))
 		}
@@ -157,6 +157,10 @@ func (w *world) cutNetworkFor(length, stagger int) {
 }
 
 func (w *world) cutNetwork() { w.cutNetworkFor(1+w.spread(window*3/2, "outage"), maxPeriod) }
+
+func (w *world) cutNetworkForNearlyAWindow() {
+	w.cutNetworkFor(window-w.spread(2*maxPeriod, "outage"), maxPeriod)
+}
 
 func (w *world) cutNetworkForLong() {
 	w.pass(max(w.apiUntil, w.watchUntil, w.frozenUntil, w.now) - w.now + scanEvery)

@@ -121,12 +121,17 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 		verdict Verdict
 	}
 	suspects := make([]suspect, 0, f.census.Stale)
+	heard := make([]instant, 0, len(f.members))
 	late := 0
 	for key, m := range f.members {
 		v := m.judge(now, f.since)
 		census.count(v)
-		if v.Health == Stale || (v.Health == Healthy && now.add(m.StaleAfter/2) >= m.staleAt) {
-			late++
+		if v.Health == Stale || v.Health == Healthy {
+			at, _ := m.heard(now)
+			heard = append(heard, at)
+			if v.Health == Stale || now.add(m.StaleAfter/2) >= m.staleAt {
+				late++
+			}
 		}
 		if resumed && noteworthy(v) {
 			// Whoever asked during the break was told Unjudged.
@@ -140,15 +145,17 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 	}
 
 	allowance := f.breaker.update(census, late, f.config.MaxStale, now)
-	var vouched *instant
+	horizon := never
+	for i := range suspects {
+		s := &suspects[i]
+		if s.verdict.Due = !census.BreakerOpen && f.breaker.graceOver(s.member, now); s.verdict.Due {
+			horizon = max(horizon, f.breaker.excusedUntil(s.member))
+		}
+	}
+	vouched := vouchedUntil(heard, allowance, horizon)
 	for _, s := range suspects {
 		s.member.inOutage = s.member.inOutage || census.BreakerOpen
-		if !census.BreakerOpen && f.breaker.graceOver(s.member, now) {
-			if vouched == nil {
-				vouched = new(f.vouchedUntil(allowance, now))
-			}
-			s.verdict.Due = f.breaker.excusedUntil(s.member) <= *vouched
-		}
+		s.verdict.Due = s.verdict.Due && f.breaker.excusedUntil(s.member) <= vouched
 		f.settle(s.key, s.member, s.verdict, now)
 	}
 }
