@@ -2,6 +2,7 @@ package watchers
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -111,6 +112,11 @@ type member struct {
 	// staleAt is when the member went stale, or will.
 	staleAt instant
 
+	// heardAt, worst and flawed sum up the signals, since reading those would double a scan's cache misses.
+	heardAt instant
+	worst   int32
+	flawed  bool
+
 	reported bool
 	// reprieved is set for a marked member that has since been given longer for its first report.
 	reprieved bool
@@ -127,6 +133,7 @@ func newMember(h Heartbeat, now instant) *member {
 		m.goodAt[i] = never
 		m.reported = m.reported || !signal.Missing
 	}
+	m.summarize()
 	return m
 }
 
@@ -148,6 +155,17 @@ func (m *member) update(h Heartbeat, now instant) {
 		m.markSeen = now
 	}
 	m.Heartbeat = h
+	m.summarize()
+}
+
+func (m *member) summarize() {
+	m.heardAt, m.worst, m.flawed = math.MaxInt64, 0, false
+	for i, signal := range m.Signals {
+		m.flawed = m.flawed || signal.Failing || signal.Missing
+		if signal != (Signal{}) && m.goodAt[i] < m.heardAt {
+			m.heardAt, m.worst = m.goodAt[i], int32(i)
+		}
+	}
 }
 
 // renews reports whether a change of signal restarts its clock.
@@ -167,13 +185,7 @@ func renews(before, now Signal) bool {
 // heard returns the time up to which all of the member's signals are known to have been in order,
 // and the signal that is furthest behind.
 func (m *member) heard(now instant) (at instant, worst int) {
-	at = now
-	for i, signal := range m.Signals {
-		if signal != (Signal{}) && m.goodAt[i] < at {
-			at, worst = m.goodAt[i], i
-		}
-	}
-	return at, worst
+	return min(m.heardAt, now), int(m.worst)
 }
 
 // judge sets staleAt, and returns a verdict that is not yet Due. No silence before since counts.
@@ -200,21 +212,22 @@ func (m *member) judge(now, since instant) Verdict {
 	}
 
 	m.staleAt = from.add(m.StaleAfter)
-	failing, missing, present := false, -1, false
-	for i, signal := range m.Signals {
-		failing = failing || signal.Failing
-		if present = present || !signal.Missing; signal.Missing {
-			missing = i
+	missing, present := -1, false
+	if m.flawed {
+		for i, signal := range m.Signals {
+			if present = present || !signal.Missing; signal.Missing {
+				missing = i
+			}
 		}
 	}
 	switch {
 	case missing >= 0 && (present || now >= m.staleAt):
 		v.Cause, v.Signal = Missing, missing
-	case now >= m.staleAt && m.Signals[worst].Failing:
+	case now >= m.staleAt && m.flawed && m.Signals[worst].Failing:
 		v.Cause, v.Signal = Failing, worst
 	case now >= m.staleAt:
 		v.Cause, v.Signal = Silent, worst
-	case m.Marked && m.verdict.Health != Healthy && (failing || missing >= 0 || heard == never || heard.add(m.StaleAfter) <= now):
+	case m.Marked && m.verdict.Health != Healthy && (m.flawed || heard == never || heard.add(m.StaleAfter) <= now):
 		// It looks young only because our observation is.
 		v.Cause = StillMarked
 	default:
