@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+func load(t *testing.T, text string) (Config, error) {
+	path := filepath.Join(t.TempDir(), "agent.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return LoadConfig(path)
+}
+
+func TestTheSampleConfigLoads(t *testing.T) {
+	c, err := LoadConfig("../../config/agent/agent.yaml")
+	require.NoError(t, err)
+	require.Len(t, c.Checks, 3)
+	assert.Equal(t, Check{Name: "SSHReady", TCP: "127.0.0.1:22", Interval: 10 * time.Second, Timeout: 5 * time.Second, SuccessThreshold: 1, FailureThreshold: 3}, c.Checks[1])
+}
+
+func TestAnEmptyConfigIsTheDefault(t *testing.T) {
+	for _, text := range []string{"", "# nothing\n", "---\n", "checks:\ndrain:\n", "\uFEFF"} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		assert.Equal(t, DefaultConfig(), c)
+	}
+}
+
+func TestAConfigFromWindowsLoads(t *testing.T) {
+	c, err := load(t, "\uFEFFidleTimeout: 1d12h\r\ndrain:\r\n  command:\r\n    - sleep\r\n    - 010\r\n")
+	require.NoError(t, err)
+	assert.Equal(t, 36*time.Hour, c.IdleTimeout)
+	assert.Equal(t, Drain{[]string{"sleep", "010"}, 5 * time.Minute}, c.Drain)
+}
+
+func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
+	many := "checks:\n"
+	for i := range maxChecks + 1 {
+		many += fmt.Sprintf("- {name: C%d, command: [x]}\n", i)
+	}
+	cases := map[string]string{
+		"\nidletimeout: 1h":                  `line 2: top level: unknown key "idletimeout"; the keys here are checks, drain, idleTimeout`,
+		"idleTimeout: 30":                    `line 1: idleTimeout: "30" is not a duration`,
+		"idleTimeout: -1h":                   "line 1: idleTimeout: must be at least 1s",
+		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: is given twice",
+		"- a":                                "line 1: top level: must be a mapping",
+		"{}\n---\n{}":                        "the file must hold one YAML document",
+		"checks: [":                          "yaml: line 1",
+		"checks: {name: A}":                  "line 1: checks: must be a list",
+		"checks: &a [*a]":                    "line 1: checks[0]: must be a mapping",
+		"checks: [{command: [x]}]":           "line 1: checks[0]: name is missing",
+		"checks: [{name: A}]":                "line 1: checks[0]: give exactly one",
+		"checks: [{name: a b}]":              `line 1: checks[0].name: "a b" cannot name a condition`,
+		"checks: [{http: 'localhost:80'}]":   "line 1: checks[0].http: must be a URL",
+		"checks: [{tcp: 5432}]":              "line 1: checks[0].tcp: must be a host and port",
+		"checks: [{failureThreshold: 0}]":    "line 1: checks[0].failureThreshold: must be a whole number",
+		"drain: {command: systemctl stop x}": "line 1: drain.command: must be a list",
+		"drain: {command: [echo, {a: b}]}":   "line 1: drain.command[1]: must be text",
+		"drain: {timeout: 1m}":               "line 1: drain: command is missing",
+		many:                                 "line 34: checks[32]: at most 32",
+
+		"checks: [{name: A, tcp: 'a:1', command: [x]}]": "line 1: checks[0]: give exactly one",
+		"checks: [{name: A, command: [x]}, {name: a}]":  "line 1: checks[1].name: another check is named",
+	}
+	for _, name := range append([]string{"AgentReady", "held", "AgentDrained"}, agentapi.OperatorConditions...) {
+		cases["checks: [{name: "+name+"}]"] = "line 1: checks[0].name: " + name + " is reserved"
+	}
+	for text, want := range cases {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "agent.yaml: "+want, text)
+	}
+}
+
+func TestDurationsMeanWhatTheyDoToTheOperator(t *testing.T) {
+	for _, text := range []string{"90s", "1h30m", "2d", "999d99999h", "1d0.5h", "250ms", "0s"} {
+		want, err := settings.ParseDuration(text)
+		require.NoError(t, err)
+		got, err := parseDuration(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, text)
+	}
+}
