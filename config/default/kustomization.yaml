@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - ../crd
+  - ../admission
   - ../rbac
   - ../manager
   - ../webhook
