@@ -31,6 +31,7 @@ const (
 type machine struct {
 	Metadata struct {
 		UID               string `json:"uid"`
+		ResourceVersion   string `json:"resourceVersion"`
 		DeletionTimestamp string `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec struct {
@@ -54,7 +55,8 @@ type application struct {
 	Kind       string `json:"kind"`
 	Metadata   struct {
 		agentapi.Name
-		UID string `json:"uid"`
+		UID             string `json:"uid"`
+		ResourceVersion string `json:"resourceVersion"`
 	} `json:"metadata"`
 	Status struct {
 		Conditions []condition `json:"conditions"`
@@ -118,9 +120,13 @@ func (c *apiClient) peek(ctx context.Context) (*machine, error) {
 }
 
 // apply makes conditions the whole of what the agent owns: any that it wrote before and leaves out are removed.
-func (c *apiClient) apply(ctx context.Context, conditions []condition) (*machine, error) {
+//
+// The API server ignores the UID in a patch of a custom resource's status. What keeps the write off a
+// replacement is version, which must come from a read that had our UID.
+func (c *apiClient) apply(ctx context.Context, version string, conditions []condition) (*machine, error) {
 	body := application{APIVersion: apiVersion, Kind: "Machine"}
 	body.Metadata.Name, body.Metadata.UID, body.Status.Conditions = c.Machine, c.MachineUID, conditions
+	body.Metadata.ResourceVersion = version
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ const (
 	maxInterval    = 10 * time.Second
 	minRequestTime = 2 * time.Second
 	maxRequestTime = 10 * time.Second
+	maxTries       = 3
 	// firstInterval paces retries until the Machine's staleAfter is known.
 	firstInterval = 2 * time.Second
 	// revokedAfter is how long a drained agent is refused before it takes its account to be deleted.
@@ -29,6 +30,7 @@ const (
 type reporter struct {
 	*Agent
 	resumed      bool
+	version      string // of the Machine as last read
 	interval     time.Duration
 	due          time.Time // of the next heartbeat
 	refusedSince time.Time
@@ -79,14 +81,16 @@ func (r *reporter) exchange(ctx context.Context) error {
 	began := time.Now()
 	beat := !began.Before(r.due)
 	if beat {
-		m, err = r.api.apply(ctx, r.board.stamp())
+		m, err = r.beat(ctx)
 	} else {
 		m, err = r.api.peek(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, ErrGone) {
+		return err
+	} else if err != nil {
 		// A deleted or replaced Machine shows as one of these, but so do other things.
 		switch code := codeOf(err); {
-		case code == http.StatusNotFound, code == http.StatusConflict, code == http.StatusForbidden,
+		case code == http.StatusNotFound, code == http.StatusForbidden,
 			code == http.StatusUnprocessableEntity, errors.Is(err, errOtherUID):
 			if m, check := r.api.get(ctx); errors.Is(check, ErrGone) {
 				return check
@@ -103,7 +107,22 @@ func (r *reporter) exchange(ctx context.Context) error {
 	return nil
 }
 
+// beat tries again at once after a conflict, which any other write since our last read causes.
+func (r *reporter) beat(ctx context.Context) (*machine, error) {
+	for try := 1; ; try++ {
+		m, err := r.api.apply(ctx, r.version, r.board.stamp())
+		if codeOf(err) != http.StatusConflict || try == maxTries {
+			return m, err
+		}
+		if m, err = r.api.get(ctx); err != nil {
+			return nil, err
+		}
+		r.learn(m)
+	}
+}
+
 func (r *reporter) learn(m *machine) {
+	r.version = m.Metadata.ResourceVersion
 	r.interval = maxInterval
 	if staleAfter, err := parseDuration(m.Spec.Health.StaleAfter); err == nil && staleAfter > 0 {
 		r.interval = min(max(staleAfter/6, 2*minGap), maxInterval)

@@ -69,6 +69,21 @@ func TestTheAgentEndsWhenItsMachineIsGone(t *testing.T) {
 	}
 }
 
+func TestAHeartbeatSurvivesOtherWritersButNeverLandsOnAReplacement(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		config := DefaultConfig()
+		config.PollInterval = time.Hour
+		r.start(config)
+		r.with(func() { r.machine.Metadata.ResourceVersion, r.beats = "edited", nil })
+		r.after(maxInterval, func() {
+			assert.Len(t, r.beats, 1)
+			r.machine.Metadata.UID, r.machine.Metadata.ResourceVersion, r.beats = "other", "new", nil
+		})
+		r.after(maxInterval, func() { assert.Empty(t, r.beats) })
+		assert.Len(t, r.ended, 1)
+	})
+}
+
 func TestADrainedAgentEndsWhenItsAccountIsRevoked(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start(DefaultConfig())

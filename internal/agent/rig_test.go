@@ -142,6 +142,11 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 		if err := json.NewDecoder(request.Body).Decode(&applied); err != nil {
 			return nil, err
 		}
+		if v := applied.Metadata.ResourceVersion; v != "" && v != r.machine.Metadata.ResourceVersion {
+			w.WriteHeader(http.StatusConflict)
+			break
+		}
+		r.machine.Metadata.ResourceVersion = timestamp(now)
 		r.machine.Status.Conditions, r.beats = applied.Status.Conditions, append(r.beats, time.Now())
 		r.stamps[applied.Status.Conditions[0].LastHeartbeatTime] = true
 		fallthrough
