@@ -58,7 +58,7 @@ func (a *Agent) report(ctx context.Context) error {
 		retry.Reset()
 		r.rest(ctx)
 	}
-	return nil
+	return nil //nolint:nilerr // being stopped is no failure, whatever call it cut short
 }
 
 // exchange makes the call that is due.

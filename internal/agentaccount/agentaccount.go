@@ -18,7 +18,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
 
-// AnnotationMachine, on a ServiceAccount, names its Machine as namespace/name. An owner reference cannot,
+// AnnotationMachine names a ServiceAccount's Machine as namespace/name. An owner reference cannot,
 // since the two are in different namespaces.
 const AnnotationMachine = "holdfast.dev/machine"
 
