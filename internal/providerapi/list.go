@@ -11,6 +11,11 @@ const (
 // several pages is returned once, as last seen. A listing is not a snapshot: it may miss an instance
 // that was created meanwhile.
 func ListAll(ctx context.Context, provider Provider, cluster string) ([]Instance, error) {
+	return ListPages(func(pageToken string) (Page, error) { return provider.List(ctx, cluster, pageToken) })
+}
+
+// ListPages is ListAll for any source of pages.
+func ListPages(next func(pageToken string) (Page, error)) ([]Instance, error) {
 	type identity struct{ id, machine string }
 	var (
 		all    []Instance
@@ -19,7 +24,7 @@ func ListAll(ctx context.Context, provider Provider, cluster string) ([]Instance
 		tokens = map[string]bool{}
 	)
 	for range maxPages {
-		page, err := provider.List(ctx, cluster, token)
+		page, err := next(token)
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,83 @@
+package ec2
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/providerapi"
+)
+
+// consistencyWindow is how long reads are expected to lag behind a change, at worst.
+const consistencyWindow = 5 * time.Minute
+
+type key struct{ cluster, uid string }
+
+type change struct {
+	// instance has no ID while a launch is in flight or in doubt.
+	instance providerapi.Instance
+	at       time.Time
+}
+
+// recent is what the provider itself did within the window. An entry stays after a read has confirmed
+// it, since the next read may be served by a replica that is further behind.
+type recent struct {
+	mu      sync.Mutex
+	changes map[key]change
+}
+
+func (r *recent) lock() (unlock func()) {
+	r.mu.Lock()
+	maps.DeleteFunc(r.changes, func(_ key, c change) bool { return time.Since(c.at) >= consistencyWindow })
+	return r.mu.Unlock
+}
+
+func (r *recent) get(k key) (change, bool) {
+	defer r.lock()()
+	c, ok := r.changes[k]
+	return c, ok
+}
+
+func (r *recent) put(k key, c change) {
+	defer r.lock()()
+	r.changes[k] = c
+}
+
+// correct brings what was read and what is remembered to the later of the two.
+func (r *recent) correct(cluster string, read []providerapi.Instance) {
+	defer r.lock()()
+	for i, instance := range read {
+		k := key{cluster, instance.Machine.UID}
+		c, ok := r.changes[k]
+		if !ok || (c.instance.ID != "" && c.instance.ID != instance.ID) {
+			continue
+		}
+		if decay(c.instance.State) > decay(instance.State) {
+			read[i].State = c.instance.State
+		}
+		r.changes[k] = change{read[i], c.at}
+	}
+}
+
+// instances returns those of the cluster, by ID.
+func (r *recent) instances(cluster string) map[string]providerapi.Instance {
+	defer r.lock()()
+	found := map[string]providerapi.Instance{}
+	for k, c := range r.changes {
+		if k.cluster == cluster && c.instance.ID != "" {
+			found[c.instance.ID] = c.instance
+		}
+	}
+	return found
+}
+
+// decay orders the states that there is no way back from.
+func decay(state providerapi.State) int {
+	switch state {
+	case providerapi.StateTerminating:
+		return 1
+	case providerapi.StateTerminated:
+		return 2
+	}
+	return 0
+}

@@ -1,0 +1,124 @@
+//go:build !race
+
+package sdk
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/holdfast-operator/holdfast/internal/providerapi"
+)
+
+const (
+	throttledPause = 5 * time.Second
+	// tokenUsed answers a second launch for a Machine, whose user data has a newer credential.
+	tokenUsed = "IdempotentParameterMismatch"
+)
+
+var forbidden = []string{
+	"AuthFailure", "UnauthorizedOperation", "AccessDenied", "AccessDeniedException", "Blocked", "OptInRequired",
+	"PendingVerification", "InvalidClientTokenId", "SignatureDoesNotMatch", "ExpiredToken", "RequestExpired",
+	"OperationNotPermitted",
+}
+
+func errorCode(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+// classify never returns CodeNotFound: EC2 also says "not found" of what it launched a moment ago.
+func classify(code string) providerapi.Code {
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	switch {
+	case throttled:
+		return providerapi.CodeThrottled
+	case slices.Contains(forbidden, code):
+		return providerapi.CodeForbidden
+	case strings.HasPrefix(code, "Insufficient"), strings.HasSuffix(code, "LimitExceeded"),
+		code == "MaxSpotInstanceCountExceeded", code == "SpotMaxPriceTooLow", code == "UnfulfillableCapacity":
+		return providerapi.CodeNoCapacity
+	case strings.HasPrefix(code, "Invalid"), strings.HasPrefix(code, "Unsupported"),
+		code == "MissingParameter", code == "IdempotentInstanceTerminated":
+		return providerapi.CodeInvalid
+	}
+	return providerapi.CodeInternal
+}
+
+// failure logs err in full and returns the part that is for a tenant. EC2's own words name the account
+// and change with each request. Only a final refusal to launch may be called Invalid.
+func (c *Cloud) failure(action string, err error, final bool) error {
+	if !errors.Is(err, context.Canceled) {
+		c.log.Warn("A call to EC2 failed", "action", action, "error", err)
+	}
+	code := errorCode(err)
+	failure := &providerapi.Error{Code: classify(code), Message: "EC2 answered " + action + " with " + code + "; the provider's log has more"}
+	_, quota := errors.AsType[ratelimit.QuotaExceededError](err)
+	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
+	switch {
+	case code == tokenUsed:
+		failure.Message = "EC2 has launched this Machine's instance, but does not show it"
+	case failure.Code == providerapi.CodeInvalid && !final:
+		failure.Code = providerapi.CodeInternal
+	case code != "":
+	case quota:
+		failure.Code, failure.Message = providerapi.CodeThrottled, "so many calls to EC2 have failed that "+action+" was not retried"
+	case strings.Contains(err.Error(), "get identity: "): // the SDK has no type for it
+		failure.Code, failure.Message = providerapi.CodeForbidden, "the provider has no AWS credentials; its log has more"
+	case unsent, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		failure.Message = "no answer from EC2 to " + action + ": " + providerapi.Cause(err)
+	default:
+		failure.Message = action + " failed; the provider's log has more"
+	}
+	if failure.Code == providerapi.CodeThrottled {
+		failure.RetryAfter = throttledPause
+	}
+	return failure
+}
+
+// inDoubt reports whether an instance may exist although RunInstances failed with err.
+func inDoubt(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return false
+	}
+	code := errorCode(err)
+	if code == "" || code == tokenUsed {
+		return true
+	}
+	// Throttling and a shortage come as 5xx too, but are refusals.
+	response, ok := errors.AsType[*awshttp.ResponseError](err)
+	return classify(code) == providerapi.CodeInternal && (!ok || response.HTTPStatusCode() >= http.StatusInternalServerError)
+}
+
+// doubter sees the attempts of one call. The SDK returns only the last one's error, and a refusal there
+// would hide an earlier attempt that got no answer.
+type doubter struct {
+	aws.Retryer
+	doubt bool
+}
+
+func (d *doubter) IsErrorRetryable(err error) bool {
+	d.doubt = d.doubt || inDoubt(err)
+	return d.Retryer.IsErrorRetryable(err)
+}
+
+// GetAttemptToken keeps the SDK's adaptive mode working.
+func (d *doubter) GetAttemptToken(ctx context.Context) (func(error) error, error) {
+	if v2, ok := d.Retryer.(aws.RetryerV2); ok {
+		return v2.GetAttemptToken(ctx)
+	}
+	return d.GetInitialToken(), nil
+}
