@@ -6,15 +6,28 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - kube-system
   resources:
-  - nodes
+  - namespaces
   verbs:
   - get
 - apiGroups:
   - ""
   resources:
+  - nodes
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - pods
   verbs:
+  - delete
   - get
   - list
   - watch
@@ -74,6 +87,8 @@ rules:
   - holdfast.dev
   resources:
   - heartbeatpolicies
+  - machinesets
+  - providers
   verbs:
   - get
   - list
@@ -83,7 +98,29 @@ rules:
   - holdfast.dev
   resources:
   - heartbeatpolicies/status
+  - machinesets/finalizers
+  - machinesets/status
+  - providers/status
   verbs:
+  - update
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - machines
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - machines/status
+  verbs:
+  - get
+  - patch
   - update
 - apiGroups:
   - policy
@@ -96,6 +133,19 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - rolebindings
+  - roles
+  verbs:
+  - create
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -116,6 +166,7 @@ rules:
   - secrets
   verbs:
   - create
+  - get
 - apiGroups:
   - ""
   resourceNames:
@@ -128,6 +179,20 @@ rules:
   - list
   - update
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - create
+  - delete
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 - apiGroups:
   - apps
   resourceNames:

@@ -26,7 +26,11 @@ func DrainOf(pod *corev1.Pod, options Options) *Drain {
 		return nil
 	}
 	since := c.LastTransitionTime.UTC()
-	return &Drain{RequestedBy: c.Message, Since: since, Deadline: since.Add(options.DrainDeadline)}
+	drain := &Drain{RequestedBy: c.Message, Since: since, Deadline: since.Add(options.DrainDeadline)}
+	if removal := podstatus.Condition(pod, ConditionRemoval); removal != nil && removal.LastProbeTime.Time.Before(drain.Deadline) {
+		drain.Deadline = removal.LastProbeTime.UTC()
+	}
+	return drain
 }
 
 // StartDrain returns the condition for a first refused eviction.

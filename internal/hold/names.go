@@ -61,6 +61,9 @@ const (
 	// ConditionDrain is there while a refused eviction is being retried. Its transition time starts the
 	// deadline, its probe time is the latest attempt, and its message is who made the first.
 	ConditionDrain corev1.PodConditionType = Prefix + "DrainRequested"
+	// ConditionRemoval is there while the pod's Machine is terminating. Its probe time is when the pod
+	// will be deleted, which no drain deadline can outlast.
+	ConditionRemoval corev1.PodConditionType = Prefix + "RemovalScheduled"
 	// ConditionWarned records the latest warning to the pod's terminals.
 	ConditionWarned corev1.PodConditionType = Prefix + "DrainWarned"
 )

@@ -19,15 +19,13 @@ func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Cl
 	objects := bus.NewTopic("heartbeats", itself[reaper.Ref])
 	policies := bus.NewTopic("heartbeat-policies", itself[string])
 	scanner, err := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[reaper.Ref]{
-		Name: "heartbeat", Members: objects, Fleets: policies, Tuning: watchers.Tuning(store.Get().Watchers.Heartbeat),
+		Name: "heartbeat", Members: objects, Fleets: policies,
 	})
 	if err != nil {
 		return err
 	}
-	store.OnChange(func(_, now settings.Settings) { scanner.Tune(watchers.Tuning(now.Watchers.Heartbeat)) })
 	return errors.Join(
-		mgr.Add(scanner),
-		mgr.AddHealthzCheck("heartbeat-scanner", scanner.Check),
+		addWatcher(mgr, store, "heartbeat", scanner, heartbeatTuning),
 		onceInstalled(mgr, anyKind, []string{"HeartbeatPolicy"}, func(ctx context.Context) error {
 			return reaper.Setup(ctx, mgr, reaper.Options{
 				Settings: store, Kinds: anyKind, Scanner: scanner, Objects: objects, Policies: policies, Held: holds.Blocker, Clock: clock.RealClock{},
@@ -35,5 +33,3 @@ func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Cl
 		}),
 	)
 }
-
-func itself[T any](value T) T { return value }

@@ -45,12 +45,10 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, o
 		List:    pods.Probed,
 		Locate:  pods.Locate,
 		NodeTLS: nodeTLS,
-		Tuning:  watchers.Tuning(store.Get().Watchers.TTY),
 	})
 	if err != nil {
 		return nil, err
 	}
-	store.OnChange(func(_, now settings.Settings) { tty.Tune(watchers.Tuning(now.Watchers.TTY)) })
 
 	if secured != nil {
 		if err := secured.serveHolds(mgr, pods, tty); err != nil {
@@ -63,8 +61,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, o
 		return nil, err
 	}
 	return &inuse.Checker{Scope: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
-		mgr.Add(tty),
-		mgr.AddHealthzCheck("tty-watcher", tty.Check),
+		addWatcher(mgr, store, "tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods),
 		drain.Setup(mgr, pods, store, trackerclient.New(nodeTLS), clock.RealClock{}),
 		budgets.Controller(mgr, topic).Complete(budgets),

@@ -11,16 +11,23 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/identity"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/machines"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -48,16 +55,21 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	scheme := runtime.NewScheme()
-	known := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionregistrationv1.AddToScheme, v1alpha1.AddToScheme)
+	known := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, admissionregistrationv1.AddToScheme, authenticationv1.AddToScheme,
+		coordinationv1.AddToScheme, rbacv1.AddToScheme, storagev1.AddToScheme, v1alpha1.AddToScheme,
+	)
 	if err := known.AddToScheme(scheme); err != nil {
 		return err
 	}
+	caches := scope.CacheOptions()
+	caches.ByObject[&corev1.Node{}] = cache.ByObject{Transform: machines.TrimNode}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
 
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
-		Cache:                         scope.CacheOptions(),
+		Cache:                         caches,
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
@@ -80,10 +92,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := addHeartbeats(mgr, store, anyKind, holds); err != nil {
-		return err
-	}
-	if err := addProbes(mgr); err != nil {
+	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
+	if err := errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addProbes(mgr)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

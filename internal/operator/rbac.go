@@ -3,7 +3,7 @@ package operator
 // Every permission of the operator, with its reason. `make generate` turns these into config/rbac/role.yaml.
 
 // Labels, annotations and conditions are written through the status subresource, which cannot
-// change a pod's spec. The operator can neither delete a pod nor exec into one.
+// change a pod's spec. The operator cannot exec into a pod.
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=pods/status,verbs=patch
 
@@ -16,7 +16,7 @@ package operator
 // Whether the node tracker is installed.
 // +kubebuilder:rbac:groups=apps,namespace=holdfast-system,resources=daemonsets,resourceNames=holdfast-tracker,verbs=list;watch
 
-// Certificates for the webhooks and the node tracker. No other Secret can be read.
+// Certificates for the webhooks and the node tracker.
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=create
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,resourceNames=holdfast-ca;holdfast-tracker-tls,verbs=get;list;watch;update
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=validatingwebhookconfigurations,resourceNames=holdfast,verbs=get;list;watch;patch
@@ -30,6 +30,26 @@ package operator
 // +kubebuilder:rbac:groups=holdfast.dev,resources=heartbeatpolicies,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=holdfast.dev,resources=heartbeatpolicies/status,verbs=update
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;list;watch
+
+// Machines, their sets and their Providers. A set blocks its own deletion through its Machines' owner references.
+// +kubebuilder:rbac:groups=holdfast.dev,resources=machines,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=holdfast.dev,resources=machines/status,verbs=get;patch;update
+// +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets;providers,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets/status;machinesets/finalizers;providers/status,verbs=update
+
+// The cluster's ID, and the tokens that Providers name.
+// +kubebuilder:rbac:groups="",resources=namespaces,resourceNames=kube-system,verbs=get
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=get
+
+// An account for each agent. Kubernetes lets a Role grant only what its maker has.
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=create
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts,verbs=get;create;delete
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts/token,verbs=create
+
+// Termination drains and deletes a Machine's Nodes. It deletes a pod only when terminationGracePeriod runs out.
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch;patch;delete
+// +kubebuilder:rbac:groups="",resources=pods,verbs=delete
+// +kubebuilder:rbac:groups=storage.k8s.io,resources=volumeattachments,verbs=list
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,6 +99,16 @@ func cappedKey(name string, field *time.Duration, def time.Duration, limitName s
 		}
 		return nil
 	})
+}
+
+// urlKey is empty by default. Its value is written quoted, so that it reads back.
+func urlKey(name string, field *string, description string) key {
+	return newKey(name, field, "", description, "an https URL, or empty", func(text string) (string, error) {
+		if u, err := url.Parse(text); text != "" && (err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil) {
+			return "", errors.New("it is not an https URL without a password")
+		}
+		return text, nil
+	}, strconv.Quote)
 }
 
 func enumKey[T ~string](name string, field *T, def T, choices []T, description string) key {

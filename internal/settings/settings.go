@@ -10,6 +10,7 @@ type Settings struct {
 	Features Features
 	Watchers Watchers
 	Holds    Holds
+	Machines Machines
 }
 
 // Features switches the operator's jobs on and off.
@@ -17,12 +18,14 @@ type Features struct {
 	Holds      bool
 	Rollouts   bool
 	Heartbeats bool
+	Machines   bool
 }
 
 // Watchers tunes each poller.
 type Watchers struct {
 	TTY       Watcher
 	Heartbeat Watcher
+	Instance  Watcher
 }
 
 // Watcher tunes one poller. Timeout may be longer than Interval.
@@ -51,6 +54,16 @@ const (
 	EnforceByWebhook Enforcement = "webhook"
 )
 
+// Machines tunes the controllers of Machines, sets and Providers.
+type Machines struct {
+	APIServer                       string
+	Workers, SetWorkers             int
+	CreateRate, ProviderRate        int
+	ProviderTimeout                 time.Duration
+	NotFoundSettle, NotFoundTimeout time.Duration
+	OrphanGracePeriod               time.Duration
+}
+
 // keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
 // the default, the bounds and a description. Rows of one section must be adjacent.
 func (s *Settings) keys() table {
@@ -61,6 +74,8 @@ func (s *Settings) keys() table {
 			"Roll opted-in OnDelete StatefulSets, skipping held pods."),
 		boolKey("features.heartbeats", &s.Features.Heartbeats, true,
 			"Carry out HeartbeatPolicies."),
+		boolKey("features.machines", &s.Features.Machines, true,
+			"Launch, watch and terminate Machines. Off leaves them, and their finalizers, as they are."),
 
 		durationKey("watchers.tty.interval", &s.Watchers.TTY.Interval, 2*time.Second, 50*time.Millisecond, time.Hour,
 			"Time between polls of each pod's tracker."),
@@ -74,6 +89,12 @@ func (s *Settings) keys() table {
 			"Time the API server has to answer before a scan. Missing it starts observation afresh."),
 		intKey("watchers.heartbeat.concurrency", &s.Watchers.Heartbeat.Concurrency, 8, 1, 4096,
 			"Limit on the scans at once."),
+		durationKey("watchers.instance.interval", &s.Watchers.Instance.Interval, 30*time.Second, 50*time.Millisecond, time.Hour,
+			"Time between listings of each provider's instances."),
+		durationKey("watchers.instance.timeout", &s.Watchers.Instance.Timeout, 30*time.Second, 10*time.Millisecond, 10*time.Minute,
+			"Time a provider has for a whole listing."),
+		intKey("watchers.instance.concurrency", &s.Watchers.Instance.Concurrency, 8, 1, 4096,
+			"Limit on the providers listed at once."),
 
 		cappedKey("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
 			"Time after which a terminal with no input and no real CPU use stops holding."),
@@ -91,6 +112,25 @@ func (s *Settings) keys() table {
 			"Whether a held pod gets a PodDisruptionBudget, or only the webhook protects it."),
 		boolKey("holds.autoscalerHints", &s.Holds.AutoscalerHints, false,
 			"Set do-not-disrupt annotations and pod-deletion-cost on held pods."),
+
+		urlKey("machines.apiServer", &s.Machines.APIServer,
+			"Where agents reach the API server. Empty means where the operator does."),
+		intKey("machines.workers", &s.Machines.Workers, 32, 2, 1024,
+			"Machines worked on at once, at most half of them for one provider. Read at start only."),
+		intKey("machines.setWorkers", &s.Machines.SetWorkers, 4, 1, 256,
+			"MachineSets worked on at once. Read at start only."),
+		intKey("machines.createRate", &s.Machines.CreateRate, 100, 1, 10000,
+			"Machines that all sets together may create in a second."),
+		intKey("machines.providerRate", &s.Machines.ProviderRate, 200, 1, 10000,
+			"Calls to each provider in a second."),
+		durationKey("machines.providerTimeout", &s.Machines.ProviderTimeout, 20*time.Second, 100*time.Millisecond, 25*time.Second,
+			"Time a provider has to create, get or delete an instance."),
+		durationKey("machines.notFoundSettle", &s.Machines.NotFoundSettle, 30*time.Second, time.Second, time.Hour,
+			"Time an instance must be unknown to its provider, with a silent agent, to count as gone."),
+		durationKey("machines.notFoundTimeout", &s.Machines.NotFoundTimeout, 5*time.Minute, time.Second, day,
+			"Time after which a terminating Machine's unknown instance counts as gone, whatever still reports."),
+		durationKey("machines.orphanGracePeriod", &s.Machines.OrphanGracePeriod, 10*time.Minute, time.Second, 30*day,
+			"Time an instance may have no Machine before it is deleted."),
 	}
 }
 

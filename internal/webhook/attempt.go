@@ -28,7 +28,9 @@ func (e *Eviction) recordAttempt(ctx context.Context, f hold.Facts, held bool, u
 			}
 			started := hold.StartDrain(user, cordoned, f.Now)
 			patch.SetCondition(started)
-			drain = hold.DrainOf(&corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{started}}}, f.Options)
+			after := pod.DeepCopy()
+			after.Status.Conditions = append(after.Status.Conditions, started)
+			drain = hold.DrainOf(after, f.Options)
 		case recorded != nil && f.Now.Sub(recorded.LastProbeTime.Time) >= hold.AttemptSpacing(f.Options.Holds):
 			again := *recorded
 			again.LastProbeTime = metav1.NewTime(f.Now)

@@ -108,6 +108,7 @@ func (r *reconciler) cancel(ctx context.Context, pod *corev1.Pod, why string) er
 	patch := podstatus.NewPatch(pod)
 	patch.RemoveCondition(hold.ConditionDrain)
 	patch.RemoveCondition(hold.ConditionWarned)
+	patch.RemoveCondition(hold.ConditionRemoval)
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}

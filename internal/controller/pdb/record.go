@@ -116,6 +116,7 @@ func (r *Reconciler) withdraw(ctx context.Context, pod *corev1.Pod, budgets []po
 	// A drain's record stays until the drain is over. Otherwise opting out for a second would restart its deadline.
 	if podstatus.Condition(pod, hold.ConditionDrain) == nil {
 		patch.RemoveCondition(hold.ConditionWarned)
+		patch.RemoveCondition(hold.ConditionRemoval)
 		patch.Label(hold.LabelPodUID, nil)
 	}
 	if err := patch.Apply(ctx, r.client); err != nil {

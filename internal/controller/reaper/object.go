@@ -50,7 +50,7 @@ type subject struct {
 }
 
 func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Result, error) {
-	runs := r.runs.ofKind(ref.Kind)
+	runs := r.runs.ofKind(ref.Kind.Value())
 	if queueing(ref, runs) {
 		return reconcile.Result{RequeueAfter: wait.Jitter(slotRetry, 1)}, nil
 	}
@@ -122,7 +122,7 @@ func (r *objectReconciler) consult(ctx context.Context, s *subject, reader clien
 	s.opinions, s.runs = nil, nil
 	for i := range policies {
 		policy := &policies[i]
-		if policy.DeletionTimestamp != nil || !heartbeat.Matches(policy.Spec.Target, s.ref.Kind, s.obj) {
+		if policy.DeletionTimestamp != nil || !heartbeat.Matches(policy.Spec.Target, s.ref.Kind.Value(), s.obj) {
 			continue
 		}
 		o := opinion{policy: policy.Name, action: policy.Spec.Action}

@@ -15,7 +15,7 @@ import (
 // remove deletes an object that every matching policy finds due, unless a last live look says otherwise.
 func (r *objectReconciler) remove(ctx context.Context, s *subject) (result reconcile.Result, blocker string, err error) {
 	again := reconcile.Result{RequeueAfter: slotRetry}
-	held, err := r.Held(ctx, s.ref.Kind, s.ref.NamespacedName)
+	held, err := r.Held(ctx, s.ref.Kind.Value(), s.ref.NamespacedName)
 	if err != nil {
 		return result, "", fmt.Errorf("check for holds: %w", err)
 	}

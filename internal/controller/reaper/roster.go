@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
@@ -16,41 +19,47 @@ import (
 // roster turns a policy's objects and Leases into reports to its fleet, and counts its deletions in
 // flight. It keeps a few words of each object, however large that is.
 type roster struct {
-	spec *plan
-	to   *watchers.Fleet[Ref]
+	spec       *plan
+	kindHandle unique.Handle[schema.GroupKind]
+	to         *watchers.Fleet[Ref]
 	// changed asks for the policy's status to be written.
 	changed func()
 	// synced asks for a scan.
 	synced func()
 
 	mu      sync.Mutex
-	objects map[types.NamespacedName]record
-	leases  map[types.NamespacedName]reading
-	// users has the namespaces of the objects that go by each Lease.
-	users map[types.NamespacedName][]string
+	objects map[types.NamespacedName]*record
+	// leases has each Lease that exists or that an object goes by.
+	leases map[types.NamespacedName]*lease
 	// deleting has the objects that we are about to delete, or that are marked and being deleted.
 	// The second half needs no memory of ours, so a restart does not lose count.
 	deleting map[types.NamespacedName]types.UID
 }
 
+// record is an object's part of a watchers.Heartbeat, without the signals.
 type record struct {
-	watchers.Heartbeat
-	version string
+	uid            types.UID
+	version        string
+	firstTimeout   time.Duration
+	err            error
+	marked, exempt bool
 }
 
-type reading struct {
+type lease struct {
+	// signals and err are both nil if the Lease does not exist.
 	signals []watchers.Signal
 	err     error
+	// users has the namespaces of the objects that go by it.
+	users []string
 }
 
-var noLease = reading{signals: []watchers.Signal{{Missing: true}}}
+var noLease = []watchers.Signal{{Missing: true}}
 
 func newRoster(p *plan, fleet *watchers.Fleet[Ref], changed, synced func()) *roster {
 	return &roster{
-		spec: p, to: fleet, changed: changed, synced: synced,
-		objects:  map[types.NamespacedName]record{},
-		leases:   map[types.NamespacedName]reading{},
-		users:    map[types.NamespacedName][]string{},
+		spec: p, kindHandle: unique.Make(p.groupKind), to: fleet, changed: changed, synced: synced,
+		objects:  map[types.NamespacedName]*record{},
+		leases:   map[types.NamespacedName]*lease{},
 		deleting: map[types.NamespacedName]types.UID{},
 	}
 }
@@ -83,55 +92,68 @@ func (r *roster) putObject(obj *unstructured.Unstructured) {
 		}
 		return
 	}
-	if !known && r.byLease() {
-		r.users[r.leaseOf(key)] = append(r.users[r.leaseOf(key)], key.Namespace)
+	r.objects[key] = &record{uid: h.UID, version: obj.GetResourceVersion(), firstTimeout: h.FirstTimeout, err: h.Err, marked: h.Marked, exempt: h.Exempt}
+	if !r.byLease() {
+		r.report(key, h.Signals, nil)
+		return
 	}
-	r.objects[key] = record{h, obj.GetResourceVersion()}
-	r.report(key)
+	r.editLease(r.leaseOf(key), func(l *lease) {
+		if !known {
+			l.users = append(l.users, key.Namespace)
+		}
+	})
 }
 
-// upToDate reports whether the fleet has been told all that a live read shows. lease may be nil.
+// upToDate reports whether the fleet has been told all that a live read shows. live, its Lease, may be nil.
 // A live read is never reported itself: it could overtake the watch, which would not correct it.
-func (r *roster) upToDate(obj, lease *unstructured.Unstructured) bool {
+func (r *roster) upToDate(obj, live *unstructured.Unstructured) bool {
 	key := kinds.KeyOf(obj)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if lease != nil {
-		signals, err := r.spec.source.Read(lease)
-		if err != nil || !slices.Equal(signals, r.leases[r.leaseOf(key)].signals) {
-			return false
-		}
+	if known := r.objects[key]; known == nil || known.version != obj.GetResourceVersion() {
+		return false
 	}
-	return r.objects[key].version == obj.GetResourceVersion()
+	if live == nil {
+		return true
+	}
+	signals, err := r.spec.source.Read(live)
+	return err == nil && slices.Equal(signals, r.leases[r.leaseOf(key)].signals)
 }
 
-func (r *roster) report(key types.NamespacedName) {
-	h := r.objects[key].Heartbeat
-	if r.byLease() {
-		lease, found := r.leases[r.leaseOf(key)]
-		if !found {
-			lease = noLease
-		}
-		h.Signals, h.Err = lease.signals, cmp.Or(h.Err, lease.err)
-	}
-	r.to.Report(Ref{Kind: r.spec.groupKind, NamespacedName: key}, h)
+func (r *roster) report(key types.NamespacedName, signals []watchers.Signal, err error) {
+	o, timing := r.objects[key], r.spec.timing
+	r.to.Report(Ref{Kind: r.kindHandle, NamespacedName: key}, watchers.Heartbeat{
+		UID: o.uid, Signals: signals, Marked: o.marked, Exempt: o.exempt, Err: cmp.Or(o.err, err),
+		StaleAfter: timing.StaleAfter, FirstTimeout: o.firstTimeout, Grace: timing.Grace,
+	})
 }
 
 func (r *roster) drop(key types.NamespacedName) {
 	delete(r.objects, key)
-	r.to.Remove(Ref{Kind: r.spec.groupKind, NamespacedName: key})
-	if !r.byLease() {
-		return
-	}
-	lease := r.leaseOf(key)
-	if r.users[lease] = slices.DeleteFunc(r.users[lease], func(ns string) bool { return ns == key.Namespace }); len(r.users[lease]) == 0 {
-		delete(r.users, lease)
+	r.to.Remove(Ref{Kind: r.kindHandle, NamespacedName: key})
+	if r.byLease() {
+		r.editLease(r.leaseOf(key), func(l *lease) {
+			l.users = slices.DeleteFunc(l.users, func(namespace string) bool { return namespace == key.Namespace })
+		})
 	}
 }
 
-func (r *roster) reportUsers(lease types.NamespacedName) {
-	for _, namespace := range r.users[lease] {
-		r.report(types.NamespacedName{Namespace: namespace, Name: lease.Name})
+// editLease changes what is known of a Lease, and reports the objects that go by it.
+func (r *roster) editLease(key types.NamespacedName, edit func(*lease)) {
+	l := r.leases[key]
+	if l == nil {
+		l = &lease{}
+		r.leases[key] = l
+	}
+	edit(l)
+	signals := l.signals
+	if signals == nil && l.err == nil {
+		if signals = noLease; len(l.users) == 0 {
+			delete(r.leases, key)
+		}
+	}
+	for _, namespace := range l.users {
+		r.report(types.NamespacedName{Namespace: namespace, Name: key.Name}, signals, l.err)
 	}
 }
 
@@ -152,7 +174,7 @@ func (r *roster) setDeleting(key types.NamespacedName, uid types.UID) {
 func (r *roster) claim(key types.NamespacedName, uid types.UID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.objects[key].UID != uid || !r.hasRoomLocked(key) {
+	if known := r.objects[key]; known == nil || known.uid != uid || !r.hasRoomLocked(key) {
 		return false
 	}
 	r.deleting[key] = uid
@@ -215,17 +237,15 @@ func (s objectSink) Remove(key types.NamespacedName) {
 
 type leaseSink struct{ *roster }
 
-func (s leaseSink) Put(lease *unstructured.Unstructured) {
-	signals, err := s.spec.source.Read(lease)
+func (s leaseSink) Put(obj *unstructured.Unstructured) {
+	signals, err := s.spec.source.Read(obj)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leases[kinds.KeyOf(lease)] = reading{signals, err}
-	s.reportUsers(kinds.KeyOf(lease))
+	s.editLease(kinds.KeyOf(obj), func(l *lease) { l.signals, l.err = signals, err })
 }
 
 func (s leaseSink) Remove(key types.NamespacedName) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.leases, key)
-	s.reportUsers(key)
+	s.editLease(key, func(l *lease) { l.signals, l.err = nil, nil })
 }

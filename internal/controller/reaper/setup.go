@@ -5,6 +5,7 @@ package reaper
 import (
 	"context"
 	"errors"
+	"unique"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -28,7 +28,8 @@ import (
 
 // Ref names an object of any kind.
 type Ref struct {
-	Kind schema.GroupKind
+	// Kind is a handle because a Ref is kept for every object.
+	Kind unique.Handle[schema.GroupKind]
 	types.NamespacedName
 }
 
@@ -52,9 +53,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 	policies := &policyReconciler{Options: o, life: ctx, client: mgr.GetClient(), runs: runs, board: notice.NewBoard(recorder, "Observe")}
 	objects := &objectReconciler{Options: o, cached: mgr.GetClient(), live: mgr.GetAPIReader(), runs: runs, board: notice.NewBoard(recorder, "Reap")}
 
-	byName := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, name string) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Name: name}}}
-	})
+	byName := handler.TypedEnqueueRequestsFromMapFunc(retry.Named)
 	return errors.Join(
 		builder.ControllerManagedBy(mgr).Named("heartbeat-policy").WithOptions(retry.Options(4)).
 			For(&v1alpha1.HeartbeatPolicy{}).
@@ -69,7 +68,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 				if ref == nil {
 					return logger
 				}
-				return logger.WithValues("kind", ref.Kind.String(), "namespace", ref.Namespace, "name", ref.Name)
+				return logger.WithValues("kind", ref.Kind.Value().String(), "namespace", ref.Namespace, "name", ref.Name)
 			}).
 			WatchesRawSource(o.Objects.Source("reaper")).
 			Complete(objects),

@@ -1,0 +1,155 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/machines"
+	"github.com/holdfast-operator/holdfast/internal/nodedrain"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/retry"
+)
+
+// A claim is recorded on the Node, which neither a tenant nor an agent can write. We make one only on
+// the provider's word, and an admin may make one by hand.
+
+const maxListedNodes = 64
+
+func hasClaim(node client.Object) bool {
+	return node.GetLabels()[machines.LabelClaim] != "" || controllerutil.ContainsFinalizer(node, machines.Finalizer)
+}
+
+func claimable(node *corev1.Node) bool {
+	return node.Labels[machines.LabelClaim] == "" && node.DeletionTimestamp == nil
+}
+
+func (r *reconciler) cachedNodes(ctx context.Context, index, value string) ([]corev1.Node, error) {
+	var list corev1.NodeList
+	err := r.client.List(ctx, &list, client.MatchingFields{index: value})
+	slices.SortFunc(list.Items, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return list.Items, err
+}
+
+// liveNode returns nil unless the Node exists and is claimed by this Machine.
+func (p *pass) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
+	node := &corev1.Node{}
+	if err := p.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil || node.Labels[machines.LabelClaim] != string(p.m.UID) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return node, nil
+}
+
+// editNode reads a Node live and writes what edit changes, if anything.
+func (r *reconciler) editNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+	node := &corev1.Node{}
+	if err := r.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	before := node.DeepCopy()
+	if edit(node); equality.Semantic.DeepEqual(before, node) {
+		return nil
+	}
+	if err := r.client.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("patch Node %s: %w", name, err)
+	}
+	return nil
+}
+
+// claimNodes claims the free Nodes with a provider ID that has just come from the provider.
+func (p *pass) claimNodes(ctx context.Context, providerID string) error {
+	p.memory.providerID = providerID
+	nodes, err := p.cachedNodes(ctx, machines.ByProviderID, providerID)
+	for _, cached := range nodes {
+		if !claimable(&cached) {
+			continue
+		}
+		if err := p.editNode(ctx, cached.Name, func(node *corev1.Node) {
+			if claimable(node) && node.Spec.ProviderID == providerID {
+				p.claim(ctx, node)
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (p *pass) claim(ctx context.Context, node *corev1.Node) {
+	metav1.SetMetaDataLabel(&node.ObjectMeta, machines.LabelClaim, string(p.m.UID))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, machines.AnnotationMachine, client.ObjectKeyFromObject(p.m).String())
+	controllerutil.AddFinalizer(node, machines.Finalizer)
+	p.board.Post(ctx, p.m, notice.Notice{Reason: "NodeClaimed", Related: node, Message: "Node " + node.Name + " ends with this Machine"})
+}
+
+// claimedNodes returns the Machine's Nodes as cached, lists them in its status, and completes any
+// claim that an admin has begun.
+func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
+	// The cache may not show a claim of a moment ago, and then still has the Node as free. Those are
+	// read first, so that none slips between the two. Whatever is done to a Node, its claim is checked live.
+	free, err := p.cachedNodes(ctx, machines.ByProviderID, p.memory.providerID)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := p.cachedNodes(ctx, machines.ByUID, string(p.m.UID))
+	if err != nil {
+		return nil, err
+	}
+	for _, cached := range nodes {
+		if cached.DeletionTimestamp != nil || controllerutil.ContainsFinalizer(&cached, machines.Finalizer) {
+			continue
+		}
+		if err := p.editNode(ctx, cached.Name, func(node *corev1.Node) {
+			if node.Labels[machines.LabelClaim] == string(p.m.UID) && node.DeletionTimestamp == nil {
+				p.claim(ctx, node)
+			}
+		}); err != nil {
+			return nil, err
+		}
+	}
+	for _, node := range free {
+		if claimable(&node) && !slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == node.Name }) {
+			nodes = append(nodes, node)
+		}
+	}
+	p.m.Status.Nodes = nil
+	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
+		p.m.Status.Nodes = append(p.m.Status.Nodes, node.Name)
+	}
+	return nodes, nil
+}
+
+// freeNode takes our marks off a Node whose Machine is gone, as after a finalizer was removed by hand,
+// or whose claim an admin has withdrawn.
+func (r *reconciler) freeNode(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	node := &corev1.Node{}
+	if err := r.client.Get(ctx, req.NamespacedName, node); err != nil || !hasClaim(node) {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	claim := node.Labels[machines.LabelClaim]
+	if owners, err := machines.List(ctx, r.client, client.MatchingFields{machines.ByUID: claim}); err != nil || len(owners) > 0 {
+		return reconcile.Result{}, err
+	}
+	all, err := machines.List(ctx, r.live)
+	if err != nil || slices.ContainsFunc(all, func(m v1alpha1.Machine) bool { return string(m.UID) == claim }) {
+		return reconcile.Result{}, err
+	}
+	return retry.OnError(r.editNode(ctx, node.Name, func(node *corev1.Node) {
+		if node.Labels[machines.LabelClaim] != claim {
+			return
+		}
+		delete(node.Labels, machines.LabelClaim)
+		delete(node.Annotations, machines.AnnotationMachine)
+		controllerutil.RemoveFinalizer(node, machines.Finalizer)
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&nodedrain.Taint) })
+	}))
+}

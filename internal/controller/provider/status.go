@@ -1,0 +1,84 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/providers"
+	"github.com/holdfast-operator/holdfast/internal/resource"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+var (
+	reachable   = gauge("holdfast_provider_ready", "1 while a provider can be listed.")
+	orphans     = gauge("holdfast_provider_orphans", "Instances of this cluster that have no Machine.")
+	breakerOpen = gauge("holdfast_provider_breaker_open", "1 while there are too many orphans for any to be collected.")
+	collected   = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "holdfast_provider_orphans_collected_total", Help: "Orphaned instances that were deleted.",
+	}, []string{"provider"})
+)
+
+func gauge(name, help string) *prometheus.GaugeVec {
+	return promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"provider"})
+}
+
+func forgetMetrics(name string) {
+	for _, vec := range []*prometheus.MetricVec{reachable.MetricVec, orphans.MetricVec, breakerOpen.MetricVec, collected.MetricVec} {
+		vec.DeleteLabelValues(name)
+	}
+}
+
+func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, users []string, seen listing, census watchers.Census) error {
+	before := provider.DeepCopy()
+	status := &provider.Status
+	status.ObservedGeneration, status.Machines = provider.Generation, int32(len(users))
+	set := func(kind string, state resource.State) {
+		resource.SetCondition(provider, &status.Conditions, kind, state)
+	}
+
+	required := resource.State{Reason: "Unused", Message: "No Machine uses the Provider"}
+	if len(users) > 0 {
+		required = resource.State{True: true, Reason: "InUse", Message: "It cannot be deleted while Machines use it, such as " + users[0]}
+	}
+	set(v1alpha1.ConditionRequired, required)
+
+	var notices []notice.Notice
+	switch {
+	case seen.Err != nil:
+		failure := providers.Failure(seen.Err)
+		set(v1alpha1.ConditionReady, failure)
+		notices = append(notices, notice.Notice{Warning: true, Reason: failure.Reason, Message: failure.Message})
+	case seen.State != watchers.Unknown:
+		set(v1alpha1.ConditionReady, resource.State{True: true, Reason: "Listed", Message: "The provider answers"})
+		status.Instances, status.Orphans = 0, 0
+		for _, instance := range seen.Value {
+			if running(instance.State) {
+				status.Instances++
+				status.Orphans += int32(resource.Gauge(instance.Orphan))
+			}
+		}
+	}
+	if census.BreakerOpen {
+		message := fmt.Sprintf("%d instances have no Machine, more than maxOrphans allows. The Machines may have been lost, so none is collected. "+
+			"If they are really orphans, delete them or raise maxOrphans", census.Stale)
+		set(v1alpha1.ConditionBreakerOpen, resource.State{True: true, Reason: "TooManyOrphans", Message: message})
+		notices = append(notices, notice.Notice{Warning: true, Reason: v1alpha1.ConditionBreakerOpen, Message: message})
+	} else if !census.ObservedSince.IsZero() {
+		set(v1alpha1.ConditionBreakerOpen, resource.State{Reason: "WithinMaxOrphans", Message: "There are no more orphans than maxOrphans allows"})
+	}
+	if err := resource.WriteStatus(ctx, r.client, before, provider); err != nil {
+		return err
+	}
+
+	reachable.WithLabelValues(provider.Name).Set(resource.Gauge(seen.Err == nil))
+	orphans.WithLabelValues(provider.Name).Set(float64(status.Orphans))
+	breakerOpen.WithLabelValues(provider.Name).Set(resource.Gauge(census.BreakerOpen))
+	r.board.Standing(ctx, provider, notices...)
+	return nil
+}
