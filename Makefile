@@ -8,7 +8,7 @@ RUN ?= .
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build test demo e2e e2e-bench e2e-down bench generate lint image
+.PHONY: help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,6 +19,9 @@ build: ## Build every command into bin/
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
+
+test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
+	go test -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
@@ -41,7 +44,7 @@ generate: ## Regenerate the CRDs, the role and deep copies from the markers in i
 	go tool controller-gen rbac:roleName=holdfast paths=./internal/operator
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e $(PKG)
+	go vet -tags e2e,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)

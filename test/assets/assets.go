@@ -1,5 +1,5 @@
 // Package assets finds or fetches etcd, kube-apiserver,
-// kube-controller-manager and kubectl, without root.
+// kube-controller-manager and kubectl, and moto, without root.
 package assets
 
 import (

@@ -79,8 +79,8 @@ func (p process) signal(signals ...syscall.Signal) error {
 // marker is in the environment of an instance's agent, and so of the commands that it runs.
 func marker(id string) string { return "HOLDFAST_LOCAL_INSTANCE=" + id }
 
-// killStrays ends what a dead agent left running in its session. The marker tells those processes from
-// a later session with the same number.
+// killStrays ends what a dead agent left running. Its commands have sessions of their own, so they are
+// known by the marker alone.
 func (p process) killStrays(marker string) error {
 	if boot, err := bootID(); err != nil || boot != p.Boot {
 		return err
@@ -91,7 +91,7 @@ func (p process) killStrays(marker string) error {
 	}
 	for _, proc := range all {
 		s, err := proc.Stat()
-		if err != nil || s.Session != p.PID {
+		if err != nil || s.Starttime < p.Start {
 			continue
 		}
 		if environment, _ := proc.Environ(); slices.Contains(environment, marker) {
