@@ -187,6 +187,7 @@ rules:
   - create
   - delete
   - get
+  - list
 - apiGroups:
   - ""
   resources:

@@ -41,9 +41,9 @@ package operator
 // +kubebuilder:rbac:groups="",resources=namespaces,resourceNames=kube-system,verbs=get
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=get
 
-// An account for each agent. Kubernetes lets a Role grant only what its maker has.
+// An account for each agent, listed to find those whose Machine is gone. Kubernetes lets a Role grant only what its maker has.
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=create
-// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts,verbs=get;create;delete
+// +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts,verbs=get;list;create;delete
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts/token,verbs=create
 
 // Termination drains and deletes a Machine's Nodes. It deletes a pod only when terminationGracePeriod runs out.

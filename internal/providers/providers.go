@@ -86,6 +86,14 @@ func (p *Pool) Reserve(ctx context.Context, provider *v1alpha1.Provider) (*Conn,
 	return conn, nil
 }
 
+// Busy reports whether Reserve would return ErrBusy just now.
+func (p *Pool) Busy(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.links[name]
+	return l != nil && len(l.busy) == cap(l.busy)
+}
+
 // Open returns a connection that takes no slot.
 func (p *Pool) Open(ctx context.Context, provider *v1alpha1.Provider) (*Conn, error) {
 	cluster, err := p.identity.ClusterID(ctx)

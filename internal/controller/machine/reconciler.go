@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -22,9 +21,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/retry"
 )
 
-// busyRetry is the wait for one of a provider's slots.
-const busyRetry = 100 * time.Millisecond
-
 type reconciler struct {
 	Options
 	client client.Client
@@ -33,6 +29,7 @@ type reconciler struct {
 	board  *notice.Board
 	// memories has a *memory for each Machine's key.
 	memories sync.Map
+	line     line
 }
 
 // pass is one reconcile of one Machine. Its steps edit m's status, which is written once at the end.
@@ -50,6 +47,9 @@ type pass struct {
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	m, err := r.read(ctx, req.NamespacedName)
+	if errors.Is(err, providers.ErrBusy) {
+		return r.line.join(m), nil
+	}
 	if err != nil || m == nil {
 		return retry.OnError(err)
 	}
@@ -64,7 +64,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		finished, err = p.terminate(ctx)
 	}
 	if errors.Is(err, providers.ErrBusy) {
-		return reconcile.Result{RequeueAfter: wait.Jitter(busyRetry, 2)}, nil
+		return r.line.join(m), nil
 	}
 	p.hangUp()
 	summarize(m, finished, p.now)
@@ -91,6 +91,9 @@ func (r *reconciler) read(ctx context.Context, key types.NamespacedName) (*v1alp
 	err := r.client.Get(ctx, key, m)
 	ours := func() bool { return controllerutil.ContainsFinalizer(m, machines.Finalizer) }
 	if err == nil && ours() && (m.DeletionTimestamp != nil || needsLaunch(m)) {
+		if r.Providers.Busy(m.ProviderName()) {
+			return m, providers.ErrBusy // Waiting must cost the API server nothing.
+		}
 		m = &v1alpha1.Machine{}
 		err = r.live.Get(ctx, key, m)
 	}
@@ -132,6 +135,7 @@ func (p *pass) hangUp() {
 	if p.conn != nil {
 		p.conn.Close()
 		p.conn = nil
+		p.line.next(p.m.ProviderName())
 	}
 }
 

@@ -84,6 +84,10 @@ func (p *pass) ensureAccount(ctx context.Context) error {
 
 func (p *pass) launch(ctx context.Context) error {
 	provider, err := providers.Find(ctx, p.client, p.m.ProviderName())
+	if err == nil && refuseLaunch(p.m, provider) == nil {
+		// If the Provider is deleted after this live read, the count that precedes its release finds this Machine.
+		provider, err = providers.Find(ctx, p.live, p.m.ProviderName())
+	}
 	if err != nil {
 		return err
 	}
@@ -161,6 +165,7 @@ func (p *pass) follow(ctx context.Context) error {
 	switch {
 	case err != nil || seen.failure != nil:
 	case seen.instance != nil:
+		p.memory.succeeded()
 		return p.adopt(ctx, *seen.instance)
 	case seen.gone:
 		p.vanished("The provider no longer knows instance " + p.m.Status.InstanceID)

@@ -45,7 +45,7 @@ type Options struct {
 	Clock  clock.PassiveClock
 }
 
-// Setup adds the Machine controller to mgr, and one that frees Nodes whose Machine is gone.
+// Setup adds the Machine controller to mgr, and two that clear away the Node claims and accounts of Machines that are gone.
 func Setup(mgr manager.Manager, o Options) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
@@ -64,6 +64,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		metrics.Registry.Register(collector{mgr.GetClient(), o.Clock}),
 		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(retry.Options(o.Settings.Get().Machines.Workers)).
 			For(&v1alpha1.Machine{}).
+			WatchesRawSource(&r.line).
 			WatchesRawSource(o.Topic.Source("machine")).
 			Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.machinesOfNode)).
 			Watches(&v1alpha1.Provider{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, provider client.Object) []reconcile.Request {
@@ -75,6 +76,7 @@ func Setup(mgr manager.Manager, o Options) error {
 			For(&corev1.Node{}, builder.WithPredicates(claimed)).
 			Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: r.enqueueNodes}).
 			Complete(reconcile.Func(r.freeNode)),
+		r.addSweeper(mgr),
 	)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -59,6 +60,9 @@ func (p *pass) terminate(ctx context.Context) (finished bool, err error) {
 	for i, stage := range []func(context.Context) (resource.State, error){t.awaitRelease, t.drainNodes, t.deleteInstance, t.deleteNodes} {
 		state, err := stage(ctx)
 		if err != nil {
+			if !errors.Is(err, providers.ErrBusy) && !apierrors.IsConflict(err) {
+				p.set(stages[i], resource.State{Reason: "RequestFailed", Message: err.Error()})
+			}
 			return false, err
 		}
 		// A stage keeps the reason with which it first ended.
@@ -78,8 +82,6 @@ func (t *termination) observe(ctx context.Context) (err error) {
 		if t.seen, err = t.look(ctx); err != nil {
 			return err
 		}
-		// The drain can take a while, and other Machines need the slot.
-		t.hangUp()
 	}
 	if instance := t.seen.instance; instance != nil {
 		t.record(*instance)
@@ -87,7 +89,9 @@ func (t *termination) observe(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	t.nodes, err = t.claimedNodes(ctx)
+	if t.nodes, err = t.claimedNodes(ctx); len(t.nodes) > 0 {
+		t.hangUp() // The drain can take a while, and other Machines need the slot.
+	}
 	return err
 }
 
@@ -120,8 +124,12 @@ func (t *termination) drainNodes(ctx context.Context) (resource.State, error) {
 		return resource.State{True: true, Reason: reasonInstanceGone, Message: "Nothing runs on the Nodes any more"}, nil
 	}
 	state, err := t.drain(ctx, true)
+	if err != nil {
+		state = resource.State{Message: err.Error()}
+	}
 	if !state.True && !t.now.Before(t.deadline) {
-		state = resource.State{True: true, Reason: reasonDeadline, Message: "terminationGracePeriod ended the drain. " + state.Message}
+		// The deadline also ends a drain that the API server refuses.
+		return resource.State{True: true, Reason: reasonDeadline, Message: "terminationGracePeriod ended the drain. " + state.Message}, nil
 	}
 	return state, err
 }
