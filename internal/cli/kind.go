@@ -18,6 +18,9 @@ import (
 var kinds = kindSet{
 	podKind,
 	nodeKind,
+	setKind,
+	machineKind,
+	providerKind,
 	policyKind,
 	markedKind,
 }

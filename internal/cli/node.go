@@ -71,6 +71,7 @@ func whyNode(ctx context.Context, c *kube.Client, name string) (explanation, err
 	e.Summary = fmt.Sprintf("%s a drain of node/%s, which would evict %s.", e.verdict(), name, output.Count(len(pods), "pod"))
 	e.Next = []step{drainStep(name, pods, c.Commands())}
 	e.noteMark(c, "Node", &node)
+	e.noteClaim(c, &node)
 	return e, nil
 }
 

@@ -28,7 +28,7 @@ func New(program string) *cobra.Command {
 	if strings.HasPrefix(name, "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), doctor.New())
+	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), doctor.New())
 	cleanErrors(root)
 	root.AddCommand(newRun(), newConfig())
 	return root

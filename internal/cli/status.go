@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,7 @@ func newStatus() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [KIND [NAME...] | KIND/NAME...]",
-		Short: "Show which pods are held, and which objects are marked for deletion",
+		Short: "Show which pods are held, how Machines are doing, and which objects are marked for deletion",
 		Example: `  holdfast status -A
   holdfast status pod/dev-0 -o yaml
   holdfast status -l team=ml --watch`,
@@ -92,6 +93,7 @@ func (s *status) validate() error {
 
 // gather returns the rows, and apart from any other error the named objects that do not exist.
 func (s *status) gather(ctx context.Context) (entries []entry, missing []error, err error) {
+	var forbidden kindSet
 	for _, r := range s.refs {
 		if s.unreadable[r.kind] != nil {
 			continue
@@ -108,7 +110,7 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 			s.unreadable[r.kind] = err
 			// A kind that is not installed hides nothing, and marks are found through policies.
 			if apierrors.IsForbidden(err) && !r.kind.mixed {
-				s.client.Notef("the kind %s is left out: %v", r.kind, err)
+				forbidden = append(forbidden, r.kind)
 			}
 		} else if err != nil {
 			return nil, nil, err
@@ -120,6 +122,9 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 		for _, row := range rows {
 			entries = append(entries, entry{r.kind, row})
 		}
+	}
+	if len(forbidden) > 0 {
+		s.client.Notef("kinds that you may not list are left out: %s", strings.Join(forbidden.names(), ", "))
 	}
 	return entries, missing, nil
 }

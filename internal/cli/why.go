@@ -52,6 +52,7 @@ func newWhy() *cobra.Command {
 		Short: "Explain what blocks an eviction, a drain or a deletion, and what to do about it",
 		Example: `  holdfast why node/worker-3
   holdfast why pod/dev-0 -n team
+  holdfast why machine/proxy-1
   holdfast why tunnel/edge-7`,
 	}
 	flags := kube.Bind(cmd)

@@ -137,7 +137,8 @@ func (s space) await(want string, args ...string) {
 
 func (s space) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), binary, append([]string{"-n", s.name}, args...)...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.kubeconfig)
+	// A binary with the race detector would otherwise sleep for a second as it exits.
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.kubeconfig, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

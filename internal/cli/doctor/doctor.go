@@ -113,6 +113,8 @@ func examine(f *facts) []finding {
 	e.checkWorkloads()
 	e.checkPods(s)
 	e.checkPolicies()
+	e.checkProviders(s)
+	e.checkMachines()
 	order := []severity{failure, warning, skipped}
 	slices.SortStableFunc(e.found, func(a, b finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))

@@ -14,6 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
 
@@ -44,6 +45,13 @@ func healthy() *facts {
 	return f
 }
 
+func addProvider(f *facts, url string, ready metav1.ConditionStatus) {
+	f.providers.Items = append(f.providers.Items, v1alpha1.Provider{
+		Spec:   v1alpha1.ProviderSpec{URL: url},
+		Status: v1alpha1.ProviderStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: ready}}},
+	})
+}
+
 func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 	assert.Empty(t, examine(healthy()))
 
@@ -56,6 +64,22 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 	}{
 		{failure, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) {
 			f.operator, f.lease.found = sought[appsv1.Deployment]{missing: true}, nil
+		}},
+		{failure, "ProviderNotReady", func(f *facts, _ *corev1.Pod) {
+			addProvider(f, "https://local.holdfast-system.svc:8443", metav1.ConditionFalse)
+		}},
+		{warning, "APIServerUnset", func(f *facts, _ *corev1.Pod) {
+			addProvider(f, "https://ec2.example.com", metav1.ConditionTrue)
+			addProvider(f, "http://[::1]:8090", metav1.ConditionTrue)
+		}},
+		{failure, "AgentPolicyMissing", func(f *facts, _ *corev1.Pod) { f.agentBinding.missing = true }},
+		{warning, "TerminationOverdue", func(f *facts, _ *corev1.Pod) {
+			for _, grace := range []v1alpha1.Duration{"15m", "58m"} {
+				f.machines.Items = append(f.machines.Items, v1alpha1.Machine{
+					ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: f.now.Add(-time.Hour)}},
+					Spec:       v1alpha1.MachineSpec{TerminationGracePeriod: grace},
+				})
+			}
 		}},
 		{failure, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Status.ReadyReplicas = 0 }},
 		{warning, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Status.ReadyReplicas = 1 }},

@@ -24,6 +24,8 @@ const (
 	// operatorName names the Deployment, the Lease and the webhook configuration.
 	operatorName   = "holdfast"
 	webhookService = "holdfast-webhook"
+	// agentPolicyName names the admission policy and its binding.
+	agentPolicyName = "holdfast-agent"
 )
 
 // sought is an object that was asked for by name. With neither field set, the user may not read it.
@@ -58,6 +60,12 @@ type facts struct {
 	jobs        batchv1.JobList
 	cronJobs    batchv1.CronJobList
 	policies    v1alpha1.HeartbeatPolicyList
+	providers   v1alpha1.ProviderList
+	machines    v1alpha1.MachineList
+
+	// These two are sought only if there is a Provider or a Machine.
+	agentPolicy  sought[admissionv1.ValidatingAdmissionPolicy]
+	agentBinding sought[admissionv1.ValidatingAdmissionPolicyBinding]
 }
 
 // gatherer keeps the first error that is not a refusal, and makes no request after it.
@@ -97,11 +105,12 @@ func gather(ctx context.Context, c *kube.Client) (*facts, error) {
 	g.list(ctx, "DaemonSet", &g.daemonSets, q)
 	g.list(ctx, "Job", &g.jobs, q)
 	g.list(ctx, "CronJob", &g.cronJobs, q)
-	if g.err == nil {
-		// Holds work without the CRD.
-		if err := c.Read(ctx, &g.policies, kube.Query{}); !meta.IsNoMatchError(err) {
-			g.accept(object{Kind: "HeartbeatPolicy"}, err)
-		}
+	g.listIfInstalled(ctx, "HeartbeatPolicy", &g.policies, kube.Query{})
+	g.listIfInstalled(ctx, "Provider", &g.providers, kube.Query{})
+	g.listIfInstalled(ctx, "Machine", &g.machines, q)
+	if len(g.providers.Items)+len(g.machines.Items) > 0 {
+		g.agentPolicy = get[admissionv1.ValidatingAdmissionPolicy](ctx, g, object{"ValidatingAdmissionPolicy", "", agentPolicyName})
+		g.agentBinding = get[admissionv1.ValidatingAdmissionPolicyBinding](ctx, g, object{"ValidatingAdmissionPolicyBinding", "", agentPolicyName})
 	}
 	return g.facts, g.err
 }
@@ -123,6 +132,16 @@ func get[T any, P interface {
 
 func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList, q kube.Query) bool {
 	return g.err == nil && g.accept(object{Kind: kind, Namespace: q.Namespace}, g.client.Read(ctx, into, q))
+}
+
+// listIfInstalled is for our own kinds: holds work without their CRDs.
+func (g *gatherer) listIfInstalled(ctx context.Context, kind string, into client.ObjectList, q kube.Query) {
+	if g.err != nil {
+		return
+	}
+	if err := g.client.Read(ctx, into, q); !meta.IsNoMatchError(err) {
+		g.accept(object{Kind: kind, Namespace: q.Namespace}, err)
+	}
 }
 
 func (g *gatherer) accept(o object, err error) bool {

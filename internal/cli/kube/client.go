@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -135,6 +136,14 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 	c.config = config
 	c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: known})
 	return c, err
+}
+
+// Endpoint returns the API server's URL, and its authority as PEM unless that is the system's.
+func (c *Client) Endpoint() (server string, ca []byte, err error) {
+	if ca = c.config.CAData; len(ca) == 0 && c.config.CAFile != "" {
+		ca, err = os.ReadFile(c.config.CAFile)
+	}
+	return c.config.Host, ca, err
 }
 
 // Scope is the namespace to list in, or "" for all.

@@ -1,0 +1,71 @@
+package doctor
+
+import (
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+// shutdownAllowance is how long after its deadline an instance may reasonably take to shut down.
+const shutdownAllowance = 5 * time.Minute
+
+func (e *exam) checkProviders(s settings.Settings) {
+	settingsKnown := e.config.found != nil
+	for _, p := range e.providers.Items {
+		o := object{Kind: "Provider", Name: p.Name}
+		explain := e.run.Holdfast("why", o.ref())
+		switch ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady); {
+		case ready == nil || p.Status.ObservedGeneration != p.Generation:
+			e.add(warning, "ProviderNotReady", o, "the operator has not acted on this version of the Provider", "if this lasts, read the operator's log")
+		case ready.Status != metav1.ConditionTrue:
+			e.add(failure, "ProviderNotReady", o, ready.Reason+": "+ready.Message, explain)
+		case meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionBreakerOpen):
+			e.add(warning, "BreakerOpen", o, "there are more orphans than maxOrphans allows, so none is collected", explain)
+		}
+		if settingsKnown && s.Machines.APIServer == "" && remote(p.Spec.URL) {
+			e.add(warning, "APIServerUnset", o, "machines.apiServer is empty, so its agents are given the API server's in-cluster address, which they may not reach",
+				"set it with "+e.kubectl("edit", object{"ConfigMap", e.operatorNamespace, kube.SettingsConfigMap}))
+		}
+	}
+}
+
+// remote reports whether a provider is neither on loopback nor behind a Service's name.
+func remote(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	if ip, err := netip.ParseAddr(u.Hostname()); err == nil {
+		return !ip.IsLoopback()
+	}
+	return u.Hostname() != "localhost" && !strings.Contains(u.Hostname()+".", ".svc.")
+}
+
+func (e *exam) checkMachines() {
+	const unconfined = "not found, so an agent can overwrite the operator's part of its Machine's status"
+	if e.agentPolicy.missing {
+		e.add(failure, "AgentPolicyMissing", object{Kind: "ValidatingAdmissionPolicy", Name: agentPolicyName}, unconfined, "kubectl apply -k config/admission")
+	} else if e.agentBinding.missing {
+		e.add(failure, "AgentPolicyMissing", object{Kind: "ValidatingAdmissionPolicyBinding", Name: agentPolicyName}, unconfined, "kubectl apply -k config/admission")
+	}
+	for _, m := range e.machines.Items {
+		if m.DeletionTimestamp == nil {
+			continue
+		}
+		// Not from the status, which an operator that is down has not written.
+		grace, _ := m.Spec.TerminationGracePeriod.Parse()
+		if deadline := m.DeletionTimestamp.Add(grace); e.now.After(deadline.Add(shutdownAllowance)) {
+			o := object{"Machine", m.Namespace, m.Name}
+			e.add(warning, "TerminationOverdue", o, "still there, though its grace period ended at "+hold.Timestamp(deadline), e.run.Holdfast("why", o.ref(), "-n", m.Namespace))
+		}
+	}
+}

@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+)
+
+const machineKindName, setKindName, providerKindName = "Machine", "MachineSet", "Provider"
+
+var machineKind = &kind{
+	gvk:         v1alpha1.GroupVersion.WithKind(machineKindName),
+	aliases:     []string{"machines"},
+	columns:     []string{"STATE", "REASON", "HELD", "STAGE", "DEADLINE"},
+	wideColumns: []string{"PROVIDER", "INSTANCE", "NODES", "MESSAGE"},
+	list:        listMachines,
+	why:         whyMachine,
+}
+
+var setKind = &kind{
+	gvk:         v1alpha1.GroupVersion.WithKind(setKindName),
+	aliases:     []string{"machinesets"},
+	columns:     []string{"STATE", "READY", "UP-TO-DATE", "TERMINATING"},
+	wideColumns: []string{"MESSAGE"},
+	list:        listSets,
+	why:         whySet,
+}
+
+var providerKind = &kind{
+	gvk:           v1alpha1.GroupVersion.WithKind(providerKindName),
+	aliases:       []string{"providers"},
+	clusterScoped: true,
+	columns:       []string{"STATE", "MACHINES", "INSTANCES", "ORPHANS"},
+	wideColumns:   []string{"URL", "MESSAGE"},
+	list:          listProviders,
+	why:           whyProvider,
+}
+
+// The states of a set or a Provider, beside the reasons for which it is not Ready.
+const stateReady, stateNotObserved = "Ready", "NotObserved"
+
+// terminationStages pairs each stage's condition with what it does.
+var terminationStages = []struct{ condition, work string }{
+	{agentapi.ConditionReleased, "waiting for people and the agent"},
+	{agentapi.ConditionNodesDrained, "draining its Nodes"},
+	{agentapi.ConditionInstanceDeleted, "deleting its instance"},
+	{agentapi.ConditionNodesDeleted, "deleting its Nodes"},
+}
+
+// machineItem is a Machine in `holdfast status -o json`. Scripts depend on its fields.
+type machineItem struct {
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	State     string    `json:"state"`
+	Reason    string    `json:"reason"`
+	Message   string    `json:"message"`
+	Ready     bool      `json:"ready"`
+	Held      bool      `json:"held"`
+	Set       string    `json:"set,omitempty"`
+	Provider  string    `json:"provider,omitempty"`
+	Instance  string    `json:"instance,omitempty"`
+	Nodes     []string  `json:"nodes,omitempty"`
+	Stage     string    `json:"stage,omitempty"`
+	Deadline  time.Time `json:"deadline,omitzero"`
+}
+
+// setItem is a MachineSet in `holdfast status -o json`. Scripts depend on its fields.
+type setItem struct {
+	Kind        string `json:"kind"`
+	Namespace   string `json:"namespace"`
+	Name        string `json:"name"`
+	State       string `json:"state"`
+	Message     string `json:"message"`
+	Desired     int32  `json:"desired"`
+	Ready       int32  `json:"ready"`
+	Updated     int32  `json:"updated"`
+	Terminating int32  `json:"terminating"`
+}
+
+// providerItem is a Provider in `holdfast status -o json`. Scripts depend on its fields.
+type providerItem struct {
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	Message   string `json:"message"`
+	URL       string `json:"url"`
+	Machines  int32  `json:"machines"`
+	Instances int32  `json:"instances"`
+	Orphans   int32  `json:"orphans"`
+}
+
+// stageOf indexes the first stage of m's termination that has not ended, or else the last.
+func stageOf(m *v1alpha1.Machine) (stage int) {
+	for stage < len(terminationStages)-1 && m.Is(terminationStages[stage].condition) {
+		stage++
+	}
+	return stage
+}
+
+func describeMachine(m *v1alpha1.Machine) machineItem {
+	item := machineItem{
+		Kind: machineKindName, Namespace: m.Namespace, Name: m.Name, State: string(cmp.Or(m.Status.Phase, v1alpha1.PhasePending)),
+		Reason: stateNotObserved, Message: "The operator has not acted on this yet", Held: m.Is(agentapi.ConditionHeld),
+		Provider: m.ProviderName(), Instance: m.Status.InstanceID, Nodes: m.Status.Nodes,
+	}
+	if set := m.Set(); set != nil {
+		item.Set = set.Name
+	}
+	source := agentapi.ConditionReady
+	if m.DeletionTimestamp != nil {
+		source = terminationStages[stageOf(m)].condition
+		item.State, item.Stage, item.Deadline = string(v1alpha1.PhaseTerminating), source, m.Status.TerminationDeadline.Time()
+	} else {
+		item.Ready = m.Is(agentapi.ConditionReady)
+	}
+	if c := m.Condition(source); c != nil {
+		item.Reason, item.Message = c.Reason, c.Message
+	}
+	return item
+}
+
+// conditionState sums up a set or a Provider. An open breaker comes first, since it hides behind other reasons.
+func conditionState(obj metav1.Object, observed int64, conditions []metav1.Condition) (state, message string) {
+	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	switch {
+	case ready == nil || observed != obj.GetGeneration():
+		return stateNotObserved, "The operator has not acted on this version"
+	case meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionBreakerOpen):
+		return v1alpha1.ConditionBreakerOpen, meta.FindStatusCondition(conditions, v1alpha1.ConditionBreakerOpen).Message
+	case ready.Status != metav1.ConditionTrue:
+		return ready.Reason, ready.Message
+	}
+	return stateReady, ready.Message
+}
+
+func describeSet(set *v1alpha1.MachineSet) setItem {
+	s := set.Status
+	item := setItem{
+		Kind: setKindName, Namespace: set.Namespace, Name: set.Name,
+		Desired: ptr.Deref(set.Spec.Replicas, 1), Ready: s.ReadyReplicas, Updated: s.UpdatedReplicas, Terminating: s.TerminatingReplicas,
+	}
+	item.State, item.Message = conditionState(set, s.ObservedGeneration, s.Conditions)
+	return item
+}
+
+func describeProvider(p *v1alpha1.Provider) providerItem {
+	s := p.Status
+	item := providerItem{Kind: providerKindName, Name: p.Name, URL: p.Spec.URL, Machines: s.Machines, Instances: s.Instances, Orphans: s.Orphans}
+	item.State, item.Message = conditionState(p, s.ObservedGeneration, s.Conditions)
+	return item
+}
+
+func listMachines(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+	var list v1alpha1.MachineList
+	err = c.Read(ctx, &list, q.Named(name))
+	for i := range list.Items {
+		item := describeMachine(&list.Items[i])
+		rows = append(rows, row{item.Namespace, item.Name, item, func(now time.Time) []string {
+			return []string{
+				item.State, item.Reason, fmt.Sprint(item.Held), item.Stage, output.Relative(item.Deadline, now),
+				item.Provider, item.Instance, strings.Join(item.Nodes, ","), item.Message,
+			}
+		}})
+	}
+	return rows, err
+}
+
+func listSets(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+	var list v1alpha1.MachineSetList
+	err = c.Read(ctx, &list, q.Named(name))
+	for i := range list.Items {
+		item := describeSet(&list.Items[i])
+		rows = append(rows, row{item.Namespace, item.Name, item, func(time.Time) []string {
+			return []string{item.State, fmt.Sprintf("%d/%d", item.Ready, item.Desired), fmt.Sprint(item.Updated), fmt.Sprint(item.Terminating), item.Message}
+		}})
+	}
+	return rows, err
+}
+
+func listProviders(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+	var list v1alpha1.ProviderList
+	err = c.Read(ctx, &list, q.Named(name))
+	for i := range list.Items {
+		item := describeProvider(&list.Items[i])
+		rows = append(rows, row{"", item.Name, item, func(time.Time) []string {
+			return []string{item.State, fmt.Sprint(item.Machines), fmt.Sprint(item.Instances), fmt.Sprint(item.Orphans), item.URL, item.Message}
+		}})
+	}
+	return rows, err
+}
