@@ -20,6 +20,7 @@ var chapters = []chapter{
 	{"hold", "A pod cannot be evicted while someone is logged in", holdChapter},
 	{"rollout", "A rollout goes around a pod in use, and finishes after logout", rolloutChapter},
 	{"heartbeat", "A dead object is deleted, but a silent fleet is not", heartbeatChapter},
+	{"machines", "A dead machine is replaced, and a deleted set leaves nothing behind", machinesChapter},
 }
 
 func chooseChapters(names []string) ([]chapter, error) {

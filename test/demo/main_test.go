@@ -36,6 +36,8 @@ func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {
 	assert.Contains(t, out.String(), "Event RolloutComplete on devbox")
 	assert.Contains(t, out.String(), "Deleted Tunnel heartbeat/edge-4")
 	assert.Contains(t, out.String(), "nothing was deleted")
+	assert.Contains(t, out.String(), "Event InstanceVanished on proxies-")
+	assert.Contains(t, out.String(), "no agent process is left")
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	assert.Empty(t, left)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/holdfast-operator/holdfast/test/binaries"
@@ -12,8 +13,8 @@ import (
 	"github.com/holdfast-operator/holdfast/test/simnode"
 )
 
-// quickScans suits the heartbeat chapter, whose waits are seconds and not minutes.
-const quickScans = "watchers: {heartbeat: {interval: 500ms}}\n"
+// quickScans suits the demo, whose waits are seconds and not minutes.
+const quickScans = "watchers: {heartbeat: {interval: 500ms}, instance: {interval: 1s}}\n"
 
 // stage is the cluster that all chapters share.
 type stage struct {
@@ -22,12 +23,14 @@ type stage struct {
 	cluster  *controlplane.ControlPlane
 	node     *simnode.Node
 	operator *operatorproc.Operator
+	// undo ends what chapters have started. It runs last to first.
+	undo []func()
 }
 
 func (s *stage) start(ctx context.Context, progress io.Writer) (err error) {
 	s.heading("Starting a cluster")
-	s.say("Building holdfast and holdfast-tracker (a first build takes a few minutes)")
-	for _, name := range []string{"holdfast", "holdfast-tracker"} {
+	s.say("Building holdfast, its tracker, agent and local provider (a first build takes a few minutes)")
+	for _, name := range []string{"holdfast", "holdfast-tracker", "holdfast-agent", "holdfast-provider-local"} {
 		if _, err := binaries.Build(ctx, name); err != nil {
 			return err
 		}
@@ -83,6 +86,9 @@ func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'",
 
 // stop undoes as much of start as happened.
 func (s *stage) stop() error {
+	for _, undo := range slices.Backward(s.undo) {
+		undo()
+	}
 	if s.operator != nil {
 		s.operator.Kill()
 	}
