@@ -41,6 +41,7 @@ bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
 
 generate: ## Regenerate the CRDs, the role and deep copies from the markers in internal/
 	go tool controller-gen object crd paths=./internal/api/... output:crd:dir=config/crd
+	mv config/crd/holdfast.dev_statesnapshots.yaml config/crd/snapshots/
 	go tool controller-gen rbac:roleName=holdfast paths=./internal/operator
 
 lint: ## Run go vet and golangci-lint on all code, tests included

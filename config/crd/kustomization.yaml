@@ -8,3 +8,5 @@ resources:
   - holdfast.dev_machines.yaml
   - holdfast.dev_machinesets.yaml
   - holdfast.dev_providers.yaml
+  - holdfast.dev_statemirrors.yaml
+  - snapshots

@@ -89,6 +89,7 @@ rules:
   - heartbeatpolicies
   - machinesets
   - providers
+  - statemirrors
   verbs:
   - get
   - list
@@ -101,6 +102,7 @@ rules:
   - machinesets/finalizers
   - machinesets/status
   - providers/status
+  - statemirrors/status
   verbs:
   - update
 - apiGroups:
@@ -120,6 +122,17 @@ rules:
   - machines/status
   verbs:
   - get
+  - patch
+  - update
+- apiGroups:
+  - holdfast.dev
+  resources:
+  - statesnapshots
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - patch
   - update
 - apiGroups:

@@ -97,7 +97,7 @@ func listPolicies(ctx context.Context, c *kube.Client, q kube.Query, name string
 	var rows []row
 	for _, p := range policies {
 		item := policyItem{
-			Kind: policyKindName, Name: p.Name, Target: heartbeat.GroupKind(p.Spec.Target).String(), Action: p.Spec.Action,
+			Kind: policyKindName, Name: p.Name, Target: p.Spec.Target.GroupKind().String(), Action: p.Spec.Action,
 			Matched: p.Status.Matched, Healthy: p.Status.Healthy, Stale: p.Status.Stale, Marked: p.Status.Marked,
 		}
 		item.State, item.Message = policyState(&p)
@@ -122,10 +122,10 @@ func listMarked(ctx context.Context, c *kube.Client, q kube.Query, name string) 
 	listed := map[schema.GroupKind]bool{}
 	for _, p := range policies {
 		target := p.Spec.Target
-		if p.Status.Marked+p.Status.Deleting == 0 || listed[heartbeat.GroupKind(target)] {
+		if p.Status.Marked+p.Status.Deleting == 0 || listed[target.GroupKind()] {
 			continue
 		}
-		listed[heartbeat.GroupKind(target)] = true
+		listed[target.GroupKind()] = true
 		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: target.APIVersion, Kind: target.Kind + "List"}}
 		if err := c.Read(ctx, list, q.Named(name)); apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
 			c.Notef("marked objects of kind %s are left out: %v", target.Kind, err)
@@ -134,7 +134,7 @@ func listMarked(ctx context.Context, c *kube.Client, q kube.Query, name string) 
 		}
 		for i := range list.Items {
 			if mark, found := heartbeat.ReadMark(&list.Items[i]); found {
-				rows = append(rows, markedRow(heartbeat.GroupKind(target), &list.Items[i], mark))
+				rows = append(rows, markedRow(target.GroupKind(), &list.Items[i], mark))
 			}
 		}
 	}

@@ -130,7 +130,7 @@ func (e *explanation) matchingPolicies(ctx context.Context, c *kube.Client, of s
 	} else if err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
-	policies = slices.DeleteFunc(policies, func(p v1alpha1.HeartbeatPolicy) bool { return !heartbeat.Matches(p.Spec.Target, of, obj) })
+	policies = slices.DeleteFunc(policies, func(p v1alpha1.HeartbeatPolicy) bool { return !p.Spec.Target.Matches(of, obj) })
 	for _, p := range policies {
 		e.Notes = append(e.Notes, fmt.Sprintf("HeartbeatPolicy %s matches it: staleAfter %s, deletionGracePeriod %s, action %s",
 			p.Name, p.Spec.StaleAfter, p.Spec.DeletionGracePeriod, p.Spec.Action))

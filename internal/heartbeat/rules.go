@@ -2,13 +2,10 @@ package heartbeat
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -59,23 +56,4 @@ func (t Timing) Describe(obj metav1.Object) watchers.Heartbeat {
 		}
 	}
 	return h
-}
-
-// Selector returns a target's label selector.
-func Selector(target v1alpha1.Target) (labels.Selector, error) {
-	return metav1.LabelSelectorAsSelector(&target.Selector)
-}
-
-// GroupKind returns the kind that a target names, in whatever version.
-func GroupKind(target v1alpha1.Target) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(target.APIVersion, target.Kind).GroupKind()
-}
-
-// Matches reports whether target selects obj, which is of that kind. A bad selector selects nothing.
-func Matches(target v1alpha1.Target, kind schema.GroupKind, obj metav1.Object) bool {
-	if GroupKind(target) != kind || (len(target.Namespaces) > 0 && !slices.Contains(target.Namespaces, obj.GetNamespace())) {
-		return false
-	}
-	selector, err := Selector(target)
-	return err == nil && selector.Matches(labels.Set(obj.GetLabels()))
 }

@@ -74,7 +74,7 @@ func TestMatches(t *testing.T) {
 	} {
 		target := v1alpha1.Target{KindReference: v1alpha1.KindReference{APIVersion: "example.com/v1", Kind: "Tunnel"}}
 		c.change(&target)
-		require.Equal(t, c.want, Matches(target, schema.GroupKind{Group: "example.com", Kind: "Tunnel"}, obj), name)
+		require.Equal(t, c.want, target.Matches(schema.GroupKind{Group: "example.com", Kind: "Tunnel"}, obj), name)
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
 )
 
 const (
@@ -51,11 +50,22 @@ type Feed struct {
 // Follow starts a feed of the objects in namespaces, or all, that match a label selector. It retries
 // until ctx ends or Stop is called.
 func (c *Client) Follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
+	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher {
+		return c.Objects.Resource(kind.Resource).Namespace(namespace)
+	})
+}
+
+type listWatcher interface {
+	List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink, objects func(namespace string) listWatcher) *Feed {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &Feed{cancel: cancel}
 	for _, namespace := range OrAll(namespaces) {
 		s := &stream{
-			kind: kind, objects: c.Objects.Resource(kind.Resource).Namespace(namespace), selector: selector, sink: sink,
+			kind: kind, objects: objects(namespace), selector: selector, sink: sink,
 			known: map[types.NamespacedName]bool{}, err: ErrNotSynced,
 		}
 		f.streams = append(f.streams, s)
@@ -97,7 +107,7 @@ func (f *Feed) Stop() {
 
 type stream struct {
 	kind     Kind
-	objects  dynamic.ResourceInterface
+	objects  listWatcher
 	selector string
 	sink     Sink
 	// known is true for an object that the list in progress, or the watch after it, has shown.
@@ -187,6 +197,9 @@ func (s *stream) watch(ctx context.Context, version string) (string, error) {
 	progressed := false
 	for change := range watcher.ResultChan() {
 		obj, ok := change.Object.(*unstructured.Unstructured)
+		if meta, onlyMetadata := change.Object.(*metav1.PartialObjectMetadata); onlyMetadata {
+			obj, ok = versionOf(meta), true
+		}
 		if change.Type == watch.Error || !ok {
 			return "", apierrors.FromObject(change.Object)
 		}

@@ -93,7 +93,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
-	if err := errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addProbes(mgr)); err != nil {
+	if err := errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addMirrors(mgr, store, anyKind, id), addProbes(mgr)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -37,7 +37,7 @@ package operator
 // +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets;providers,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets/status;machinesets/finalizers;providers/status,verbs=update
 
-// The cluster's ID, and the tokens that Providers name.
+// The cluster's ID, and the tokens and kubeconfigs that Providers and mirrors name.
 // +kubebuilder:rbac:groups="",resources=namespaces,resourceNames=kube-system,verbs=get
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=get
 
@@ -50,6 +50,12 @@ package operator
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=delete
 // +kubebuilder:rbac:groups=storage.k8s.io,resources=volumeattachments,verbs=list
+
+// Mirrors, and their snapshots when the destination is this cluster. Access to source kinds, to what
+// they refer to, and to Secrets at such a destination comes from roles that an admin adds.
+// +kubebuilder:rbac:groups=holdfast.dev,resources=statemirrors,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=holdfast.dev,resources=statemirrors/status,verbs=update
+// +kubebuilder:rbac:groups=holdfast.dev,resources=statesnapshots,verbs=get;list;create;update;patch;delete
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 

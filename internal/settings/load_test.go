@@ -31,16 +31,18 @@ var spellings = map[string]string{
 
 func TestDefaults(t *testing.T) {
 	want := Settings{
-		Features: Features{Holds: true, Rollouts: true, Heartbeats: true, Machines: true},
+		Features: Features{Holds: true, Rollouts: true, Heartbeats: true, Machines: true, Mirrors: true},
 		Watchers: Watchers{
 			TTY:       Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64},
 			Heartbeat: Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8},
 			Instance:  Watcher{Interval: 30 * time.Second, Timeout: 30 * time.Second, Concurrency: 8},
+			Remote:    Watcher{Interval: 30 * time.Second, Timeout: 20 * time.Second, Concurrency: 8},
 		},
 		Holds: Holds{
 			IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
 			DrainAbandonedAfter: 2 * time.Minute, UnknownTimeout: 10 * time.Minute, Enforcement: EnforceByBudget,
 		},
+		Mirrors: Mirrors{Debounce: 500 * time.Millisecond, MaxDelay: 10 * time.Second},
 		Machines: Machines{
 			Workers: 32, SetWorkers: 4, CreateRate: 100, ProviderRate: 200, ProviderTimeout: 20 * time.Second,
 			NotFoundSettle: 30 * time.Second, NotFoundTimeout: 5 * time.Minute, OrphanGracePeriod: 10 * time.Minute,

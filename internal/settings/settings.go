@@ -11,6 +11,7 @@ type Settings struct {
 	Watchers Watchers
 	Holds    Holds
 	Machines Machines
+	Mirrors  Mirrors
 }
 
 // Features switches the operator's jobs on and off.
@@ -19,6 +20,7 @@ type Features struct {
 	Rollouts   bool
 	Heartbeats bool
 	Machines   bool
+	Mirrors    bool
 }
 
 // Watchers tunes each poller.
@@ -26,6 +28,7 @@ type Watchers struct {
 	TTY       Watcher
 	Heartbeat Watcher
 	Instance  Watcher
+	Remote    Watcher
 }
 
 // Watcher tunes one poller. Timeout may be longer than Interval.
@@ -64,6 +67,11 @@ type Machines struct {
 	OrphanGracePeriod               time.Duration
 }
 
+// Mirrors tunes when a change is copied.
+type Mirrors struct {
+	Debounce, MaxDelay time.Duration
+}
+
 // keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
 // the default, the bounds and a description. Rows of one section must be adjacent.
 func (s *Settings) keys() table {
@@ -76,6 +84,8 @@ func (s *Settings) keys() table {
 			"Carry out HeartbeatPolicies."),
 		boolKey("features.machines", &s.Features.Machines, true,
 			"Launch, watch and terminate Machines. Off leaves them, and their finalizers, as they are."),
+		boolKey("features.mirrors", &s.Features.Mirrors, true,
+			"Carry out StateMirrors."),
 
 		durationKey("watchers.tty.interval", &s.Watchers.TTY.Interval, 2*time.Second, 50*time.Millisecond, time.Hour,
 			"Time between polls of each pod's tracker."),
@@ -95,6 +105,12 @@ func (s *Settings) keys() table {
 			"Time a provider has for a whole listing."),
 		intKey("watchers.instance.concurrency", &s.Watchers.Instance.Concurrency, 8, 1, 4096,
 			"Limit on the providers listed at once."),
+		durationKey("watchers.remote.interval", &s.Watchers.Remote.Interval, 30*time.Second, 50*time.Millisecond, time.Hour,
+			"Time between checks of each mirror's destination."),
+		durationKey("watchers.remote.timeout", &s.Watchers.Remote.Timeout, 20*time.Second, 10*time.Millisecond, 10*time.Minute,
+			"Time a destination has to list what is stored."),
+		intKey("watchers.remote.concurrency", &s.Watchers.Remote.Concurrency, 8, 1, 4096,
+			"Limit on the destinations checked at once."),
 
 		cappedKey("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
 			"Time after which a terminal with no input and no real CPU use stops holding."),
@@ -131,6 +147,11 @@ func (s *Settings) keys() table {
 			"Time after which a terminating Machine's unknown instance counts as gone, whatever still reports."),
 		durationKey("machines.orphanGracePeriod", &s.Machines.OrphanGracePeriod, 10*time.Minute, time.Second, 30*day,
 			"Time an instance may have no Machine before it is deleted."),
+
+		durationKey("mirrors.debounce", &s.Mirrors.Debounce, 500*time.Millisecond, 0, time.Hour,
+			"Time an object must stand still before it is copied."),
+		durationKey("mirrors.maxDelay", &s.Mirrors.MaxDelay, 10*time.Second, 0, time.Hour,
+			"Time after which an object that keeps changing is copied anyway."),
 	}
 }
 

@@ -22,6 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&HeartbeatPolicy{}, &HeartbeatPolicyList{},
 		&Machine{}, &MachineList{}, &MachineSet{}, &MachineSetList{}, &Provider{}, &ProviderList{},
+		&StateMirror{}, &StateMirrorList{}, &StateSnapshot{}, &StateSnapshotList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

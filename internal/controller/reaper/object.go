@@ -122,7 +122,7 @@ func (r *objectReconciler) consult(ctx context.Context, s *subject, reader clien
 	s.opinions, s.runs = nil, nil
 	for i := range policies {
 		policy := &policies[i]
-		if policy.DeletionTimestamp != nil || !heartbeat.Matches(policy.Spec.Target, s.ref.Kind.Value(), s.obj) {
+		if policy.DeletionTimestamp != nil || !policy.Spec.Target.Matches(s.ref.Kind.Value(), s.obj) {
 			continue
 		}
 		o := opinion{policy: policy.Name, action: policy.Spec.Action}

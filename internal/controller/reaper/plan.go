@@ -29,8 +29,8 @@ var leaseKind = kinds.Kind{
 // newPlan returns a kinds.Problem for anything that the policy's author or an admin must mend.
 func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPolicy) (*plan, error) {
 	spec := policy.Spec
-	p := &plan{policy: policy.DeepCopy(), groupKind: heartbeat.GroupKind(spec.Target)}
-	selector, err := heartbeat.Selector(spec.Target)
+	p := &plan{policy: policy.DeepCopy(), groupKind: spec.Target.GroupKind()}
+	selector, err := spec.Target.LabelSelector()
 	if err != nil {
 		return nil, kinds.Invalid("spec.target.selector: %v", err)
 	}

@@ -1,0 +1,136 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/retry"
+)
+
+const (
+	// problemRetry is how often a missing kind, permission or destination is looked for.
+	problemRetry = 5 * time.Second
+	// reportSpacing gathers the progress of many objects into one status write.
+	reportSpacing = time.Second
+)
+
+var (
+	errDisabled  = &kinds.Problem{Reason: "Disabled", Message: "features.mirrors is off"}
+	errNotPolled = &kinds.Problem{Reason: reasonStarting, Message: "The destination has not been asked yet"}
+)
+
+type mirrorReconciler struct {
+	*Mirrors
+	// life ends the runs when the operator stops.
+	life   context.Context
+	client client.Client
+	board  *notice.Board
+}
+
+func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	mirror := &v1alpha1.StateMirror{}
+	if err := m.client.Get(ctx, req.NamespacedName, mirror); err != nil {
+		if client.IgnoreNotFound(err) == nil {
+			m.stop(req.Name)
+			m.board.Forget(req.NamespacedName)
+			writes.DeleteLabelValues(req.Name)
+		}
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	r, err := m.ensureRun(ctx, mirror)
+	problem := kinds.AsProblem(err)
+	switch {
+	case problem != nil:
+		if err := m.reportStopped(ctx, mirror, problem); err != nil {
+			return retry.OnError(err)
+		}
+		if problem == errDisabled || problem.Reason == kinds.ReasonInvalidSpec {
+			return reconcile.Result{}, nil
+		}
+		return reconcile.Result{RequeueAfter: problemRetry}, nil
+	case err != nil || r == nil:
+		return retry.OnError(err)
+	}
+
+	now := m.clock.Now()
+	if at := r.reportedAt.Add(reportSpacing); now.Before(at) {
+		return retry.At(now, at), nil
+	}
+	r.reportedAt = now
+	sourcesErr := cmp.Or(r.followSources(ctx), r.referencesErr())
+	destinationErr := r.heedWatcher(now)
+	settled, err := m.report(ctx, mirror, r, sourcesErr, destinationErr)
+	switch {
+	case err != nil:
+		return retry.OnError(err)
+	case sourcesErr != nil || destinationErr != nil:
+		return reconcile.Result{RequeueAfter: problemRetry}, nil
+	case !settled:
+		return reconcile.Result{RequeueAfter: reportSpacing}, nil
+	}
+	return reconcile.Result{}, nil
+}
+
+// ensureRun returns the run for the mirror's current spec, or nil for a mirror that is being deleted.
+// Deleting a mirror never touches its snapshots.
+func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.StateMirror) (*run, error) {
+	enabled := m.settings.Get().Features.Mirrors
+	if r := m.run(mirror.Name); r != nil && r.describes(mirror) && enabled && mirror.DeletionTimestamp == nil {
+		return r, nil
+	}
+	m.stop(mirror.Name)
+	if mirror.DeletionTimestamp != nil {
+		return nil, m.placeFinalizers(ctx, mirror, nil)
+	}
+	cluster, err := m.identity.ClusterID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(mirror, cluster)
+	if !enabled {
+		err = errDisabled
+	}
+	if err != nil {
+		// With no run, nothing would ever let a deleted source go.
+		return nil, cmp.Or(m.placeFinalizers(ctx, mirror, nil), err)
+	}
+	var guarded []v1alpha1.Target
+	for _, s := range p.sources {
+		if p.finalCopy > 0 {
+			guarded = append(guarded, s.Target)
+		}
+	}
+	if err := m.placeFinalizers(ctx, mirror, guarded); err != nil {
+		return nil, err
+	}
+	return m.start(m.life, p), nil
+}
+
+// heedWatcher acts on the latest poll of the destination, and returns why it failed.
+func (r *run) heedWatcher(now time.Time) error {
+	seen := r.Watcher.Get(r.mirror.Name)
+	if r.destination() == nil {
+		if now.Sub(r.retriedAt) >= problemRetry {
+			r.retriedAt = now
+			r.Watcher.PollNow(r.mirror.Name)
+		}
+		return cmp.Or[error](seen.Err, errNotPolled)
+	}
+	if len(seen.Value.Changed) > 0 && !seen.Value.At.Equal(r.heededAt) {
+		r.heededAt = seen.Value.At
+		r.ledger.damaged(seen.Value.Changed)
+	}
+	if !slices.Equal(seen.Value.Unexpected, r.unexpected) {
+		r.unexpected = seen.Value.Unexpected
+		r.tendSoon()
+	}
+	return nil
+}

@@ -1,0 +1,25 @@
+package operator
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/holdfast-operator/holdfast/internal/controller/mirror"
+	"github.com/holdfast-operator/holdfast/internal/identity"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+func addMirrors(mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, id *identity.Identity) error {
+	mirrors, err := mirror.New(store, anyKind, id, mgr.GetConfig(), clock.RealClock{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		addWatcher(mgr, store, "remote", mirrors.Watcher, func(w settings.Watchers) settings.Watcher { return w.Remote }),
+		onceInstalled(mgr, anyKind, []string{"StateMirror"}, func(ctx context.Context) error { return mirrors.Setup(ctx, mgr) }),
+	)
+}

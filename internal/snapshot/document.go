@@ -1,0 +1,146 @@
+// Package snapshot is the stored form of mirrored state, and reads and writes it at a destination.
+// docs/mirrors.md describes the format. What one release wrote, every later one must read.
+package snapshot
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+)
+
+const (
+	// FormatVersion is the one that this release writes.
+	FormatVersion = 1
+	// MaxBytes limits one object's document and Secrets together, before compression.
+	MaxBytes = 32 << 20
+	// MaxReferences limits the objects that one source refers to.
+	MaxReferences = 256
+	// partBytes keeps an object, in base64, well below etcd's limit of 1.5 MiB.
+	partBytes = 512 << 10
+)
+
+var (
+	// ErrDamaged is a snapshot that is incomplete or fails its checksum.
+	ErrDamaged = errors.New("the snapshot is damaged")
+	// ErrNewerFormat is a snapshot that only a later release can read.
+	ErrNewerFormat = errors.New("the snapshot was written by a later release of holdfast")
+)
+
+// Document is one object's state.
+type Document struct {
+	Source v1alpha1.SnapshotSource `json:"source"`
+	// Fields has the chosen fields that were set, and the list of references.
+	Fields     []Field     `json:"fields"`
+	References []Reference `json:"references,omitempty"`
+}
+
+// Field is a value and where it goes.
+type Field struct {
+	Path  []string `json:"path"`
+	Value any      `json:"value"`
+}
+
+// Reference is an object in the source's namespace. It has either Object or Secret.
+type Reference struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	// Object is all of it but its status and what its cluster assigned.
+	Object map[string]any `json:"object,omitempty"`
+	// Secret names the Secret at the destination that holds its copy. The name is also its checksum.
+	Secret string `json:"secret,omitempty"`
+}
+
+// Encode returns the document as JSON with sorted keys, so that equal state has an equal checksum.
+func (d Document) Encode() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(d)
+	return out.Bytes(), err
+}
+
+// Checksum returns that of an encoded document.
+func Checksum(encoded []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) }
+
+func compress(encoded []byte) ([]byte, error) {
+	var out bytes.Buffer
+	writer, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // The level is valid.
+	_, err := writer.Write(encoded)
+	err = errors.Join(err, writer.Close())
+	return out.Bytes(), err
+}
+
+// decode checks everything that a head says of its document.
+func decode(spec v1alpha1.StateSnapshotSpec, compressed []byte) (Document, error) {
+	var d Document
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return d, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	encoded, err := io.ReadAll(io.LimitReader(reader, MaxBytes+1))
+	switch {
+	case err != nil:
+		return d, fmt.Errorf("%w: %w", ErrDamaged, err)
+	case int64(len(encoded)) != spec.Size || Checksum(encoded) != spec.Checksum:
+		return d, fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+	}
+	// Unlike the standard decoder, this one keeps large integers whole.
+	if err := kubejson.Unmarshal(encoded, &d); err != nil {
+		return d, fmt.Errorf("%w: its document is not valid", ErrDamaged)
+	}
+	if d.Source != spec.Source {
+		return d, fmt.Errorf("%w: it holds another object's state", ErrDamaged)
+	}
+	return d, nil
+}
+
+// Name returns the name of an object's snapshot. The version of its kind plays no part.
+func Name(mirror string, source v1alpha1.SnapshotSource) string {
+	kind := schema.FromAPIVersionAndKind(source.APIVersion, source.Kind).GroupKind()
+	readable := strings.Map(func(c rune) rune {
+		if ('a' <= c && c <= 'z') || ('0' <= c && c <= '9') {
+			return c
+		}
+		return '-'
+	}, fmt.Sprintf("%.40s", strings.ToLower(source.Kind+"-"+source.Name)))
+	return fmt.Sprintf("%s-%.10x", readable, digest(source.Cluster, mirror, kind.String(), source.Namespace, source.Name))
+}
+
+func digest(parts ...string) []byte {
+	hash := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return hash.Sum(nil)
+}
+
+// Empty reports whether a value holds no state: null, "", an empty list, or a map of nothing but those.
+func Empty(value any) bool {
+	switch v := value.(type) {
+	case nil:
+		return true
+	case string:
+		return v == ""
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		for _, item := range v {
+			if !Empty(item) {
+				return false
+			}
+		}
+		return true
+	}
+	return false
+}
