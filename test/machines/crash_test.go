@@ -87,7 +87,7 @@ type crashRun struct {
 //
 // The call that is a run's step is left hanging, and the operator is killed once every run of a batch
 // hangs. So one kill serves many runs: by default there are two kills of 50 runs. With -kills=100 each
-// run has a kill of its own, which takes about ten minutes.
+// run has a kill of its own.
 func TestKillAtEveryStep(t *testing.T) {
 	require.True(t, *kills >= 1 && *kills <= crashRuns, "-kills must be from 1 to %d", crashRuns)
 	random := rand.New(rand.NewPCG(*seed, 0))
