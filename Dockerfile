@@ -8,10 +8,14 @@ RUN go mod download
 COPY . .
 ARG TARGETOS
 ARG TARGETARCH
+ARG VERSION
 # No -trimpath: with the flags of `make build`, a mounted build cache is reused.
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /out/ ./cmd/...
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build \
+    -ldflags="-s -w -X github.com/holdfast-operator/holdfast/internal/version.stamped=$VERSION" -o /out/ ./cmd/...
 
 FROM scratch
+# For providers and destinations with a public certificate.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/ /
 USER 65532:65532
 ENTRYPOINT ["/holdfast"]

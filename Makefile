@@ -1,6 +1,7 @@
 IMAGE ?= holdfast:dev
 CONTAINER_TOOL ?= docker
 GOLANGCI_LINT ?= golangci-lint
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKG ?= ./...
 RUN ?= .
 
@@ -8,7 +9,7 @@ RUN ?= .
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image
+.PHONY: help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -48,5 +49,8 @@ lint: ## Run go vet and golangci-lint on all code, tests included
 	go vet -tags e2e,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
+dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")
+	VERSION=$(VERSION) test/dist.sh $(PLATFORMS)
+
 image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)
-	$(CONTAINER_TOOL) build -t $(IMAGE) .
+	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) .

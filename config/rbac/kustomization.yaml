@@ -8,3 +8,4 @@ resources:
   - role.yaml # generated from internal/operator/rbac.go by `make generate`
   - role_binding.yaml
   - kinds.yaml
+  - metrics_reader.yaml

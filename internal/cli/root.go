@@ -30,7 +30,7 @@ func New(program string) *cobra.Command {
 	}
 	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), doctor.New())
 	cleanErrors(root)
-	root.AddCommand(newRun(), newConfig())
+	root.AddCommand(newRun(), newConfig(), newVersion())
 	return root
 }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/holdfast-operator/holdfast/internal/operator"
+	"github.com/holdfast-operator/holdfast/internal/version"
 )
 
 const (
@@ -45,6 +46,7 @@ func newRun() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("no cluster to run against: set KUBECONFIG or pass --kubeconfig: %w", err)
 			}
+			logger.Info("Starting", "version", version.String())
 			return operator.Run(cmd.Context(), config, options)
 		},
 	}
@@ -58,6 +60,8 @@ func newRun() *cobra.Command {
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", "0", "address of /healthz and /readyz, or 0 for none")
 	flags.StringVar(&options.WebhookAddress, "webhook-bind-address", "0", "address of the admission webhooks, or 0 for none")
 	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhooks' tls.crt and tls.key, if the operator is not to issue them")
+	flags.BoolVar(&options.SecureMetrics, "metrics-secure", false, "serve /metrics over TLS, and only to a token that may get it")
+	flags.StringSliceVar(&options.WatchNamespaces, "watch-namespaces", nil, "hold and roll only in these namespaces, and run no other feature")
 	zapFlags := flag.NewFlagSet("zap", flag.ContinueOnError)
 	logging.BindFlags(zapFlags)
 	flags.AddGoFlagSet(zapFlags)

@@ -19,7 +19,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/scope"
 )
 
-// Checker is safe for concurrent use.
+// Checker is safe for concurrent use. A nil one, for an operator that runs no holds, blocks nothing.
 type Checker struct {
 	Scope   *scope.Scope
 	Refresh func(context.Context, *corev1.Pod) hold.Observation
@@ -29,6 +29,9 @@ type Checker struct {
 // Blocker says why the named object must stay, or returns "". A pod is probed live. A Node, a
 // Namespace or an owner takes its pods with it, and is judged by their recorded holds.
 func (c *Checker) Blocker(ctx context.Context, kind schema.GroupKind, key types.NamespacedName) (string, error) {
+	if c == nil {
+		return "", nil
+	}
 	switch kind {
 	case schema.GroupKind{Kind: "Pod"}:
 		return c.pod(ctx, key)

@@ -5,7 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -16,19 +19,36 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/controller/pdb"
 	"github.com/holdfast-operator/holdfast/internal/controller/updater"
 	"github.com/holdfast-operator/holdfast/internal/inuse"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/trackerclient"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// addHolds wires holds and rollouts. They run even when switched off, to clean up after themselves.
-func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, options Options) (*inuse.Checker, error) {
-	pods, err := scope.New(ctx, mgr, store)
-	if err != nil {
-		return nil, err
+// holdsPossible is false only if holds and rollouts are both off and we may not watch what they need,
+// as after an install without them. Otherwise they run even when off, to clean up after themselves.
+func holdsPossible(ctx context.Context, c *kinds.Client, features settings.Features, namespaces []string) (bool, error) {
+	if features.Holds || features.Rollouts {
+		return true, nil
 	}
-	secured, err := addSecured(mgr, options)
+	for _, resource := range []schema.GroupVersionResource{
+		corev1.SchemeGroupVersion.WithResource("pods"),
+		appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+		policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"),
+	} {
+		if err := c.Require(ctx, kinds.Kind{Resource: resource}, namespaces, "watch"); kinds.AsProblem(err) != nil {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// addHolds wires holds and rollouts. secured is nil if the webhooks are off.
+func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, secured *secured, options Options) (*inuse.Checker, error) {
+	pods, err := scope.New(ctx, mgr, store, options.WatchNamespaces)
 	if err != nil {
 		return nil, err
 	}

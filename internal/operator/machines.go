@@ -65,7 +65,7 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		addWatcher(mgr, store, "instance", instances, func(w settings.Watchers) settings.Watcher { return w.Instance }),
 		addWatcher(mgr, store, "machine", health, heartbeatTuning),
 		addWatcher(mgr, store, "orphan", strays, heartbeatTuning),
-		onceInstalled(mgr, anyKind, []string{"Provider", "Machine", "MachineSet"}, setup),
+		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Machines }, []string{"Provider", "Machine", "MachineSet"}, setup),
 	)
 }
 

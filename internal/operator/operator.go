@@ -22,14 +22,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/identity"
+	"github.com/holdfast-operator/holdfast/internal/inuse"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/machines"
+	"github.com/holdfast-operator/holdfast/internal/pki"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/version"
 )
 
 const leaseName = "holdfast"
@@ -45,6 +47,10 @@ type Options struct {
 	MetricsAddress, HealthAddress, WebhookAddress string
 	// WebhookCertDir holds tls.crt and tls.key from another issuer. Empty means that we issue them.
 	WebhookCertDir string
+	SecureMetrics  bool
+	// WatchNamespaces, if set, limits holds and rollouts to those. The other features are driven by
+	// cluster-scoped resources and must see the whole cluster to be safe, so they do not run.
+	WatchNamespaces []string
 }
 
 // Run runs the operator until ctx ends or leadership is lost. The process must exit afterwards,
@@ -62,15 +68,24 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := known.AddToScheme(scheme); err != nil {
 		return err
 	}
-	caches := scope.CacheOptions()
+	caches := scope.CacheOptions(options.WatchNamespaces)
 	caches.ByObject[&corev1.Node{}] = cache.ByObject{Transform: machines.TrimNode}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
+	config.UserAgent = "holdfast/" + version.String()
 
+	secured, err := newSecured(config, scheme, options)
+	if err != nil {
+		return err
+	}
+	var keeper *pki.Keeper
+	if secured != nil {
+		keeper = secured.keeper
+	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
 		Cache:                         caches,
-		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		Metrics:                       metricsOptions(options, keeper),
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
 		LeaderElectionID:              leaseName,
@@ -81,22 +96,42 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
-	if err := addSettings(mgr, store, options); err != nil {
-		return err
+	if secured != nil {
+		err = secured.addTo(mgr)
 	}
-	holds, err := addHolds(ctx, mgr, store, options)
-	if err != nil {
-		return err
-	}
-	anyKind, err := kinds.NewClient(config, mgr.GetHTTPClient())
-	if err != nil {
-		return err
-	}
-	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
-	if err := errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addMirrors(mgr, store, anyKind, id), addProbes(mgr)); err != nil {
+	if err := errors.Join(err, addSettings(mgr, store, options), addProbes(mgr), addFeatures(ctx, mgr, store, secured, options)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store, secured *secured, options Options) error {
+	anyKind, err := kinds.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	possible, err := holdsPossible(ctx, anyKind, store.Get().Features, options.WatchNamespaces)
+	if err != nil {
+		return err
+	}
+	var holds *inuse.Checker
+	if possible {
+		if holds, err = addHolds(ctx, mgr, store, secured, options); err != nil {
+			return err
+		}
+	} else {
+		store.OnChange(func(_, now settings.Settings) {
+			if now.Features.Holds || now.Features.Rollouts {
+				mgr.GetLogger().Info("Holds and rollouts had no permissions at start: grant them, and restart the operator")
+			}
+		})
+	}
+	if len(options.WatchNamespaces) > 0 {
+		mgr.GetLogger().Info("Heartbeats, Machines and mirrors do not run with --watch-namespaces", "namespaces", options.WatchNamespaces)
+		return nil
+	}
+	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
+	return errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addMirrors(mgr, store, anyKind, id))
 }
 
 // addSettings reloads the settings on every replica, and reports a bad edit on the replica's pod.

@@ -57,6 +57,10 @@ package operator
 // +kubebuilder:rbac:groups=holdfast.dev,resources=statemirrors/status,verbs=update
 // +kubebuilder:rbac:groups=holdfast.dev,resources=statesnapshots,verbs=get;list;create;update;patch;delete
 
+// Whether a scraper may read the metrics.
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // Leader election, which reports through core Events. Kubernetes cannot limit `create` by name.

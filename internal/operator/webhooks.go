@@ -7,6 +7,8 @@ import (
 	"net"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -25,8 +27,8 @@ type secured struct {
 	server crwebhook.Server
 }
 
-// addSecured returns nil if the webhooks are off.
-func addSecured(mgr manager.Manager, options Options) (*secured, error) {
+// newSecured returns nil if the webhooks are off.
+func newSecured(config *rest.Config, scheme *runtime.Scheme, options Options) (*secured, error) {
 	if options.WebhookAddress == "0" {
 		return nil, nil
 	}
@@ -35,13 +37,14 @@ func addSecured(mgr manager.Manager, options Options) (*secured, error) {
 	if err != nil || portErr != nil || port == 0 {
 		return nil, fmt.Errorf("--webhook-bind-address is %q: use HOST:PORT, :PORT or 0", options.WebhookAddress)
 	}
-	live, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	live, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return nil, err
 	}
 	certificates := pki.Options{Namespace: options.Namespace, InjectCA: options.WebhookCertDir == ""}
+	certificates.WebhookHosts = []string{metricsService + "." + options.Namespace + ".svc"}
 	if host != "" {
-		certificates.WebhookHosts = []string{host}
+		certificates.WebhookHosts = append(certificates.WebhookHosts, host)
 	}
 	keeper := pki.New(live, certificates)
 
@@ -49,12 +52,15 @@ func addSecured(mgr manager.Manager, options Options) (*secured, error) {
 	if options.WebhookCertDir == "" {
 		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.ServingCertificate })
 	}
-	server := crwebhook.NewServer(serving)
-	return &secured{keeper: keeper, server: server}, errors.Join(
-		mgr.Add(keeper),
-		mgr.Add(server),
-		mgr.AddReadyzCheck("certificates", keeper.Check),
-		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),
+	return &secured{keeper: keeper, server: crwebhook.NewServer(serving)}, nil
+}
+
+func (s *secured) addTo(mgr manager.Manager) error {
+	return errors.Join(
+		mgr.Add(s.keeper),
+		mgr.Add(s.server),
+		mgr.AddReadyzCheck("certificates", s.keeper.Check),
+		mgr.AddReadyzCheck("webhooks", s.server.StartedChecker()),
 	)
 }
 

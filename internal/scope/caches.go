@@ -29,9 +29,10 @@ const (
 	foreign = "*"
 )
 
-// CacheOptions returns the options that the manager's cache must have.
-func CacheOptions() cache.Options {
+// CacheOptions returns the options that the manager's cache must have to watch namespaces, or all.
+func CacheOptions(namespaces []string) cache.Options {
 	return cache.Options{
+		DefaultNamespaces: only(namespaces),
 		// A read of any other kind would silently start a cluster-wide informer.
 		ReaderFailOnMissingInformer: true,
 		DefaultTransform:            cache.TransformStripManagedFields(),
@@ -45,8 +46,8 @@ func CacheOptions() cache.Options {
 }
 
 // New adds the side cache and the indexes to mgr. The caches run on every replica.
-func New(ctx context.Context, mgr manager.Manager, store *settings.Store) (*Scope, error) {
-	side, err := addCache(ctx, mgr, map[client.Object]cache.ByObject{
+func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces []string) (*Scope, error) {
+	side, err := addCache(ctx, mgr, namespaces, map[client.Object]cache.ByObject{
 		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
 		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
 	})
@@ -73,14 +74,15 @@ func New(ctx context.Context, mgr manager.Manager, store *settings.Store) (*Scop
 	}); err != nil {
 		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
 	}
-	return &Scope{main: main, side: side, live: mgr.GetAPIReader(), settings: store}, nil
+	return &Scope{main: main, side: side, live: mgr.GetAPIReader(), settings: store, namespaces: namespaces}, nil
 }
 
-func addCache(ctx context.Context, mgr manager.Manager, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {
+func addCache(ctx context.Context, mgr manager.Manager, namespaces []string, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {
 	c, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		ReaderFailOnMissingInformer: true,
 		ByObject:                    kinds,
+		DefaultNamespaces:           only(namespaces),
 	})
 	if err != nil {
 		return nil, err
@@ -91,6 +93,17 @@ func addCache(ctx context.Context, mgr manager.Manager, kinds map[client.Object]
 		}
 	}
 	return c, mgr.Add(startedFirst{c})
+}
+
+func only(namespaces []string) map[string]cache.Config {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	configs := map[string]cache.Config{}
+	for _, namespace := range namespaces {
+		configs[namespace] = cache.Config{}
+	}
+	return configs
 }
 
 // startedFirst makes the manager sync a cache before anything that reads it starts.

@@ -19,6 +19,9 @@ import (
 // Concerns reports whether the named pod may be ours, without any API call. It covers the moment
 // before enrolment too, when the pod is in the side cache or has only its StatefulSet's name to go by.
 func (s *Scope) Concerns(ctx context.Context, key types.NamespacedName) (bool, error) {
+	if len(s.namespaces) > 0 && !slices.Contains(s.namespaces, key.Namespace) {
+		return false, nil
+	}
 	if pod, err := s.EnrolledPod(ctx, key); err != nil || pod != nil {
 		return pod != nil, err
 	}

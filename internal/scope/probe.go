@@ -30,10 +30,9 @@ type nodeTrackers struct {
 
 // WatchNodeTrackers lets Locate use the node trackers in namespace. Call it before mgr starts.
 func (s *Scope) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) error {
-	here := map[string]cache.Config{namespace: {}}
-	c, err := addCache(ctx, mgr, map[client.Object]cache.ByObject{
-		&corev1.Pod{}:       {Namespaces: here, Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
-		&appsv1.DaemonSet{}: {Namespaces: here, Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
+	c, err := addCache(ctx, mgr, []string{namespace}, map[client.Object]cache.ByObject{
+		&corev1.Pod{}:       {Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
+		&appsv1.DaemonSet{}: {Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
 	if err != nil {
 		return err

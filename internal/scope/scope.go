@@ -24,10 +24,14 @@ type Scope struct {
 	live       client.Reader
 	settings   *settings.Store
 	trackers   *nodeTrackers // nil unless watched
+	namespaces []string
 }
 
 // Settings returns the store that the scope goes by.
 func (s *Scope) Settings() *settings.Store { return s.settings }
+
+// Namespaces returns the namespaces that are watched, or none if all are.
+func (s *Scope) Namespaces() []string { return s.namespaces }
 
 // Membership is why a pod is, or is not, ours to manage.
 type Membership struct {

@@ -89,6 +89,7 @@ holdfast() {
   { read -r goroot && read -r modcache && read -r cache; } < <(go env GOROOT GOMODCACHE GOCACHE)
   mkdir -p "$cache"
   add_busybox
+  cp --dereference --parents /etc/ssl/certs/ca-certificates.crt "$ROOT"
   commit go-stand-in --env "PATH=$goroot/bin:/bin" --env "GOMODCACHE=$modcache" --env "GOCACHE=$cache" \
     --env GOPROXY=off --env GOTOOLCHAIN=local
   buildah build --quiet --isolation chroot --pull-never --timestamp 0 --build-arg GO_IMAGE=go-stand-in \

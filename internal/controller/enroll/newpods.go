@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 )
 
@@ -25,25 +26,27 @@ const unenrolledSetPods = appsv1.StatefulSetPodNameLabel + ",!" + hold.LabelPodU
 // pod sets it apart from those of other StatefulSets, and an informer would keep them all. So this
 // is a bare watch that stores nothing.
 type newPods struct {
-	pods  metadata.ResourceInterface
+	pods  metadata.Getter
 	scope *scope.Scope
 }
 
 func (n *newPods) String() string { return "new pods of StatefulSets" }
 
 func (n *newPods) Start(ctx context.Context, queue scope.Queue) error {
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := n.follow(ctx, queue); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "Could not watch for new pods of StatefulSets")
-		}
-	}, time.Second)
+	for _, namespace := range kinds.OrAll(n.scope.Namespaces()) {
+		go wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := n.follow(ctx, n.pods.Namespace(namespace), queue); err != nil && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, "Could not watch for new pods of StatefulSets")
+			}
+		}, time.Second)
+	}
 	return nil
 }
 
 // follow returns when the watch cannot be resumed.
-func (n *newPods) follow(ctx context.Context, queue scope.Queue) error {
+func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, queue scope.Queue) error {
 	// This list only tells where to start watching. What came before is found through the sets.
-	start, err := n.pods.List(ctx, metav1.ListOptions{Limit: 1})
+	start, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func (n *newPods) follow(ctx context.Context, queue scope.Queue) error {
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, start.ResourceVersion, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = unenrolledSetPods
-			return n.pods.Watch(ctx, options)
+			return pods.Watch(ctx, options)
 		},
 	})
 	if err != nil {

@@ -45,7 +45,7 @@ func TestTheBudgetFollowsTheLatestObservation(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
 	mgr, err := manager.New(cluster.Config, manager.Options{
-		Cache: scope.CacheOptions(), Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
+		Cache: scope.CacheOptions(nil), Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	require.NoError(t, err)
 
@@ -58,7 +58,7 @@ func TestTheBudgetFollowsTheLatestObservation(t *testing.T) {
 	enrolment.Label(hold.LabelPodUID, new(string(pod.UID)))
 	require.NoError(t, enrolment.Apply(ctx, mgr.GetClient()))
 
-	pods, err := scope.New(ctx, mgr, settings.Fixed(settings.Default()))
+	pods, err := scope.New(ctx, mgr, settings.Fixed(settings.Default()), nil)
 	require.NoError(t, err)
 	watcher, clock := &scriptedWatcher{}, clocktesting.NewFakeClock(time.Now())
 	watcher.Store(&hold.Observation{})
