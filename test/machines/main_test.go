@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// workers is machines.workers in usual.
-	workers = 24
 	// watching leaves the deadlines long, so that a loaded machine does not break observation.
 	watching = "watchers: {heartbeat: {interval: 500ms, timeout: 30s, concurrency: 32}, instance: {interval: 1s, timeout: 30s, concurrency: 64}, tty: {interval: 500ms, timeout: 10s}}\n"
 	usual    = watching + "machines: {workers: 24, providerTimeout: 5s, notFoundSettle: 2s, orphanGracePeriod: 3s}\n"

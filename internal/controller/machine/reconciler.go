@@ -103,7 +103,7 @@ func (r *reconciler) read(ctx context.Context, key types.NamespacedName) (*v1alp
 	if err != nil || (m.DeletionTimestamp != nil && !ours()) || !r.Settings.Get().Features.Machines {
 		r.memories.Delete(key)
 		r.board.Forget(key)
-		return nil, nil
+		return nil, nil //nolint:nilerr // The only error left is NotFound.
 	}
 	return m, resource.AddFinalizer(ctx, r.client, m, machines.Finalizer)
 }

@@ -59,7 +59,7 @@ func Setup(mgr manager.Manager, o Options) error {
 	usable := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || len(e.ObjectOld.GetFinalizers()) != len(e.ObjectNew.GetFinalizers())
 	}}
-	claimed := predicate.NewPredicateFuncs(func(node client.Object) bool { return hasClaim(node) })
+	claimed := predicate.NewPredicateFuncs(hasClaim)
 	return errors.Join(
 		metrics.Registry.Register(collector{mgr.GetClient(), o.Clock}),
 		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(retry.Options(o.Settings.Get().Machines.Workers)).

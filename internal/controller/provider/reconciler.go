@@ -114,7 +114,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return retry.OnError(err)
 	}
 	if seen.Err != nil {
-		return reconcile.Result{RequeueAfter: failingRetry}, nil
+		return reconcile.Result{RequeueAfter: failingRetry}, nil //nolint:nilerr // The condition Ready reports it.
 	}
 	return reconcile.Result{}, nil
 }
