@@ -17,6 +17,23 @@ func (c *Client) FollowVersions(ctx context.Context, kind Kind, namespaces []str
 	})
 }
 
+// largePage keeps a page within tens of megabytes if every object is as large as etcd allows.
+const largePage = 16
+
+// FollowLarge is Follow for a kind whose objects may all be large.
+func (c *Client) FollowLarge(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
+	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher {
+		return smallPages{c.Objects.Resource(kind.Resource).Namespace(namespace)}
+	})
+}
+
+type smallPages struct{ listWatcher }
+
+func (s smallPages) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	options.Limit = min(options.Limit, largePage)
+	return s.listWatcher.List(ctx, options)
+}
+
 type versions struct{ objects metadata.ResourceInterface }
 
 func (v versions) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {

@@ -63,11 +63,44 @@ type Reference struct {
 
 // Encode returns the document as JSON with sorted keys, so that equal state has an equal checksum.
 func (d Document) Encode() ([]byte, error) {
+	references := d.References
+	d.References = nil
+	whole, err := marshal(d)
+	if err != nil || len(references) == 0 {
+		return append(whole, '\n'), err
+	}
+	// One at a time, since the encoder's buffers would grow to several times the size of the whole.
+	pieces, separator := [][]byte{bytes.TrimSuffix(whole, []byte("}"))}, `,"references":[`
+	for _, ref := range references {
+		piece, err := marshal(ref)
+		if err != nil {
+			return nil, err
+		}
+		pieces, separator = append(pieces, []byte(separator), piece), ","
+	}
+	return bytes.Join(append(pieces, []byte("]}\n")), nil), nil
+}
+
+// Pack returns a Reference's Object that encodes as object does, and about how long that is. It takes no
+// more memory than that, whereas a decoded object can take ten times as much.
+func Pack(object map[string]any) (packed map[string]any, size int, err error) {
+	packed = make(map[string]any, len(object))
+	for key, value := range object {
+		encoded, err := marshal(value)
+		if err != nil {
+			return nil, 0, err
+		}
+		packed[key], size = json.RawMessage(encoded), size+len(key)+len(encoded)
+	}
+	return packed, size, nil
+}
+
+func marshal[T any](value T) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(d)
-	return out.Bytes(), err
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 
 // Checksum returns that of an encoded document.

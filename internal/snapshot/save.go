@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,14 +143,19 @@ func (s *Store) write(ctx context.Context, obj client.Object, exists bool, saved
 	} else {
 		err = s.Client.Create(ctx, obj)
 	}
-	if _, secret := obj.(*corev1.Secret); secret && apierrors.IsInvalid(err) {
-		return fmt.Errorf("the destination finds Secret %s invalid", obj.GetName()) // Its message may quote the data.
+	if _, secret := obj.(*corev1.Secret); secret && mayQuote(err) {
+		err = apierrors.NewBadRequest("validation or admission there refused the Secret; the message is withheld, since it may quote the data")
 	}
 	if err != nil {
 		return fmt.Errorf("write %s at the destination: %w", obj.GetName(), err)
 	}
 	saved.Wrote, saved.Versions[obj.GetName()] = true, obj.GetResourceVersion()
 	return nil
+}
+
+// mayQuote reports whether err comes from something that has looked inside the object.
+func mayQuote(err error) bool {
+	return err != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || strings.Contains(strings.ToLower(err.Error()), "admission"))
 }
 
 // setAside keeps the snapshot of a deleted object for its retention, now that a new one has its name.

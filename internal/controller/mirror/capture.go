@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
@@ -74,6 +74,9 @@ func (s *source) referencesOf(index int, obj *unstructured.Unstructured) (refs [
 		ref := reference{referencedKind{index, text("apiVersion"), text("kind")}, types.NamespacedName{Namespace: obj.GetNamespace(), Name: text("name")}}
 		if ref.apiVersion == "" || ref.kind == "" || ref.Name == "" {
 			return nil, invalid("[%d] needs resourceRef with apiVersion, kind and name", i)
+		}
+		if len(rest.IsValidPathSegmentName(ref.Name)) > 0 {
+			return nil, invalid("[%d] has a name that no object can have", i)
 		}
 		if namespace := text("namespace"); namespace != "" && namespace != ref.Namespace {
 			return nil, invalid("[%d] names another namespace", i)
@@ -168,9 +171,8 @@ func (c *capture) readReference(ctx context.Context, o object, ref reference) (s
 	c.ledger.read(o, ref, obj.GetResourceVersion())
 
 	if (schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name}) != secretKind {
-		stored.Object = portable(obj)
-		data, err := json.Marshal(stored.Object)
-		return stored, nil, len(data), err
+		stored.Object, size, err = snapshot.Pack(portable(obj))
+		return stored, nil, size, err
 	}
 	var source corev1.Secret
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &source) != nil {

@@ -3,8 +3,6 @@ package mirror
 import (
 	"cmp"
 	"crypto/sha256"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,7 +22,9 @@ type ledger struct {
 	enqueue  func(object)
 	announce func()
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// changes numbers them across all entries, so that a copy of a deleted object never passes for its successor's.
+	changes uint64
 	entries map[object]*entry
 	// users has the objects that refer to each object, and the version of it that each last read.
 	users map[reference]map[object]string
@@ -44,7 +44,7 @@ type referencedKind struct {
 
 type entry struct {
 	digest [sha256.Size]byte
-	// changes counts what we have been told, and copied how much of that the last copy covers.
+	// changes is the number of the latest change, and copied that of the latest one that a copy covers.
 	changes, copied uint64
 	// pendingSince is the first change not yet copied, and changedAt the latest.
 	pendingSince, changedAt time.Time
@@ -90,7 +90,8 @@ func (l *ledger) touch(o object, e *entry) {
 		e.pendingSince = e.changedAt
 		l.announce()
 	}
-	e.changes++
+	l.changes++
+	e.changes = l.changes
 	l.enqueue(o)
 }
 
@@ -157,7 +158,17 @@ func (l *ledger) get(o object) (entry, bool) {
 	return entry{}, false
 }
 
-// finish records a copy that began when the entry was as in began. A failure leaves the object pending.
+// doubt has the next copy compare with the destination, which may hold more than was recorded.
+func (l *ledger) doubt(o object) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e := l.entries[o]; e != nil {
+		e.checksum = ""
+	}
+}
+
+// finish records a copy that began when the entry was as in began, whose digest is that of the object as
+// it was then read. A failure leaves the object pending.
 func (l *ledger) finish(o object, began entry, startedAt time.Time, result outcome) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -170,6 +181,11 @@ func (l *ledger) finish(o object, began entry, startedAt time.Time, result outco
 		return
 	}
 	e.copied, e.pendingSince = began.changes, startedAt
+	if !e.pending() && e.digest != began.digest {
+		// The copy is ahead of the watch. Should that break, a return to the earlier state must count as a change.
+		e.digest = began.digest
+		l.touch(o, e)
+	}
 	if e.pending() {
 		e.checksum = "" // The change may have been damage at the destination.
 	}
@@ -181,9 +197,12 @@ func (l *ledger) damaged(names []string) {
 	defer l.mu.Unlock()
 	changed := sets.New(names...)
 	for o, e := range l.entries {
-		if changed.HasAny(slices.Collect(maps.Keys(e.versions))...) {
-			e.checksum, e.versions = "", nil
-			l.touch(o, e)
+		for name := range e.versions {
+			if changed.Has(name) {
+				e.checksum, e.versions = "", nil
+				l.touch(o, e)
+				break
+			}
 		}
 	}
 }

@@ -108,7 +108,7 @@ func (r *run) followSources(ctx context.Context) (first error) {
 		if !started && findErr == nil {
 			err = kinds.ErrNotSynced
 			r.state.Lock()
-			r.followed[i] = followed{kind, r.kinds.Follow(r.ctx, kind, s.Namespaces, s.selector, sourceSink{r, i})}
+			r.followed[i] = followed{kind, r.kinds.FollowLarge(r.ctx, kind, s.Namespaces, s.selector, sourceSink{r, i})}
 			r.state.Unlock()
 		}
 		// A real cause outranks another source's start.

@@ -17,8 +17,12 @@ type sourceSink struct {
 	index int
 }
 
-// Put passes on a digest of all that matters to the mirror, so that any other change costs nothing more.
 func (s sourceSink) Put(obj *unstructured.Unstructured) {
+	s.ledger.put(object{s.index, kinds.KeyOf(obj)}, s.digest(obj))
+}
+
+// digest covers all that matters to the mirror, so that any other change costs nothing more.
+func (s sourceSink) digest(obj *unstructured.Unstructured) [sha256.Size]byte {
 	fields, _, err := s.sources[s.index].read(obj)
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(struct { // It was decoded from JSON.
@@ -26,7 +30,7 @@ func (s sourceSink) Put(obj *unstructured.Unstructured) {
 		Fields                                []snapshot.Field
 		Unreadable, Deleting, Paused, Guarded bool
 	}{obj.GetUID(), fields, err != nil, obj.GetDeletionTimestamp() != nil, snapshot.InOperation(obj), slices.Contains(obj.GetFinalizers(), sourceFinalizer(s.mirror.Name))})
-	s.ledger.put(object{s.index, kinds.KeyOf(obj)}, [sha256.Size]byte(hash.Sum(nil)))
+	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 func (s sourceSink) Remove(key types.NamespacedName) {

@@ -81,14 +81,20 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
-		r.ledger.finish(o, e, now, outcome{failure: problem(err)})
+		r.ledger.finish(o, e, now, outcome{failure: problem(err), versions: e.versions})
 		return reconcile.Result{}, err
 	}
 	if source := r.sources[o.source]; !source.Matches(source.GroupKind(), obj) {
-		return retry.OnError(r.guard(ctx, f.kind, obj, false))
-	} else if !known {
+		if err := r.guard(ctx, f.kind, obj, false); err != nil || !known {
+			return retry.OnError(err)
+		}
+		// It may match again before a broken watch has seen it leave.
+		return reconcile.Result{RequeueAfter: problemRetry}, nil
+	}
+	if !known {
 		return reconcile.Result{}, nil // The watch is about to bring it.
 	}
+	e.digest = sourceSink{r, o.source}.digest(obj)
 
 	result, copyErr := r.copy(ctx, o, e, obj)
 	giveUpAt, guardErr := s.finalize(ctx, r, f.kind, obj, copyErr == nil)
@@ -97,6 +103,7 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 	}
 	err = cmp.Or(guardErr, copyErr)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		r.ledger.doubt(o)
 		return reconcile.Result{RequeueAfter: slotRetry}, nil
 	}
 	var warnings []notice.Notice

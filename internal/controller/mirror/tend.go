@@ -20,8 +20,12 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/snapshot"
 )
 
-// tendSpacing keeps a stream of changes from listing the store without a pause.
-const tendSpacing = time.Second
+const (
+	// tendSpacing keeps a stream of changes from listing the store without a pause.
+	tendSpacing = time.Second
+	// tendInterval finds what no watch reports: the deletion of an object that had left the selector.
+	tendInterval = time.Hour
+)
 
 // tend starts and ends the retention of snapshots whose source is gone, and prunes what none uses.
 func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, error) {
@@ -37,7 +41,7 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	var expiries []time.Time
+	expiries := []time.Time{now.Add(tendInterval)}
 	for i := range items {
 		if items[i].IsSnapshot() {
 			expiry, itemErr := s.retain(ctx, r, store, &items[i], now)
