@@ -9,7 +9,7 @@ RUN ?= .
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image dist
+.PHONY: test-outside help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,6 +23,9 @@ test: ## Run unit and integration tests with the race detector (PKG=./bus/... RU
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 	go test -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2
+
+test-outside: ## Install the last commit by its module path, and build a separate module on it
+	test/outside/run.sh
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)

@@ -77,7 +77,7 @@ type Verdict struct {
 	// Marked repeats the member's last report.
 	Marked bool
 	// Due means that a stale member has had its grace and that nothing casts doubt on our view.
-	// Read the member again, and Report it, before you act on this.
+	// Before you act on this, check that a live read of the member shows what was last reported.
 	Due bool
 	// Signal is the index of the signal that Cause is about.
 	Signal int
