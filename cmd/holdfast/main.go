@@ -12,6 +12,6 @@ import (
 
 func main() {
 	if err := cli.New(os.Args[0]).ExecuteContext(signals.SetupSignalHandler()); err != nil {
-		os.Exit(1)
+		os.Exit(cli.ExitCode(err))
 	}
 }

@@ -23,6 +23,7 @@ var kinds = kindSet{
 	providerKind,
 	policyKind,
 	markedKind,
+	mirrorKind,
 }
 
 // kind is a sort of object that commands can name.

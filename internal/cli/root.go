@@ -28,9 +28,9 @@ func New(program string) *cobra.Command {
 	if strings.HasPrefix(name, "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), doctor.New())
+	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), newUninstall(), doctor.New())
 	cleanErrors(root)
-	root.AddCommand(newRun(), newConfig(), newVersion())
+	root.AddCommand(newState(), newRun(), newConfig(), newVersion())
 	return root
 }
 

@@ -115,6 +115,7 @@ func examine(f *facts) []finding {
 	e.checkPolicies()
 	e.checkProviders(s)
 	e.checkMachines()
+	e.checkMirrors()
 	order := []severity{failure, warning, skipped}
 	slices.SortStableFunc(e.found, func(a, b finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))

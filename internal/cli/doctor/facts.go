@@ -61,6 +61,7 @@ type facts struct {
 	cronJobs    batchv1.CronJobList
 	policies    v1alpha1.HeartbeatPolicyList
 	providers   v1alpha1.ProviderList
+	mirrors     v1alpha1.StateMirrorList
 	machines    v1alpha1.MachineList
 
 	// These two are sought only if there is a Provider or a Machine.
@@ -108,6 +109,7 @@ func gather(ctx context.Context, c *kube.Client) (*facts, error) {
 	g.listIfInstalled(ctx, "HeartbeatPolicy", &g.policies, kube.Query{})
 	g.listIfInstalled(ctx, "Provider", &g.providers, kube.Query{})
 	g.listIfInstalled(ctx, "Machine", &g.machines, q)
+	g.listIfInstalled(ctx, "StateMirror", &g.mirrors, kube.Query{})
 	if len(g.providers.Items)+len(g.machines.Items) > 0 {
 		g.agentPolicy = get[admissionv1.ValidatingAdmissionPolicy](ctx, g, object{"ValidatingAdmissionPolicy", "", agentPolicyName})
 		g.agentBinding = get[admissionv1.ValidatingAdmissionPolicyBinding](ctx, g, object{"ValidatingAdmissionPolicyBinding", "", agentPolicyName})

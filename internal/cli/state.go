@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/restore"
+	"github.com/holdfast-operator/holdfast/internal/snapshot"
+)
+
+func newState() *cobra.Command {
+	cmd := &cobra.Command{Use: "state", Short: "List, compare and restore the state that a StateMirror has stored"}
+	cmd.AddCommand(newStateList(), newStateRestore())
+	cleanErrors(cmd)
+	cmd.AddCommand(newStateDiff())
+	return cmd
+}
+
+// stateFlags are those that the state commands share.
+type stateFlags struct {
+	*kube.Flags
+	cmd    *cobra.Command
+	format output.Format
+	// These three are the destination's.
+	kubeconfig, context, namespace string
+	cluster, snapshot, kind, name  string
+}
+
+func bindState(cmd *cobra.Command) *stateFlags {
+	f := &stateFlags{Flags: kube.Bind(cmd), cmd: cmd}
+	f.format.Bind(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "destination-kubeconfig", "", "kubeconfig file of the destination, instead of the mirror's Secret")
+	flags.StringVar(&f.context, "destination-context", "", "kubeconfig context of the destination, instead of the mirror's Secret")
+	flags.StringVar(&f.namespace, "destination-namespace", "", "namespace that holds the snapshots, instead of the mirror's")
+	flags.StringVar(&f.cluster, "source-cluster", "", `ID of the cluster whose snapshots to use, or "this"`)
+	flags.StringVar(&f.snapshot, "snapshot", "", "only this snapshot, which may be a replaced one")
+	flags.StringVar(&f.kind, "kind", "", "only objects of this kind, such as Network or Network.example.com")
+	flags.StringVar(&f.name, "name", "", "only objects of this name")
+	flags.Lookup("namespace").Usage = "only objects in this namespace; the default is all"
+	cmd.ValidArgsFunction = f.Completion(func(ctx context.Context, c *kube.Client, args []string, _ string) ([]string, error) {
+		if len(args) > 0 {
+			return nil, nil
+		}
+		return c.Names(ctx, mirrorKind.gvk, "")
+	})
+	return f
+}
+
+// filter keeps the entries of one cluster, or of all if it is empty, that the flags choose.
+func (f *stateFlags) filter(entries []restore.Entry, cluster string) []restore.Entry {
+	namespace := f.cmd.Flag("namespace").Value.String()
+	allows := func(want, have string) bool { return want == "" || strings.EqualFold(want, have) }
+	return slices.DeleteFunc(slices.Clone(entries), func(e restore.Entry) bool {
+		s := e.Source
+		kept := allows(cluster, s.Cluster) && allows(namespace, s.Namespace) && allows(f.name, s.Name) && allows(f.snapshot, e.Snapshot) &&
+			(allows(f.kind, s.Kind) || allows(f.kind, groupKindOf(s).String()))
+		return !kept
+	})
+}
+
+func groupKindOf(s v1alpha1.SnapshotSource) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(s.APIVersion, s.Kind).GroupKind()
+}
+
+func (f *stateFlags) elsewhere() bool { return f.kubeconfig != "" || f.context != "" }
+
+// destination takes from the named mirror, which need not exist, whatever the flags leave open.
+func (f *stateFlags) destination(ctx context.Context, c *kube.Client, name string) (d restore.Destination, err error) {
+	var mirror v1alpha1.StateMirror
+	if name != "" && (!f.elsewhere() || f.namespace == "") {
+		if err := c.Get(ctx, client.ObjectKey{Name: name}, &mirror); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+			return d, fmt.Errorf("%w\nwith --destination-kubeconfig and --destination-namespace the mirror is not read", err)
+		}
+	}
+	d = restore.Destination{Client: c, Namespace: cmp.Or(f.namespace, mirror.Spec.Destination.Namespace)}
+	var config *rest.Config
+	switch ref := mirror.Spec.Destination.KubeconfigSecretRef; {
+	case f.elsewhere():
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath = cmp.Or(f.kubeconfig, f.cmd.Flag("kubeconfig").Value.String())
+		// Not the deferred loader, which would fall back on the cluster that we run in.
+		raw, err := rules.Load()
+		if err != nil {
+			return d, fmt.Errorf("the destination's kubeconfig: %w", err)
+		}
+		loader := clientcmd.NewNonInteractiveClientConfig(*raw, f.context, &clientcmd.ConfigOverrides{}, rules)
+		if config, err = loader.ClientConfig(); err == nil && d.Namespace == "" {
+			d.Namespace, _, err = loader.Namespace()
+		}
+		if err != nil {
+			return d, fmt.Errorf("the destination's kubeconfig: %w", err)
+		}
+	case d.Namespace == "":
+		return d, fmt.Errorf("there is no StateMirror %q here: say where its snapshots are with --destination-kubeconfig and --destination-namespace", name)
+	case ref == nil:
+		return d, nil
+	default:
+		var secret corev1.Secret
+		if err = c.Get(ctx, client.ObjectKey{Namespace: c.OperatorNamespace, Name: ref.Name}, &secret); err == nil {
+			config, err = snapshot.ParseKubeconfig(secret.Data[ref.Key])
+		}
+		if err != nil {
+			return d, fmt.Errorf("the kubeconfig of StateMirror %s: %w\npass --destination-kubeconfig instead", name, err)
+		}
+	}
+	config.WarningHandler = rest.NoWarnings{}
+	d.Client, _, err = snapshot.Connect(config)
+	return d, err
+}
+
+// snapshotItem is an item of `holdfast state list -o json`. Scripts depend on its fields.
+type snapshotItem struct {
+	Kind string `json:"kind"`
+	restore.Entry
+}
+
+func newStateList() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list [MIRROR]",
+		Short: "List stored snapshots, from every source cluster",
+		Example: `  holdfast state list networks
+  holdfast state list --destination-context vault --destination-namespace backups`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	f := bindState(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		entries, err := f.listAll(cmd.Context(), args)
+		switch {
+		case len(entries) == 0 && err != nil:
+			return err
+		case f.format.Structured():
+			list := itemList{Kind: "List", Items: []any{}}
+			for _, e := range entries {
+				list.Items = append(list.Items, snapshotItem{"StateSnapshot", e})
+			}
+			return errors.Join(err, f.format.Print(cmd.OutOrStdout(), list))
+		case len(entries) == 0:
+			output.Linef(cmd.ErrOrStderr(), "No snapshots found")
+			return nil
+		}
+		table := output.NewTable(cmd.OutOrStdout())
+		table.Row("MIRROR", "NAMESPACE", "OBJECT", "STATE", "BYTES", "AGE", "CLUSTER", "SNAPSHOT")
+		for _, e := range entries {
+			state := e.Role
+			if state == snapshot.RoleCurrent && !e.DeletedAt.IsZero() {
+				state = "deleted"
+			}
+			table.Row(e.Mirror, e.Source.Namespace, qualified(groupKindOf(e.Source), e.Source.Name), state,
+				strconv.FormatInt(e.Size, 10), output.Age(e.TakenAt, time.Now()), e.Source.Cluster, e.Snapshot)
+		}
+		return errors.Join(err, table.Flush())
+	}
+	return cmd
+}
+
+// listAll returns what it could list, beside the errors of the destinations that it could not.
+func (f *stateFlags) listAll(ctx context.Context, mirrors []string) (entries []restore.Entry, err error) {
+	c, err := f.Connect(f.cmd)
+	if alone := f.elsewhere() && f.namespace != "" && f.cluster != restore.ThisCluster; err != nil && !alone {
+		return nil, err
+	}
+	cluster := f.cluster
+	if cluster == restore.ThisCluster {
+		if cluster, _, err = restore.Identify(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	if len(mirrors) == 0 && (f.elsewhere() || f.namespace != "") {
+		mirrors = []string{""}
+	} else if len(mirrors) == 0 {
+		if mirrors, err = c.Names(ctx, mirrorKind.gvk, ""); err != nil && !meta.IsNoMatchError(err) {
+			return nil, err
+		} else if len(mirrors) == 0 {
+			c.Notef("there is no StateMirror here; name a destination with --destination-kubeconfig and --destination-namespace")
+		}
+	}
+	var failures []error
+	for _, mirror := range mirrors {
+		var found []restore.Entry
+		d, err := f.destination(ctx, c, mirror)
+		if err == nil {
+			found, err = d.List(ctx, mirror)
+		}
+		entries, failures = append(entries, f.filter(found, cluster)...), append(failures, err)
+	}
+	key := func(e restore.Entry) []string {
+		return []string{e.Mirror, e.Source.Cluster, e.Source.Namespace, e.Source.Kind, e.Source.Name, e.Role}
+	}
+	slices.SortStableFunc(entries, func(a, b restore.Entry) int { return slices.Compare(key(a), key(b)) })
+	return entries, errors.Join(failures...)
+}
