@@ -1,0 +1,59 @@
+package mirror
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+)
+
+func sourceOf(kind, field string) (*source, error) {
+	spec := v1alpha1.MirrorSource{Fields: []string{field}, References: ".refs"}
+	spec.APIVersion, spec.Kind = "v1", kind
+	return newSource(spec)
+}
+
+func TestOnlyWhatCanBeRestoredIsAccepted(t *testing.T) {
+	for path, ok := range map[string]bool{
+		".status": true, ".status.state": true, ".metadata.labels.tier": true,
+		"": false, ".status.list[0]": false, ".kind": false, ".metadata": false, ".metadata.uid": false, ".metadata.annotations": false,
+	} {
+		_, err := sourceOf("Service", path)
+		assert.Equal(t, ok, err == nil, "%q: %v", path, err)
+	}
+	_, err := sourceOf("Secret", ".data")
+	assert.ErrorContains(t, err, "never put in a snapshot")
+}
+
+func TestReferencesStayInTheirNamespace(t *testing.T) {
+	s, err := sourceOf("Service", ".status")
+	require.NoError(t, err)
+	read := func(list string) ([]reference, error) {
+		obj := &unstructured.Unstructured{}
+		require.NoError(t, obj.UnmarshalJSON([]byte(`{"kind": "Service", "metadata": {"namespace": "shop"}, "refs": `+list+`}`)))
+		return s.referencesOf(0, obj)
+	}
+	item := func(rest string) string {
+		return `{"resourceRef": {"apiVersion": "v1", "kind": "Secret", ` + rest + `}}`
+	}
+	login := item(`"name": "login"`)
+	refs, err := read("[" + login + "," + login + "]")
+	require.NoError(t, err)
+	require.Len(t, refs, 1)
+	assert.Equal(t, "shop/login", refs[0].String())
+
+	for reason, list := range map[string]string{
+		"is not a list":      `"text"`,
+		"needs resourceRef":  `[7]`,
+		"another namespace":  "[" + item(`"name": "login", "namespace": "bank"`) + "]",
+		"no object can have": "[" + item(`"name": "../login"`) + "]",
+		"more than 256":      "[" + strings.Repeat(login+",", 256) + login + "]",
+	} {
+		_, err := read(list)
+		assert.ErrorContains(t, err, reason)
+	}
+}
