@@ -244,6 +244,17 @@ func (l *ledger) storesSecrets() bool {
 	return false
 }
 
+func (l *ledger) allTried() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		if e.copied == 0 && e.failure == nil {
+			return false
+		}
+	}
+	return true
+}
+
 // tally is a ledger in sum.
 type tally struct {
 	objects, synced, skipped, backlog, failed int

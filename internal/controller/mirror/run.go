@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +34,11 @@ type run struct {
 	// pruning is held for reading while a snapshot is saved, since its new parts and Secrets look unused until then.
 	pruning sync.RWMutex
 
-	// tendedAt belongs to the task that tends the store, and the rest of this group to the mirror's reconciler.
+	// sourcesTried is set once each source has been started or found wanting.
+	sourcesTried atomic.Bool
+
+	// surveyed and tendedAt belong to the task that tends the store, and the rest of this group to the mirror's reconciler.
+	surveyed                        bool
 	tendedAt                        time.Time
 	reportedAt, retriedAt, heededAt time.Time
 	unexpected                      []string
@@ -95,6 +100,7 @@ func (r *run) announce() { r.remotes.Publish(r.mirror.Name) }
 // followSources starts each source that can be, and returns the first reason why another cannot be
 // started or has broken.
 func (r *run) followSources(ctx context.Context) (first error) {
+	defer r.sourcesTried.Store(true)
 	for i, s := range r.sources {
 		f, started := r.source(i)
 		var err error

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/internal/snapshot"
@@ -48,8 +49,12 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 			expiries, err = append(expiries, expiry), errors.Join(err, itemErr)
 		}
 	}
-	if len(unused(items)) > 0 {
+	switch {
+	case len(unused(items)) == 0:
+	case r.mayPrune():
 		err = errors.Join(err, r.prune(ctx, store))
+	default:
+		expiries = append(expiries, s.clock.Now().Add(2*tendSpacing))
 	}
 	if err != nil {
 		return retry.OnError(err)
@@ -108,6 +113,21 @@ func (r *run) gone(ctx context.Context, of v1alpha1.SnapshotSource) (bool, error
 		return true, nil
 	}
 	return false, err
+}
+
+// mayPrune is false until every object has been tried once. What an earlier run stored before it was cut
+// short looks unused until then, although the write that uses it may still be on its way.
+func (r *run) mayPrune() bool {
+	if r.surveyed || !r.sourcesTried.Load() {
+		return r.surveyed
+	}
+	for i := range r.sources {
+		if f, started := r.source(i); started && errors.Is(f.feed.Err(), kinds.ErrNotSynced) {
+			return false
+		}
+	}
+	r.surveyed = r.ledger.allTried()
+	return r.surveyed
 }
 
 // prune lists the store again while no snapshot is being saved, and deletes what is unused then.
