@@ -21,6 +21,7 @@ var chapters = []chapter{
 	{"rollout", "A rollout goes around a pod in use, and finishes after logout", rolloutChapter},
 	{"heartbeat", "A dead object is deleted, but a silent fleet is not", heartbeatChapter},
 	{"machines", "A dead machine is replaced, and a deleted set leaves nothing behind", machinesChapter},
+	{"mirror", "An object is lost, and its state comes back", mirrorChapter},
 }
 
 func chooseChapters(names []string) ([]chapter, error) {

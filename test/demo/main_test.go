@@ -38,6 +38,7 @@ func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {
 	assert.Contains(t, out.String(), "nothing was deleted")
 	assert.Contains(t, out.String(), "Event InstanceVanished on proxies-")
 	assert.Contains(t, out.String(), "no agent process is left")
+	assert.Contains(t, out.String(), `{"serial":9007199254740993,"site":"Zürich"}`)
 	left, err := os.ReadDir(temp)
 	require.NoError(t, err)
 	assert.Empty(t, left)
