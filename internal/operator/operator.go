@@ -99,6 +99,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if secured != nil {
 		err = secured.addTo(mgr)
 	}
+	if options.LeaderElection {
+		err = errors.Join(err, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return stopIfFrozen(ctx, time.Now) })))
+	}
 	if err := errors.Join(err, addSettings(mgr, store, options), addProbes(mgr), addFeatures(ctx, mgr, store, secured, options)); err != nil {
 		return err
 	}
