@@ -125,7 +125,7 @@ func ensure[T client.Object](ctx context.Context, s *Store, want, have T, saved 
 		// It is of no use to anyone, and a Secret's type or immutability may forbid an update.
 		uid, version := have.GetUID(), have.GetResourceVersion()
 		if err := s.Client.Delete(ctx, have, client.Preconditions{UID: &uid, ResourceVersion: &version}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete damaged %s at the destination: %w", want.GetName(), err)
+			return fmt.Errorf("delete damaged %s at the destination: %w", want.GetName(), abridged{err})
 		}
 	case labels.SelectorFromSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())):
 		saved.Versions[have.GetName()] = have.GetResourceVersion()
@@ -147,7 +147,7 @@ func (s *Store) write(ctx context.Context, obj client.Object, exists bool, saved
 		err = apierrors.NewBadRequest("validation or admission there refused the Secret; the message is withheld, since it may quote the data")
 	}
 	if err != nil {
-		return fmt.Errorf("write %s at the destination: %w", obj.GetName(), err)
+		return fmt.Errorf("write %s at the destination: %w", obj.GetName(), abridged{err})
 	}
 	saved.Wrote, saved.Versions[obj.GetName()] = true, obj.GetResourceVersion()
 	return nil
@@ -175,7 +175,7 @@ func (s *Store) SetDeletedAt(ctx context.Context, item *Item, at time.Time) erro
 		metav1.SetMetaDataAnnotation(&item.ObjectMeta, AnnotationDeletedAt, string(v1alpha1.NewTimestamp(at.Add(time.Second))))
 	}
 	if err := s.Client.Patch(ctx, &item.PartialObjectMetadata, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("annotate %s at the destination: %w", item.Name, err)
+		return fmt.Errorf("annotate %s at the destination: %w", item.Name, abridged{err})
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (s *Store) list(ctx context.Context, kind schema.GroupVersionKind) (items [
 		page := &metav1.PartialObjectMetadataList{}
 		page.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		if err := s.Client.List(ctx, page, client.InNamespace(s.Namespace), s.labels(), client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("list %ss at the destination: %w", kind.Kind, err)
+			return nil, fmt.Errorf("list %ss at the destination: %w", kind.Kind, abridged{err})
 		}
 		for _, item := range page.Items {
 			item.SetGroupVersionKind(kind)
@@ -112,7 +112,7 @@ func (s *Store) Head(ctx context.Context, name string) (*v1alpha1.StateSnapshot,
 func (s *Store) get(ctx context.Context, name string, into client.Object) (found bool, err error) {
 	err = s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: name}, into)
 	if client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("read %s at the destination: %w", name, err)
+		return false, fmt.Errorf("read %s at the destination: %w", name, abridged{err})
 	}
 	return err == nil, nil
 }
@@ -121,7 +121,7 @@ func (s *Store) get(ctx context.Context, name string, into client.Object) (found
 func (s *Store) Delete(ctx context.Context, item *Item) error {
 	err := s.Client.Delete(ctx, &item.PartialObjectMetadata, client.Preconditions{UID: &item.UID, ResourceVersion: &item.ResourceVersion})
 	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("delete %s at the destination: %w", item.Name, err)
+		return fmt.Errorf("delete %s at the destination: %w", item.Name, abridged{err})
 	}
 	return nil
 }
