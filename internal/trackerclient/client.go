@@ -17,8 +17,13 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
 )
 
-// maxSmallReply caps the answers of busy probes and to warnings.
-const maxSmallReply = 64 << 10
+const (
+	// maxSmallReply caps the answers of busy probes and to warnings.
+	maxSmallReply  = 64 << 10
+	maxHeaderBytes = 8 << 10
+	// idleTimeout is how long a connection is kept. A tracker closes it after 30 idle seconds.
+	idleTimeout = 25 * time.Second
+)
 
 // Client is safe for concurrent use. A call has no deadline but its context's.
 type Client struct{ http *http.Client }
@@ -27,18 +32,18 @@ type Client struct{ http *http.Client }
 func New(nodeTLS *tls.Config) *Client {
 	return &Client{http: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
+		Transport: &pollTransport{idle: map[string]*keptConn{}, others: &http.Transport{
 			TLSClientConfig:        nodeTLS,
 			TLSHandshakeTimeout:    10 * time.Second,
 			DisableCompression:     true,
-			MaxResponseHeaderBytes: 8 << 10,
+			MaxResponseHeaderBytes: maxHeaderBytes,
 			// One small connection per server is kept, since a new one for each poll would fill the
-			// node's connection-tracking table. A tracker closes it after 30 idle seconds.
+			// node's connection-tracking table.
 			MaxIdleConnsPerHost: 1,
-			IdleConnTimeout:     25 * time.Second,
+			IdleConnTimeout:     idleTimeout,
 			ReadBufferSize:      1 << 10,
 			WriteBufferSize:     512,
-		},
+		}},
 	}}
 }
 
