@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,9 @@ import (
 const (
 	defaultNamespace = "holdfast-system"
 	namespaceFile    = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+	// gcPercent applies unless GOGC is set. The heap is mostly cached objects that stay, and at Go's
+	// default of 100 as much again would be garbage from polls.
+	gcPercent = 30
 )
 
 func newRun() *cobra.Command {
@@ -39,6 +43,9 @@ func newRun() *cobra.Command {
 		Short: "Run the operator",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			logger := zap.New(zap.UseFlagOptions(&logging))
 			log.SetLogger(logger)
 			klog.SetLogger(logger)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -48,14 +50,32 @@ func (s *Scope) Probed(ctx context.Context) ([]*corev1.Pod, error) {
 	if !s.settings.Get().Features.Holds {
 		return nil, nil
 	}
-	pods, err := s.Pods(ctx, "")
-	probed := make([]*corev1.Pod, 0, len(pods))
-	for i := range pods {
-		if pods[i].DeletionTimestamp == nil {
-			probed = append(probed, &pods[i])
-		}
+	pods, err := s.cachedPods(ctx)
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
+}
+
+// cachedPods returns the cache's own objects where it can. List copies each Pod's struct, over a
+// kilobyte, and the watcher would keep those copies from one sweep to the next.
+func (s *Scope) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
+	informer, err := s.main.GetInformer(ctx, &corev1.Pod{})
+	if err != nil {
+		return nil, err
 	}
-	return probed, err
+	if single, ok := informer.(toolscache.SharedInformer); ok {
+		stored := single.GetStore().List()
+		pods := make([]*corev1.Pod, len(stored))
+		for i, obj := range stored {
+			pods[i] = obj.(*corev1.Pod)
+		}
+		return pods, nil
+	}
+	// A cache of several namespaces has no one store.
+	copies, err := s.Pods(ctx, "")
+	pods := make([]*corev1.Pod, len(copies))
+	for i := range copies {
+		pods[i] = &copies[i]
+	}
+	return pods, err
 }
 
 // Locate says where to ask about pod: its sidecar, else its node's tracker, and its busy probe.
