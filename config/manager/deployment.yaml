@@ -44,7 +44,8 @@ spec:
           args:
             - run
             - --config=/etc/holdfast/config.yaml
-            - --metrics-bind-address=:8080
+            - --metrics-bind-address=:8443
+            - --metrics-secure
             - --health-probe-bind-address=:8081
             - --webhook-bind-address=:9443
           env:
@@ -54,7 +55,7 @@ spec:
                   fieldPath: metadata.name
           ports:
             - name: metrics
-              containerPort: 8080
+              containerPort: 8443
             - name: health
               containerPort: 8081
             - name: webhook

@@ -7,5 +7,5 @@ spec:
     app.kubernetes.io/name: holdfast
   ports:
     - name: metrics
-      port: 8080
+      port: 8443
       targetPort: metrics

@@ -7,7 +7,7 @@ CLUSTER_DIR=$(readlink -m "${CLUSTER_DIR:-/var/tmp/holdfast-cluster}")
 # Downloaded programs, shared by all clusters.
 CLUSTER_TOOLS=$(readlink -m "${CLUSTER_TOOLS:-/var/cache/holdfast-tools}")
 NODE_IP=10.99.0.1
-export CLUSTER_DIR CLUSTER_TOOLS PATH=$CLUSTER_TOOLS/kubernetes/bin:$PATH:/usr/sbin:/sbin
+export CLUSTER_DIR CLUSTER_TOOLS PATH=$CLUSTER_TOOLS/kubernetes/bin:$CLUSTER_TOOLS/helm/bin:$PATH:/usr/sbin:/sbin
 
 die() {
   echo "${0##*/}: $*" >&2

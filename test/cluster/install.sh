@@ -45,3 +45,10 @@ if [[ $("$CLUSTER_TOOLS/kubernetes/bin/kubelet" --version 2>/dev/null) != *" v$K
   "$conda" create -y -q -p "$CLUSTER_TOOLS/kubernetes" --override-channels -c conda-forge \
     kubernetes-{server,node,client}=$KUBERNETES_VERSION etcd
 fi
+
+if [[ ! -x $CLUSTER_TOOLS/helm/bin/helm ]]; then
+  conda=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ $conda ]] || die "needs micromamba, mamba or conda on PATH to install Helm"
+  echo "installing Helm into $CLUSTER_TOOLS"
+  "$conda" create -y -q -p "$CLUSTER_TOOLS/helm" --override-channels -c conda-forge kubernetes-helm=4.2
+fi

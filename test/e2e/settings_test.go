@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,15 +54,4 @@ func (s *sandbox) setSettings(settings string) {
 	previous := config.Data["config.yaml"]
 	s.cleanup(func(ctx context.Context) error { return write(ctx, previous) })
 	require.NoError(s.t, write(s.t.Context(), settings))
-}
-
-// waitMetric waits until an operator pod's metrics have the line.
-func (s *sandbox) waitMetric(operator *corev1.Pod, line string) {
-	s.t.Helper()
-	s.eventually(operator.Name+" reports "+line, func(c *assert.CollectT) {
-		metrics, err := target.kubectl(s.t.Context(), "get", "--raw",
-			fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:8080/proxy/metrics", operatorNamespace, operator.Name))
-		require.NoError(c, err)
-		require.Contains(c, metrics, "\n"+line+"\n")
-	})
 }

@@ -1,0 +1,42 @@
+# The operator fills in caBundle. Both webhooks fail open, so an outage of the operator blocks
+# nothing; held pods keep their PodDisruptionBudgets. There is no objectSelector because it would
+# be matched against the Eviction or the exec options, which do not carry the pod's labels.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: holdfast
+webhooks:
+  # Refuses to evict an opted-in pod while it is in use.
+  - name: eviction.holdfast.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: holdfast-system
+        name: holdfast-webhook
+        path: /eviction
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+        scope: Namespaced
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+  # Records who enters an opted-in pod. It never denies.
+  - name: visit.holdfast.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        namespace: holdfast-system
+        name: holdfast-webhook
+        path: /visit
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CONNECT]
+        resources: [pods/exec, pods/attach]
+        scope: Namespaced
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 1

@@ -1,0 +1,59 @@
+{{- $on := include "holdfast.features" . | fromYaml }}
+{{- $settings := deepCopy (.Values.settings | default dict) }}
+{{- $features := $settings.features | default dict }}
+{{- $off := list }}
+{{- range $name, $given := $on }}
+  {{- if not $given }}
+    {{- if get $features $name }}
+      {{- fail (printf "settings.features.%s is on, but features.%s or watchNamespaces leaves it no permissions" $name $name) }}
+    {{- end }}
+    {{- $_ := set $features $name false }}
+    {{- $_ := set $settings "features" $features }}
+    {{- $off = append $off $name }}
+  {{- end }}
+{{- end }}
+{{- $deployment := include "holdfast.copied" (dict "root" . "file" "manager/deployment.yaml") | fromYamlArray | first }}
+{{- $_ := set $deployment.metadata "namespace" .Release.Namespace }}
+{{- $_ := set $deployment.spec "replicas" .Values.replicas }}
+
+{{- /* A change of permissions restarts the operator, which decides at start what to watch. */}}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- with $off }}{{ $_ := set $annotations "chart.holdfast.dev/features-off" (join "," .) }}{{ end }}
+{{- with $annotations }}{{ $_ := set $deployment.spec.template.metadata "annotations" . }}{{ end }}
+
+{{- $pod := $deployment.spec.template.spec }}
+{{- $_ := unset $pod "nodeSelector" }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+  {{- if $value }}{{ $_ := set $pod $key $value }}{{ end }}
+{{- end }}
+
+{{- $container := mergeOverwrite (first $pod.containers) (include "holdfast.image" . | fromYaml) }}
+{{- $_ := set $container "resources" .Values.resources }}
+{{- $args := $container.args }}
+{{- if not (include "holdfast.watchesPods" .) }}
+  {{- $args = without $args "--webhook-bind-address=:9443" }}
+{{- end }}
+{{- with .Values.watchNamespaces }}
+  {{- $args = append $args (print "--watch-namespaces=" (join "," .)) }}
+{{- end }}
+{{- if .Values.certManager.enabled }}
+  {{- $patch := (include "holdfast.copied" (dict "root" . "file" "cert-manager/deployment_patch.yaml") | fromYamlArray | first).spec.template.spec }}
+  {{- $mounts := (first $patch.containers).volumeMounts }}
+  {{- $_ := set $pod "volumes" (concat $patch.volumes $pod.volumes) }}
+  {{- $_ := set $container "volumeMounts" (concat $mounts $container.volumeMounts) }}
+  {{- $args = append $args (print "--webhook-cert-dir=" (first $mounts).mountPath) }}
+{{- end }}
+{{- $_ := set $container "args" $args }}
+---
+{{ toYaml $deployment }}
+---
+{{- $service := include "holdfast.copied" (dict "root" . "file" "manager/metrics_service.yaml") | fromYamlArray | first }}
+{{- $_ := set $service.metadata "namespace" .Release.Namespace }}
+{{ toYaml $service }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "holdfast.metadata" (dict "name" "holdfast-config" "namespace" .Release.Namespace) }}
+data:
+  config.yaml: |
+    {{- toYaml $settings | nindent 4 }}

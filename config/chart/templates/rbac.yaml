@@ -1,0 +1,9 @@
+{{- $on := include "holdfast.features" . | fromYaml }}
+{{- include "holdfast.account" (dict "root" . "name" "holdfast" "list" "operator") }}
+{{- include "holdfast.print" (dict "root" . "file" "rbac/metrics_reader.yaml") }}
+{{- if or $on.heartbeats $on.mirrors }}
+{{- include "holdfast.print" (dict "root" . "file" "rbac/kinds.yaml") }}
+{{- end }}
+{{- if $on.machines }}
+{{- include "holdfast.print" (dict "root" . "file" "admission/agent_policy.yaml") }}
+{{- end }}

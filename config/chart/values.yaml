@@ -1,0 +1,66 @@
+# No image is published: build one with `make image` and push it to your own registry.
+image:
+  repository: holdfast
+  tag: dev
+  # A digest, such as sha256:..., replaces the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Empty means that replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+podAnnotations: {}
+
+# A feature that is off gets no permission, webhook or admission policy, and so cannot clean up after
+# itself. To retire one that has been in use, first turn it off under settings.features.
+features:
+  holds: true
+  rollouts: true
+  heartbeats: true
+  machines: true
+  mirrors: true
+
+# If set, only holds and rollouts run, only in these namespaces, and no CRD is installed.
+watchNamespaces: []
+
+# The settings file. It is reloaded with no restart.
+settings:
+  watchers:
+    tty: {interval: 2s, timeout: 1s, concurrency: 64}
+  holds: {idleTimeout: 1h, drainDeadline: 1h, maxDrainDeadline: 24h, unknownTimeout: 10m}
+
+# CRDs are upgraded with the chart, and kept when it is uninstalled.
+crds:
+  enabled: true
+
+# A tracker on every node, so that pods need no sidecar. The namespace must admit privileged pods.
+nodeTracker:
+  enabled: false
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+
+# Have cert-manager, which must be installed, issue the webhooks' certificate.
+certManager:
+  enabled: false
+
+# Both need the Prometheus operator's CRDs. The labels are those that your Prometheus selects on.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
