@@ -87,7 +87,11 @@ volumePluginDir: $CLUSTER_DIR/volume-plugins
 YAML
 }
 
-start() { "$@" >"log/$1.log" 2>&1 & }
+# The recorded PID is that inside the node, for tests that restart a component.
+start() {
+  "$@" >"log/$1.log" 2>&1 &
+  echo $! >"$1.pid"
+}
 
 main() {
   cd "$CLUSTER_DIR"

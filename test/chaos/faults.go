@@ -1,0 +1,197 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/holdfast-operator/holdfast/test/process"
+)
+
+// A fault returns once it is over. It fails unless it has seen itself take effect.
+type fault struct {
+	name   string
+	inject func(context.Context, *rand.Rand) error
+}
+
+// injectFaults runs rounds until the duration has passed. A round has every fault once. Those of one
+// lane follow each other in a random order, and the lanes overlap.
+func (w *world) injectFaults(ctx context.Context) error {
+	// An operator cannot start with bad settings, so those share a lane with the faults that restart it.
+	lanes := [][]fault{{{"bad settings", w.badSettings}}}
+	if !w.soak {
+		lanes[0] = append(lanes[0], fault{"kill -9 of the leader", w.killLeader}, fault{"SIGSTOP of the leader", w.stopLeader}, fault{"API server restart", w.restartAPIServer})
+	}
+	for _, l := range []*link{w.trackers, w.provider, w.destination} {
+		var lane []fault
+		for _, m := range []mode{partition, garbage, oversized} {
+			lane = append(lane, fault{fmt.Sprintf("%s: %s", l.name, m), func(ctx context.Context, r *rand.Rand) error { return w.breakLink(ctx, r, l, m) }})
+		}
+		lanes = append(lanes, lane)
+	}
+	for round, end := 0, time.Now().Add(w.duration); round == 0 || time.Now().Before(end); round++ {
+		var running sync.WaitGroup
+		for i, lane := range lanes {
+			running.Go(func() { w.runLane(ctx, w.random(fmt.Sprint("faults", round, i)), lane) })
+		}
+		if running.Wait(); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (w *world) runLane(ctx context.Context, r *rand.Rand, lane []fault) {
+	for _, i := range r.Perm(len(lane)) {
+		if !pause(ctx, around(r, w.pace(3*time.Second))) {
+			return
+		}
+		logf("fault: %s", lane[i].name)
+		if err := lane[i].inject(ctx, r); err != nil {
+			w.abort(fmt.Errorf("%s: %w", lane[i].name, err))
+			return
+		}
+		logf("over:  %s", lane[i].name)
+		w.count("fault: " + lane[i].name)
+	}
+}
+
+func (w *world) breakLink(ctx context.Context, r *rand.Rand, l *link, m mode) (err error) {
+	if l == w.trackers {
+		defer w.open(&w.blind)()
+	}
+	fault := &linkFault{mode: m, over: make(chan struct{})}
+	l.fault.Store(fault)
+	defer close(fault.over)
+	defer l.fault.Store(nil)
+	if l == w.trackers {
+		if err := divertTrackers(ctx, "-I", l); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, divertTrackers(ctx, "-D", l)) }()
+	}
+	// With no leader only the webhook would meet the fault.
+	if _, err := w.operators.leader(ctx); err != nil {
+		return err
+	}
+	pause(ctx, around(r, 4*time.Second))
+	return await(ctx, "the operator to meet the fault", func(context.Context) error {
+		return unless(fault.hits.Load() > 0, "no request has")
+	})
+}
+
+func (w *world) killLeader(ctx context.Context, _ *rand.Rand) error {
+	leader, err := w.operators.leader(ctx)
+	if err != nil {
+		return err
+	}
+	end := w.open(&w.blind)
+	leader.process.Load().Kill()
+	end()
+	_, err = w.operators.leader(ctx)
+	return err
+}
+
+// stopLeader wakes the leader only when the other replica has taken over, so that for a while both act.
+func (w *world) stopLeader(ctx context.Context, _ *rand.Rand) error {
+	leader, err := w.operators.leader(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.open(&w.blind)()
+	stopped, other := leader.process.Load(), &w.operators.replicas[0]
+	if other == leader {
+		other = &w.operators.replicas[1]
+	}
+	if err := stopped.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	err = await(ctx, "the standby to lead", func(ctx context.Context) error { return unless(other.leads(ctx), "it does not") })
+	go func() {
+		err := await(ctx, "the old leader to exit", func(context.Context) error { return unless(stopped.Exited(), "it still runs") })
+		if err != nil && ctx.Err() == nil {
+			w.violate("%v", err)
+		}
+	}()
+	return errors.Join(err, stopped.Signal(syscall.SIGCONT))
+}
+
+func (w *world) restartAPIServer(ctx context.Context, r *rand.Rand) error {
+	pidFile := filepath.Join(w.nodeDir, "kube-apiserver.pid")
+	text, err := os.ReadFile(pidFile)
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	proc := fmt.Sprintf("/proc/%d/", pid)
+	line, err := os.ReadFile(proc + "cmdline")
+	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	if err != nil || args[0] != "kube-apiserver" {
+		return fmt.Errorf("process %d is not the node's API server", pid)
+	}
+
+	defer w.open(&w.blind)()
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		return err
+	}
+	err = await(ctx, "the API server to end", func(context.Context) error {
+		_, err := os.Stat(proc)
+		return unless(err != nil, "it still runs")
+	})
+	if err != nil {
+		return err
+	}
+	endOutage := w.open(&w.outages)
+	pause(ctx, around(r, time.Second))
+	endOutage()
+
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = w.nodeDir
+	server, err := process.Start(cmd)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(pidFile, []byte(strconv.Itoa(server.PID())), 0o600), server.Await(ctx, func(ctx context.Context) error {
+		return w.clientset.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	}))
+}
+
+// Each of these would end every hold if the part before its mistake were applied.
+var badSettings = []string{
+	"features: {holds: false}\nwatchers: {tty: {intervall: 1s}}\n",
+	"holds: {idleTimeout: 1s, drainDeadline: 1s, unknownTimeout: 5}\n",
+	"features: {holds: false}\nholds: [\x00",
+	"features: {holds: false}\n" + strings.Repeat("# padding\n", 40_000),
+}
+
+func (w *world) badSettings(ctx context.Context, r *rand.Rand) error {
+	o := w.operators
+	inForce := func(want float64) error {
+		return await(ctx, fmt.Sprintf("holdfast_settings_valid to be %v", want), func(ctx context.Context) error {
+			// A replica that lost its lease meanwhile cannot start until the file is good, and so is not waited for.
+			if valid := o.replicas[0].scrape(ctx).Select("holdfast_settings_valid"); len(valid) > 0 && valid.Sum() == want {
+				return nil
+			}
+			valid := o.replicas[1].scrape(ctx).Select("holdfast_settings_valid")
+			return unless(len(valid) > 0 && valid.Sum() == want, "neither replica says so")
+		})
+	}
+	if err := errors.Join(await(ctx, "both replicas", o.ready), o.writeSettings(badSettings[r.IntN(len(badSettings))])); err != nil {
+		return err
+	}
+	err := inForce(0)
+	pause(ctx, around(r, 2*time.Second))
+	return errors.Join(err, o.writeSettings(goodSettings), inForce(1))
+}

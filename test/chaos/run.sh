@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Runs the fault test on a node of its own, and removes the node. Arguments go to the program in this
+# folder. docs/development.md lists the variables.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+CLUSTER_DIR=${CHAOS_DIR:-/var/tmp/holdfast-chaos.$$}
+source test/cluster/env.sh
+
+# Each guard is a file, a piece of it, and what replaces that piece in the compiler's view of the file.
+break_guard() {
+  local file old new text
+  case $1 in
+  unknown-is-idle)
+    file=internal/hold/decide.go old='return decideUnknown(f)' new='return Verdict{Reason: ReasonIdle}'
+    ;;
+  *) die "BREAK=$1 is not a guard: use unknown-is-idle" ;;
+  esac
+  text=$(<"$file")
+  [[ $text == *"$old"* ]] || die "$file no longer has '$old': update break_guard"
+  echo "${text/"$old"/"$new"}" >"$work/broken.go"
+  printf '{"Replace": {"%s": "%s"}}\n' "$PWD/$file" "$work/broken.go" >"$work/overlay.json"
+  echo "the guard $1 is disabled, so this run must fail"
+}
+
+finish() {
+  local status=$?
+  wait
+  "$HERE/cluster.sh" down
+  if ((status != 0)) && [[ -d $work/log ]]; then
+    rm -rf "${work:?}/bin"
+    echo "the operator's logs are in $work/log"
+  else
+    rm -rf "$work"
+  fi
+}
+
+main() {
+  ((EUID == 0)) || die "needs root"
+  [[ ! -e $CLUSTER_DIR ]] || die "$CLUSTER_DIR exists: set CHAOS_DIR to a new folder"
+  "$HERE/install.sh"
+  work=$(mktemp -d /var/tmp/holdfast-chaos-run.XXXXXX)
+  trap finish EXIT
+  echo '{}' >"$work/overlay.json"
+  [[ -z ${BREAK:-} ]] || break_guard "$BREAK"
+
+  "$HERE/cluster.sh" up &
+  CGO_ENABLED=0 go build -buildvcs=false -overlay "$work/overlay.json" -o "$work/bin/" \
+    ./cmd/holdfast ./cmd/holdfast-tracker ./cmd/holdfast-agent ./test/chaos
+  wait $!
+  KUBEBUILDER_ASSETS=$CLUSTER_TOOLS/kubernetes/bin TMPDIR=$CLUSTER_DIR \
+    "$HERE/cluster.sh" run "$work/bin/chaos" --dir "$work" "$@"
+}
+
+main "$@"
+exit
