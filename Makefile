@@ -8,11 +8,17 @@ RUN ?= .
 # Each set of build flags compiles every dependency again, so there are two: this one and -race.
 export CGO_ENABLED := 0
 
+# A chart cannot read outside its folder, so it gets copies of these.
+CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/agent_policy.yaml \
+	cert-manager/certificate.yaml cert-manager/deployment_patch.yaml manager/deployment.yaml manager/metrics_service.yaml \
+	monitoring/rules.yaml monitoring/scraper.yaml monitoring/service_monitor.yaml node-tracker/daemonset.yaml \
+	node-tracker/quota.yaml rbac/kinds.yaml rbac/metrics_reader.yaml webhook/configuration.yaml webhook/service.yaml
+
 .DEFAULT_GOAL := help
-.PHONY: test-outside help build test test-ec2 demo e2e e2e-bench e2e-down bench generate lint image dist
+.PHONY: test-outside help build test test-ec2 test-config demo e2e e2e-bench e2e-down chaos soak bench generate lint image dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build every command into bin/
 	go build -o bin/ ./cmd/...
@@ -27,6 +33,10 @@ test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 test-outside: ## Install the last commit by its module path, and build a separate module on it
 	test/outside/run.sh
 
+test-config: ## Test the chart, alerts and dashboard; needs helm, promtool and prometheus (RUN=regexp)
+	assets=$$(go run ./test/assets/fetch) && \
+		KUBEBUILDER_ASSETS=$$assets go test -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/chart ./test/monitoring
+
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
 
@@ -39,17 +49,25 @@ e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN
 e2e-down: ## Remove the node that KEEP=1 left up
 	test/cluster/cluster.sh down
 
+chaos: ## Check every feature under faults on a real node; needs root (SEED=1 DURATION=10m BREAK=unknown-is-idle)
+	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),0s)'
+
+soak: ## The same under light load, failing if the operator grows; needs root (SEED=1 DURATION=30m)
+	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),30m)' --soak
+
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets go test -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
-generate: ## Regenerate the CRDs, the role and deep copies from the markers in internal/
+generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies of manifests
 	go tool controller-gen object crd paths=./internal/api/... output:crd:dir=config/crd
 	mv config/crd/holdfast.dev_statesnapshots.yaml config/crd/snapshots/
 	go tool controller-gen rbac:roleName=holdfast paths=./internal/operator
+	rm -rf config/chart/files/generated && mkdir config/chart/files/generated
+	cd config && tar -cf - $(CHART_COPIES) | tar -xf - -C chart/files/generated
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e,moto $(PKG)
+	go vet -tags e2e,configtools,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")
