@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -23,7 +24,7 @@ const (
 	namespaceFile    = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 	// gcPercent applies unless GOGC is set. The heap is mostly cached objects that stay, and at Go's
 	// default of 100 as much again would be garbage from polls.
-	gcPercent = 30
+	gcPercent = 20
 )
 
 func newRun() *cobra.Command {
@@ -46,6 +47,7 @@ func newRun() *cobra.Command {
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(gcPercent)
 			}
+			runtime.MemProfileRate = 0 // A dependency links the heap profiler in, but nothing serves it.
 			logger := zap.New(zap.UseFlagOptions(&logging))
 			log.SetLogger(logger)
 			klog.SetLogger(logger)
