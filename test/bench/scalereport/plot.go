@@ -32,6 +32,11 @@ func plot(r *results) string {
 	for i, p := range panels {
 		y, key := 40+rowHeight*i, "/"+p.row+" "+p.unit
 		ours, theirs := g("holdfast"+key), g("baseline"+key)
+		note := map[bool]string{true: ", cut off"}[p.cutOff]
+		if p.row == "logins" && p.cutOff {
+			// The time at the cut-off would draw unfinished work as quick.
+			theirs, note = theirs*1000/max(1, g("baseline/logins budgets")), ", projected"
+		}
 		scale := span / max(ours, theirs, p.target)
 		text(12, y+21, p.title)
 		box(left, y, ours*scale, 15, "#1f6fb2")
@@ -40,7 +45,7 @@ func plot(r *results) string {
 			box(left+p.target*scale-1, y-3, 2, 39, "#c62828")
 		}
 		text(left+span+12, y+12, fmt.Sprintf("holdfast %.3g %s", ours, p.suffix))
-		text(left+span+12, y+30, fmt.Sprintf("baseline %.3g %s%s", theirs, p.suffix, map[bool]string{true: ", cut off"}[p.cutOff]))
+		text(left+span+12, y+30, fmt.Sprintf("baseline %.3g %s%s", theirs, p.suffix, note))
 	}
 	return out.String() + "</svg>\n"
 }
