@@ -11,7 +11,7 @@ import (
 const (
 	// AnnotationMark holds a Mark.
 	AnnotationMark = "holdfast.dev/marked-for-deletion"
-	// AnnotationExempt, when "true", keeps an object from being marked or deleted.
+	// AnnotationExempt set to "true" keeps an object from being marked or deleted.
 	AnnotationExempt = "holdfast.dev/exempt"
 	// AnnotationFirstTimeout overrides firstHeartbeatTimeout for one object.
 	AnnotationFirstTimeout = "holdfast.dev/first-heartbeat-timeout"

@@ -38,7 +38,7 @@ func holdsPossible(ctx context.Context, c *kinds.Client, features settings.Featu
 		policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"),
 	} {
 		if err := c.Require(ctx, kinds.Kind{Resource: resource}, namespaces, "watch"); kinds.AsProblem(err) != nil {
-			return false, nil
+			return false, nil //nolint:nilerr // A refusal is the answer.
 		} else if err != nil {
 			return false, err
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// ThisCluster, in place of an ID, is the cluster that is being restored into.
+// ThisCluster stands in place of an ID for the cluster that is being restored into.
 const ThisCluster = "this"
 
 // Cluster is one that has snapshots at the destination.

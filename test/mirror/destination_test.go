@@ -135,7 +135,7 @@ func TestKillingTheOperatorAtAnyWriteLeavesAWholeSnapshot(t *testing.T) {
 		whileOperatorIsDown(t, func() {
 			content := r.load("a")
 			assert.Equal(t, want, string(content.Secrets[content.References[0].Secret].Data["key"]), "write %d", write)
-			assert.True(t, stateOf(content) == map[string]string{"old": "old", "new": large}[want], "write %d", write)
+			assert.True(t, stateOf(content) == map[string]string{"old": "old", "new": large}[want], "write %d", write) //nolint:testifylint // Equal would print megabytes.
 			r.link.allowance.Store(1)
 		})
 	}

@@ -89,7 +89,7 @@ func TestSecretsAreStoredOnlyAsSecrets(t *testing.T) {
 		"log": operator.Logs(), "Events": r.Kubectl("get", "events", "-A", "-o", "json"), "status": fmt.Sprint(r.mirror.Status),
 	} {
 		for _, form := range []string{password, base64.StdEncoding.EncodeToString([]byte(password)), token} {
-			assert.False(t, strings.Contains(text, form), "a secret is in the %s", where)
+			assert.False(t, strings.Contains(text, form), "a secret is in the %s", where) //nolint:testifylint // NotContains would print the whole log.
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (
 	}
 	r.board.Standing(ctx, pod, standing...)
 	if err != nil && !unsupported(err) {
-		return now.Add(warnRetry), nil //nolint:nilerr // The Event reports it, and the deadline does not wait for a tracker.
+		return now.Add(warnRetry), nil // The Event reports it, and the deadline does not wait for a tracker.
 	}
 
 	// The warning cannot be taken back, so its record must not lose to another writer.

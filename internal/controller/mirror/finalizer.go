@@ -96,7 +96,7 @@ func (m *mirrorReconciler) sweep(ctx context.Context, mirror *v1alpha1.StateMirr
 	}
 	kind, err := m.kinds.Find(ctx, where.APIVersion, where.Kind)
 	if kinds.AsProblem(err) != nil {
-		return nil // The kind is gone, and its objects with it.
+		return nil //nolint:nilerr // The kind is gone, and its objects with it.
 	}
 	for _, namespace := range kinds.OrAll(where.Namespaces) {
 		if err != nil {

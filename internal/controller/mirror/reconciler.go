@@ -72,7 +72,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	case err != nil:
 		return retry.OnError(err)
 	case sourcesErr != nil || destinationErr != nil:
-		return reconcile.Result{RequeueAfter: problemRetry}, nil
+		return reconcile.Result{RequeueAfter: problemRetry}, nil //nolint:nilerr // The status reports it.
 	case !settled:
 		return reconcile.Result{RequeueAfter: reportSpacing}, nil
 	}

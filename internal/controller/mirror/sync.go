@@ -118,7 +118,7 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 	}
 	s.board.Standing(ctx, obj, warnings...)
 	if kinds.AsProblem(err) != nil {
-		return retry.At(now, giveUpAt, retryAt(result.failure, now)), nil
+		return retry.At(now, giveUpAt, retryAt(result.failure, now)), nil //nolint:nilerr // The mirror's status reports it.
 	}
 	if err != nil && !kinds.Refused(err) {
 		r.suspectDestination()

@@ -22,11 +22,11 @@ var (
 	afterOtherVisit    = milliseconds(250, 750)
 )
 
-func milliseconds(counts ...time.Duration) []time.Duration {
-	for i := range counts {
-		counts[i] *= time.Millisecond
+func milliseconds(counts ...int) (pauses []time.Duration) {
+	for _, count := range counts {
+		pauses = append(pauses, time.Duration(count)*time.Millisecond)
 	}
-	return counts
+	return pauses
 }
 
 // pollOnChange polls a pod out of turn when there is reason to expect news.
