@@ -54,7 +54,7 @@ func each(t *testing.T, pattern string, check func(page, match string)) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	each(t, `\]\(([^):]+)\)`, func(page, link string) {
+	each(t, `\]\(([\w./#-]+)\)`, func(page, link string) {
 		file, anchor, _ := strings.Cut(link, "#")
 		target := page
 		if file != "" {
@@ -85,7 +85,7 @@ func TestPathsAndMakeTargetsExist(t *testing.T) {
 }
 
 func TestCommandLinesParse(t *testing.T) {
-	each(t, "(?m)(?:^|`|^\\$ |bin/)holdfast ((?:status|why|release|extend|rollout|doctor|machine|state|config|version|uninstall|run)\\b[^`#|>\\n]*)", func(page, line string) {
+	each(t, "(?m)(?:^|`|^\\$ |bin/)holdfast ((?:status|why|release|extend|rollout|doctor|machine|state|config|version|uninstall|run)\\b[^`#|>&;\\n]*)", func(page, line string) {
 		command, rest, err := cli.New("holdfast").Find(strings.Fields(strings.NewReplacer("[", "", "]", "", `\`, "").Replace(line)))
 		if assert.NoError(t, err, "%s: holdfast %s", page, line) && assert.True(t, command.HasParent(), "%s: holdfast %s", page, line) {
 			// A value may be a placeholder, so only the flags' names are held against the command.
