@@ -26,7 +26,7 @@ func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Cl
 	}
 	return errors.Join(
 		addWatcher(mgr, store, "heartbeat", scanner, heartbeatTuning),
-		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Heartbeats }, []string{"HeartbeatPolicy"}, func(ctx context.Context) error {
+		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Heartbeats }, []string{"HeartbeatPolicy"}, func(ctx context.Context, mgr manager.Manager) error {
 			return reaper.Setup(ctx, mgr, reaper.Options{
 				Settings: store, Kinds: anyKind, Scanner: scanner, Objects: objects, Policies: policies, Held: holds.Blocker, Clock: clock.RealClock{},
 			})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -16,13 +17,13 @@ const installRetry = 5 * time.Second
 // them. A controller that started without them would stop the manager, and with it every other feature.
 // setup's context lasts as long as the leadership. A feature that is off is looked for only once: if it is
 // installed, it runs to clean up after itself.
-func onceInstalled(mgr manager.Manager, c *kinds.Client, enabled func() bool, names []string, setup func(context.Context) error) error {
+func onceInstalled(mgr manager.Manager, c *kinds.Client, enabled func() bool, names []string, setup func(context.Context, manager.Manager) error) error {
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		logged := ""
 		for err := error(nil); ; {
 			if kinds.AsProblem(err) == nil || enabled() {
 				if err = installed(ctx, c, names); err == nil {
-					return setup(ctx)
+					return runLate(ctx, mgr, setup)
 				}
 			}
 			if ctx.Err() == nil && enabled() && err.Error() != logged {
@@ -36,6 +37,35 @@ func onceInstalled(mgr manager.Manager, c *kinds.Client, enabled func() bool, na
 			}
 		}
 	}))
+}
+
+// lateManager collects what a feature adds. Adding it to the running manager instead can deadlock
+// with that manager's shutdown.
+type lateManager struct {
+	manager.Manager
+	added []manager.Runnable
+}
+
+func (m *lateManager) Add(runnable manager.Runnable) error {
+	m.added = append(m.added, runnable)
+	return nil
+}
+
+// runLate runs what setup adds until ctx ends or one of them fails.
+func runLate(ctx context.Context, mgr manager.Manager, setup func(context.Context, manager.Manager) error) error {
+	late := &lateManager{Manager: mgr}
+	running, life := errgroup.WithContext(ctx)
+	err := setup(life, late)
+	if err == nil {
+		for _, runnable := range late.added {
+			running.Go(func() error { return runnable.Start(life) })
+		}
+		err = running.Wait()
+	}
+	if ctx.Err() != nil {
+		return nil // Being stopped halfway through a start is no failure.
+	}
+	return err
 }
 
 func installed(ctx context.Context, c *kinds.Client, names []string) error {

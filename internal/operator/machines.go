@@ -46,7 +46,7 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		return err
 	}
 
-	setup := func(ctx context.Context) error {
+	setup := func(ctx context.Context, mgr manager.Manager) error {
 		if err := machines.AddIndexes(ctx, mgr.GetCache()); err != nil {
 			return err
 		}

@@ -68,12 +68,12 @@ var sharedOperator = operatorproc.Options{Settings: fastPolls}
 // ownOperator stops the shared operator for the rest of the test, which starts its own.
 func ownOperator(t *testing.T) {
 	t.Helper()
-	require.NoError(t, operator.Stop())
 	t.Cleanup(func() {
 		var err error
 		operator, err = operatorproc.Start(context.Background(), cluster, sharedOperator)
 		require.NoError(t, err)
 	})
+	require.NoError(t, operator.Stop())
 }
 
 // startOperator starts an operator that ends with the test.

@@ -3,6 +3,7 @@ package integration
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,4 +123,13 @@ func TestAFrozenTrackerDelaysNoOtherPod(t *testing.T) {
 	s.throughPolls(op, "sweeps go on", func() bool { return true })
 	s.heldPod("dev")
 	assert.NotContains(t, op.Logs(), "no answer within", "the hold came while the frozen probe was still waiting")
+}
+
+func TestTheOperatorStopsCleanlyWhileItsFeaturesStart(t *testing.T) {
+	ownOperator(t)
+	for i := range 6 {
+		op := startOperator(t, sharedOperator)
+		time.Sleep(time.Duration(i) * 30 * time.Millisecond) // Spreads the signal over the start.
+		require.NoError(t, op.Stop())
+	}
 }
