@@ -8,7 +8,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS
 ARG TARGETARCH
-ARG VERSION
+ARG VERSION=dev
 # No -trimpath: with the flags of `make build`, a mounted build cache is reused.
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build \
     -ldflags="-s -w -X github.com/holdfast-operator/holdfast/internal/version.stamped=$VERSION" -o /out/ ./cmd/...

@@ -26,7 +26,7 @@ func trim(in any) (any, error) {
 		obj.Spec.VolumeClaimTemplates = nil
 	case *policyv1.PodDisruptionBudget:
 		trimMeta(&obj.ObjectMeta)
-		obj.Status = policyv1.PodDisruptionBudgetStatus{}
+		obj.Status = policyv1.PodDisruptionBudgetStatus{ExpectedPods: obj.Status.ExpectedPods}
 	case *metav1.PartialObjectMetadata:
 		trimMeta(&obj.ObjectMeta)
 	}

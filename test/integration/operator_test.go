@@ -43,17 +43,23 @@ func TestWhatChangedWhileWeWereDownIsCaughtUp(t *testing.T) {
 	s := newSpace(t)
 	left, session := s.heldPod("left")
 	optedOut, _ := s.heldPod("opted-out")
+	copied, _ := s.heldPod("copied")
 	first.Kill()
 
 	session.Logout()
 	s.patch(optedOut, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
 	arrived := s.runSet(protectedSet("db", 1))[0]
 	s.login(arrived)
+	clone := protectedPod("clone")
+	clone.Labels[hold.LabelPodUID] = string(copied.UID)
+	s.create(clone)
+	s.eventually("the budget to count the clone", func() bool { return s.budgets(copied)[0].Status.DisruptionsAllowed == 1 })
 
 	startOperator(t, sharedOperator)
 	s.awaitFree(left)
 	s.awaitNoTrace(optedOut)
 	s.awaitHeld(arrived)
+	s.assertBudgetRefuses(copied, 1)
 }
 
 func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {

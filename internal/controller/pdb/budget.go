@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +20,16 @@ import (
 
 // maxNames is how many names are tried before we give up on finding a free one.
 const maxNames = 5
+
+const (
+	annotationRecount = hold.Prefix + "recount"
+	recountEvery      = 2 * time.Second
+)
+
+// overcounts is true of a budget that has counted a copy of its pod, made with our label. Kubernetes
+// does not count again when the copy loses the label, and would go on allowing one eviction. Any
+// write to the budget makes it.
+func overcounts(budget policyv1.PodDisruptionBudget) bool { return budget.Status.ExpectedPods > 1 }
 
 // currentBudgets returns our budgets for pod, which may be nil, after deleting those that an
 // earlier pod of the same name left. Garbage collection would get to them too, but later.
@@ -83,10 +95,15 @@ func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) error {
 
 func (r *Reconciler) repairBudget(ctx context.Context, have, want *policyv1.PodDisruptionBudget) error {
 	merged := labels.Merge(have.Labels, want.Labels)
-	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, merged) {
+	recount := hold.Timestamp(r.clock.Now().Truncate(recountEvery))
+	nudge := overcounts(*have) && have.Annotations[annotationRecount] != recount
+	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, merged) && !nudge {
 		return nil
 	}
 	repaired := have.DeepCopy()
+	if nudge {
+		metav1.SetMetaDataAnnotation(&repaired.ObjectMeta, annotationRecount, recount)
+	}
 	repaired.Spec, repaired.Labels = want.Spec, merged
 	return wrap("repair", have, r.client.Patch(ctx, repaired, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{})))
 }

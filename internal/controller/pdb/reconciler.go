@@ -89,6 +89,9 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 	if slices.ContainsFunc(verdict.Sessions, func(s hold.ReportedSession) bool { return s.Kind == watchers.SessionBusy }) {
 		refreshAt = facts.Now.Add(time.Minute) // The watcher does not announce a busy probe's new reason.
 	}
+	if slices.ContainsFunc(budgets, overcounts) {
+		refreshAt = facts.Now.Add(recountEvery)
+	}
 	return retry.At(facts.Now, verdict.Expires, recordAt, refreshAt), nil
 }
 
