@@ -58,7 +58,8 @@ type enroller struct {
 }
 
 func (e *enroller) reconcilePod(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	pod, err := e.scope.Pod(ctx, req.NamespacedName)
+	// Live, because the main cache may still show the label that the side cache has seen go.
+	pod, err := e.scope.LivePod(ctx, req.NamespacedName)
 	if err != nil || pod == nil {
 		e.board.Forget(req.NamespacedName)
 		return reconcile.Result{}, err
