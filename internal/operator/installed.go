@@ -63,7 +63,7 @@ func runLate(ctx context.Context, mgr manager.Manager, setup func(context.Contex
 		err = running.Wait()
 	}
 	if ctx.Err() != nil {
-		return nil // Being stopped halfway through a start is no failure.
+		return nil //nolint:nilerr // Being stopped halfway through a start is no failure.
 	}
 	return err
 }
