@@ -19,7 +19,9 @@ func TestMarkRecoverReap(t *testing.T) {
 	s := parallelSite(t)
 	m := s.launch("m", s.watched("3s", "1h"))
 	s.report("m", "AgentReady")
-	assert.False(t, s.await("m", "MarkedForDeletion", "HeartbeatStopped").Is("Ready"))
+	s.await("m", "MarkedForDeletion", "HeartbeatStopped")
+	// Another controller derives Ready from the mark, a moment later.
+	assert.False(t, s.await("m", "Ready", "HeartbeatStopped").Is("Ready"))
 	stop := s.beat("m")
 	s.await("m", "MarkedForDeletion", "Recovered")
 	s.await("m", "Ready", "Healthy")
