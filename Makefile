@@ -8,6 +8,16 @@ RUN ?= .
 # Each set of build flags compiles every dependency again, so there are two: this one and -race.
 export CGO_ENABLED := 0
 
+# golangci-lint caches a finding by the package's contents but with an absolute path. Another checkout
+# would get it back, and look for the //nolint or "Code generated" line in a file that may be gone.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/.lint-cache
+
+# `make lint` vets everything. go test would analyse every dependency again for each set of flags.
+GO_TEST := go test -vet=off
+
+# go.mod pins it. `go tool` takes no build flags from GOFLAGS, and would compile its dependencies again.
+CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen
+
 # A chart cannot read outside its folder, so it gets copies of these.
 CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/agent_policy.yaml \
 	cert-manager/certificate.yaml cert-manager/deployment_patch.yaml manager/deployment.yaml manager/metrics_service.yaml \
@@ -15,7 +25,7 @@ CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admiss
 	node-tracker/quota.yaml rbac/kinds.yaml rbac/metrics_reader.yaml webhook/configuration.yaml webhook/service.yaml
 
 .DEFAULT_GOAL := help
-.PHONY: test-outside help build test test-ec2 test-config demo e2e e2e-bench e2e-down chaos soak bench generate lint image dist
+.PHONY: help build test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -25,17 +35,17 @@ build: ## Build every command into bin/
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 go test -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
+		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
-	go test -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2
+	$(GO_TEST) -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2
 
 test-outside: ## Install the last commit by its module path, and build a separate module on it
 	test/outside/run.sh
 
-test-config: ## Test the chart, alerts and dashboard; needs helm, promtool and prometheus (RUN=regexp)
+test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs helm, openssl, promtool and prometheus (RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets go test -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/chart ./test/monitoring
+		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/chart ./test/docs ./test/monitoring
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
@@ -57,12 +67,15 @@ soak: ## The same under light load, failing if the operator grows; needs root (S
 
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets go test -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
+		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
+
+fuzz: ## Run each fuzz target in turn (PKG=./internal/settings FUZZTIME=30s)
+	test/fuzz.sh '$(or $(FUZZTIME),30s)' $(PKG)
 
 generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies of manifests
-	go tool controller-gen object crd paths=./internal/api/... output:crd:dir=config/crd
+	$(CONTROLLER_GEN) object crd paths=./internal/api/... output:crd:dir=config/crd
 	mv config/crd/holdfast.dev_statesnapshots.yaml config/crd/snapshots/
-	go tool controller-gen rbac:roleName=holdfast paths=./internal/operator
+	$(CONTROLLER_GEN) rbac:roleName=holdfast paths=./internal/operator
 	rm -rf config/chart/files/generated && mkdir config/chart/files/generated
 	cd config && tar -cf - $(CHART_COPIES) | tar -xf - -C chart/files/generated
 

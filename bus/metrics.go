@@ -2,10 +2,11 @@ package bus
 
 import (
 	"strings"
-	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/holdfast-operator/holdfast/internal/refcount"
 )
 
 var (
@@ -26,8 +27,7 @@ var (
 		Help: "Events waiting for a subscriber.",
 	}, []string{"topic", "subscriber"})
 
-	seriesMu   sync.Mutex
-	liveSeries = map[[2]string]*series{}
+	liveSeries refcount.Map[[2]string, *series]
 )
 
 func init() {
@@ -37,39 +37,28 @@ func init() {
 // series holds the metrics that the subscriptions of one name share.
 type series struct {
 	labels               [2]string
-	users                int // guarded by seriesMu
 	coalesced, delivered prometheus.Counter
 	pending              prometheus.Gauge
 }
 
 func acquireSeries(topic, subscriber string) *series {
 	labels := [2]string{label(topic), label(subscriber)}
-	seriesMu.Lock()
-	defer seriesMu.Unlock()
-	s := liveSeries[labels]
-	if s == nil {
-		s = &series{
+	return liveSeries.Acquire(labels, func() *series {
+		return &series{
 			labels:    labels,
 			coalesced: coalescedTotal.WithLabelValues(labels[:]...),
 			delivered: deliveredTotal.WithLabelValues(labels[:]...),
 			pending:   pendingEvents.WithLabelValues(labels[:]...),
 		}
-		liveSeries[labels] = s
-	}
-	s.users++
-	return s
+	})
 }
 
 func (s *series) release() {
-	seriesMu.Lock()
-	defer seriesMu.Unlock()
-	if s.users--; s.users > 0 {
-		return
-	}
-	delete(liveSeries, s.labels)
-	coalescedTotal.DeleteLabelValues(s.labels[:]...)
-	deliveredTotal.DeleteLabelValues(s.labels[:]...)
-	pendingEvents.DeleteLabelValues(s.labels[:]...)
+	liveSeries.Release(s.labels, func() {
+		coalescedTotal.DeleteLabelValues(s.labels[:]...)
+		deliveredTotal.DeleteLabelValues(s.labels[:]...)
+		pendingEvents.DeleteLabelValues(s.labels[:]...)
+	})
 }
 
 // label makes name safe for Prometheus, which panics on invalid UTF-8.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -57,13 +58,13 @@ type InstanceWatcher struct {
 
 // NewInstanceWatcher returns a watcher to add to a manager.
 func NewInstanceWatcher(config InstanceConfig) (*InstanceWatcher, error) {
-	if config.Owners == nil || config.ListInstances == nil || config.Recorded == nil {
-		return nil, errors.New("watchers: InstanceConfig needs Owners, ListInstances and Recorded")
+	if config.Owners == nil || config.ListProviders == nil || config.ListInstances == nil || config.Recorded == nil {
+		return nil, errors.New("watchers: InstanceConfig needs Owners, ListProviders, ListInstances and Recorded")
 	}
 	w := &InstanceWatcher{config: config, drifted: map[string]map[Instance]bool{}}
 	var err error
 	w.Poller, err = NewPoller(Config[string, string, []Instance]{
-		Name: "instance", Topic: config.Providers, List: config.ListProviders, Probe: w.compare, Equal: slices.Equal[[]Instance], Tuning: config.Tuning,
+		Name: "instance", Topic: config.Providers, List: w.list, Probe: w.compare, Equal: slices.Equal[[]Instance], Tuning: config.Tuning,
 	})
 	if err != nil {
 		return nil, err
@@ -77,6 +78,18 @@ func (w *InstanceWatcher) Drifted(recorded Instance) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.drifted[recorded.Provider][recorded]
+}
+
+// list forgets the drift of providers that have gone.
+func (w *InstanceWatcher) list(ctx context.Context) ([]string, error) {
+	providers, err := w.config.ListProviders(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.drifted, func(provider string, _ map[Instance]bool) bool { return !slices.Contains(providers, provider) })
+	return providers, nil
 }
 
 // compare reads the records on both sides of the listing. An owner that comes or goes meanwhile is

@@ -3,6 +3,7 @@ package watchers_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -60,4 +61,9 @@ func TestInstanceWatcherComparesAListingWithTheRecords(t *testing.T) {
 	assert.True(t, watcher.Drifted(stopped))
 	assert.False(t, watcher.Drifted(instance("stopped", "2", "off")), "the record has been corrected")
 	assert.False(t, watcher.Drifted(steady))
+
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { assert.NoError(t, watcher.Start(t.Context())) })
+	assert.Eventually(t, func() bool { return !watcher.Drifted(stopped) }, time.Minute, time.Millisecond, "the provider is no longer listed")
 }

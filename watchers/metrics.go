@@ -1,10 +1,10 @@
 package watchers
 
 import (
-	"sync"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/holdfast-operator/holdfast/internal/refcount"
 )
 
 var (
@@ -26,8 +26,7 @@ var (
 		Help: "Unix time of the start of the latest sweep that could list its targets.",
 	}, []string{"watcher"})
 
-	seriesMu   sync.Mutex
-	liveSeries = map[string]*series{}
+	liveSeries refcount.Map[string, *series]
 )
 
 func init() {
@@ -37,7 +36,6 @@ func init() {
 // series holds the metrics that the running pollers of one name share.
 type series struct {
 	watcher   string
-	users     int // guarded by seriesMu
 	duration  prometheus.Observer
 	errors    prometheus.Counter
 	targets   [Present + 1]prometheus.Gauge
@@ -45,11 +43,8 @@ type series struct {
 }
 
 func acquireSeries(watcher string) *series {
-	seriesMu.Lock()
-	defer seriesMu.Unlock()
-	s := liveSeries[watcher]
-	if s == nil {
-		s = &series{
+	return liveSeries.Acquire(watcher, func() *series {
+		s := &series{
 			watcher:   watcher,
 			duration:  pollDuration.WithLabelValues(watcher),
 			errors:    pollErrors.WithLabelValues(watcher),
@@ -58,21 +53,15 @@ func acquireSeries(watcher string) *series {
 		for state := Unknown; state <= Present; state++ {
 			s.targets[state] = targetsByState.WithLabelValues(watcher, state.String())
 		}
-		liveSeries[watcher] = s
-	}
-	s.users++
-	return s
+		return s
+	})
 }
 
 func (s *series) release() {
-	seriesMu.Lock()
-	defer seriesMu.Unlock()
-	if s.users--; s.users > 0 {
-		return
-	}
-	delete(liveSeries, s.watcher)
-	pollDuration.DeleteLabelValues(s.watcher)
-	pollErrors.DeleteLabelValues(s.watcher)
-	lastSweepTime.DeleteLabelValues(s.watcher)
-	targetsByState.DeletePartialMatch(prometheus.Labels{"watcher": s.watcher})
+	liveSeries.Release(s.watcher, func() {
+		pollDuration.DeleteLabelValues(s.watcher)
+		pollErrors.DeleteLabelValues(s.watcher)
+		lastSweepTime.DeleteLabelValues(s.watcher)
+		targetsByState.DeletePartialMatch(prometheus.Labels{"watcher": s.watcher})
+	})
 }

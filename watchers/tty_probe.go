@@ -113,7 +113,6 @@ func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Dur
 	if len(reported) == 0 {
 		return nil
 	}
-	names := podstatus.ContainerNames(pod)
 	var sessions []Session
 	for _, s := range reported {
 		kind := SessionTerminal
@@ -130,7 +129,7 @@ func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Dur
 			User:      plaintext.Line(s.User, maxText),
 			Command:   plaintext.Line(s.Command, maxText),
 			Terminal:  plaintext.Line(s.Terminal, maxText),
-			Container: names[s.ContainerID],
+			Container: podstatus.ContainerName(pod, s.ContainerID),
 			Since:     plausible(s.StartedAt),
 		})
 	}

@@ -7,9 +7,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -185,6 +187,20 @@ func TestRefusalsKeepTheirMeaningAndTheirWords(t *testing.T) {
 
 	r.restart("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
 	assert.Equal(t, api.CodeForbidden, r.get("u"))
+}
+
+func TestARefusalOfCredentialsIsNotTakenForEC2s(t *testing.T) {
+	r := newRig(t, policy)
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = w.Write([]byte(`{"code": "InvalidIdentityToken"}`))
+	}))
+	t.Cleanup(issuer.Close)
+	// Not a web identity: the SDK's client for those ignores AWS_ENDPOINT_URL, and would call the real STS.
+	r.restart("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_CONTAINER_CREDENTIALS_FULL_URI="+issuer.URL)
+	assert.Equal(t, api.CodeForbidden, r.get("u"))
+	assert.Eventually(t, func() bool { return strings.Contains(r.provider.Logs(), "InvalidIdentityToken") }, time.Minute, 10*time.Millisecond)
 }
 
 // The worst case: the answer is lost, the retry is throttled, reads lag, and then the provider is killed.

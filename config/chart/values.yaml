@@ -57,6 +57,12 @@ nodeTracker:
 certManager:
   enabled: false
 
+# Let only these NetworkPolicy peers reach the webhooks, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
+# They must cover wherever the API server's calls come from, or the webhooks fail open.
+networkPolicy:
+  enabled: false
+  apiServer: []
+
 # Both need the Prometheus operator's CRDs. The labels are those that your Prometheus selects on.
 serviceMonitor:
   enabled: false

@@ -1,6 +1,9 @@
-# The operator fills in caBundle. Both webhooks fail open, so an outage of the operator blocks
-# nothing; held pods keep their PodDisruptionBudgets. There is no objectSelector because it would
-# be matched against the Eviction or the exec options, which do not carry the pod's labels.
+# The operator fills in caBundle, and adds a secret token to each path. The kustomization and the
+# chart leave the paths out, so that applying them again keeps the token.
+#
+# Both webhooks fail open, so an outage of the operator blocks nothing; held pods keep their
+# PodDisruptionBudgets. There is no objectSelector because it would be matched against the Eviction
+# or the exec options, which do not carry the pod's labels.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

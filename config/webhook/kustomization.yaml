@@ -6,3 +6,11 @@ labels:
 resources:
   - service.yaml
   - configuration.yaml
+patches:
+  # The operator adds a token to each path. If the install set that field too, every apply would undo
+  # the token, and a server-side one would fail with a conflict.
+  - target:
+      kind: ValidatingWebhookConfiguration
+    patch: |
+      - {op: remove, path: /webhooks/0/clientConfig/service/path}
+      - {op: remove, path: /webhooks/1/clientConfig/service/path}

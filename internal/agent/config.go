@@ -1,10 +1,8 @@
 package agent
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"regexp"
@@ -13,13 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/textfile"
+	"github.com/holdfast-operator/holdfast/internal/yamlfile"
 )
 
-// maxChecks leaves room, among a Machine's 48 conditions, for the agent's own and the operator's.
-const maxChecks = 32
+const (
+	// maxChecks leaves room, among a Machine's 48 conditions, for the agent's own and the operator's.
+	maxChecks    = 32
+	maxThreshold = 1000
+)
 
 // Config is the agent's settings. Start from DefaultConfig or LoadConfig.
 type Config struct {
@@ -51,7 +52,7 @@ func DefaultConfig() Config { return Config{IdleTimeout: time.Hour, PollInterval
 
 // LoadConfig reads a YAML file strictly. An error gives the file, line and key.
 func LoadConfig(path string) (Config, error) {
-	data, err := readFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return Config{}, err
 	}
@@ -64,58 +65,62 @@ func LoadConfig(path string) (Config, error) {
 
 func parseConfig(data []byte) (Config, error) {
 	c := DefaultConfig()
-	var document yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return c, nil
-	} else if err != nil {
-		return c, err
-	}
-	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
-		return c, errors.New("the file must hold one YAML document")
-	}
-	err := value{Node: document.Content[0]}.mapping(fields{
-		"idleTimeout":  duration(&c.IdleTimeout, time.Second),
-		"pollInterval": duration(&c.PollInterval, 100*time.Millisecond),
+	err := yamlfile.Read(data, yamlfile.Fields{
+		"idleTimeout":  yamlfile.Duration(&c.IdleTimeout, time.Second),
+		"pollInterval": yamlfile.Duration(&c.PollInterval, 100*time.Millisecond),
 		"drain":        c.Drain.read,
-		"checks":       func(v value) error { return v.list(c.addCheck) },
+		"checks":       yamlfile.List(c.addCheck),
 	})
 	return c, err
 }
 
-func (d *Drain) read(v value) error {
-	if v.empty() {
+func (d *Drain) read(v yamlfile.Value) error {
+	if v.Empty() {
 		return nil
 	}
 	d.Timeout = 5 * time.Minute
-	err := v.mapping(fields{"command": command(&d.Command), "timeout": duration(&d.Timeout, 100*time.Millisecond)})
+	err := v.Mapping(yamlfile.Fields{"command": command(&d.Command), "timeout": yamlfile.Duration(&d.Timeout, 100*time.Millisecond)})
 	if err == nil && d.Command == nil {
-		return v.errorf("command is missing")
+		return v.Errorf("command is missing")
 	}
 	return err
 }
 
-func (c *Config) addCheck(v value) error {
+func command(into *[]string) yamlfile.Reader {
+	return func(v yamlfile.Value) error {
+		if v.IsList() {
+			if err := yamlfile.Words(into, nil)(v); err != nil {
+				return err
+			}
+		}
+		if len(*into) == 0 || (*into)[0] == "" {
+			return v.Errorf(`must be a list of a program and its arguments, such as [sh, -c, "test -e /run/ready"]`)
+		}
+		return nil
+	}
+}
+
+func (c *Config) addCheck(v yamlfile.Value) error {
 	check := Check{Interval: 10 * time.Second, Timeout: 5 * time.Second, SuccessThreshold: 1, FailureThreshold: 3}
-	if err := v.mapping(fields{
-		"name":             text(&check.Name, c.checkName),
-		"http":             text(&check.HTTP, checkURL),
-		"tcp":              text(&check.TCP, checkAddress),
+	if err := v.Mapping(yamlfile.Fields{
+		"name":             yamlfile.Text(&check.Name, c.checkName),
+		"http":             yamlfile.Text(&check.HTTP, checkURL),
+		"tcp":              yamlfile.Text(&check.TCP, checkAddress),
 		"command":          command(&check.Command),
-		"interval":         duration(&check.Interval, 100*time.Millisecond),
-		"timeout":          duration(&check.Timeout, 10*time.Millisecond),
-		"successThreshold": count(&check.SuccessThreshold),
-		"failureThreshold": count(&check.FailureThreshold),
+		"interval":         yamlfile.Duration(&check.Interval, 100*time.Millisecond),
+		"timeout":          yamlfile.Duration(&check.Timeout, 10*time.Millisecond),
+		"successThreshold": yamlfile.Count(&check.SuccessThreshold, maxThreshold),
+		"failureThreshold": yamlfile.Count(&check.FailureThreshold, maxThreshold),
 	}); err != nil {
 		return err
 	}
 	switch {
 	case check.Name == "":
-		return v.errorf("name is missing")
+		return v.Errorf("name is missing")
 	case min(len(check.HTTP), 1)+min(len(check.TCP), 1)+min(len(check.Command), 1) != 1:
-		return v.errorf("give exactly one of http, tcp and command")
+		return v.Errorf("give exactly one of http, tcp and command")
 	case len(c.Checks) == maxChecks:
-		return v.errorf("at most %d checks are allowed", maxChecks)
+		return v.Errorf("at most %d checks are allowed", maxChecks)
 	}
 	c.Checks = append(c.Checks, check)
 	return nil
@@ -123,7 +128,7 @@ func (c *Config) addCheck(v value) error {
 
 var (
 	conditionType = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$`)
-	reservedNames = append([]string{agentapi.ConditionAgentReady, agentapi.ConditionHeld, agentapi.ConditionAgentDrained}, agentapi.OperatorConditions...)
+	reservedNames = slices.Concat(agentapi.AgentConditions, agentapi.OperatorConditions)
 )
 
 // checkName ignores case, as `kubectl wait --for=condition` does.

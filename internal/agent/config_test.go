@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 func load(t *testing.T, text string) (Config, error) {
@@ -42,6 +43,37 @@ func TestAConfigFromWindowsLoads(t *testing.T) {
 	assert.Equal(t, Drain{[]string{"sleep", "010"}, 5 * time.Minute}, c.Drain)
 }
 
+func TestEmptyDocumentsAroundAConfigDoNotCount(t *testing.T) {
+	c, err := load(t, "---\n# about\n---\nidleTimeout: 2h\n---\n")
+	require.NoError(t, err)
+	assert.Equal(t, 2*time.Hour, c.IdleTimeout)
+}
+
+func TestACredentialLoadsAsPowerShellSavesItButNotWithAMangledName(t *testing.T) {
+	want := agentapi.Credential{
+		Server: "https://api.invalid", Token: "t", MachineUID: "u",
+		Machine: agentapi.Name{Namespace: "a", Name: "b"}, ServiceAccount: agentapi.Name{Namespace: "c", Name: "d"},
+	}
+	content, err := json.Marshal(want)
+	require.NoError(t, err)
+	content, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(append(content, "\r\n"...))
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "credential.json")
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	got, err := readCredential(path)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+
+	for _, mangled := range []string{" c ", "c\x00", "\x1b[32mc"} {
+		want.ServiceAccount.Namespace = mangled
+		content, err = json.Marshal(want)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(path, content, 0o600))
+		_, err = readCredential(path)
+		assert.ErrorContains(t, err, "serviceAccount.namespace holds a space")
+	}
+}
+
 func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 	many := "checks:\n"
 	for i := range maxChecks + 1 {
@@ -49,11 +81,13 @@ func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 	}
 	cases := map[string]string{
 		"\nidletimeout: 1h":                  `line 2: top level: unknown key "idletimeout"; the keys here are checks, drain, idleTimeout`,
-		"idleTimeout: 30":                    `line 1: idleTimeout: "30" is not a duration`,
+		"idleTimeout: 30":                    `line 1: idleTimeout: "30" has no unit: write 30s`,
+		"idleTimeout: 5 min":                 `line 1: idleTimeout: "5 min" is not a duration: write 5m`,
 		"idleTimeout: -1h":                   "line 1: idleTimeout: must be at least 1s",
 		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: is given twice",
 		"- a":                                "line 1: top level: must be a mapping",
-		"{}\n---\n{}":                        "the file must hold one YAML document",
+		"{}\n---\n{}":                        "line 2: the file must hold one YAML document",
+		"idleTimeout:\u00a01h\n# a\ndrain:":  "yaml: line 2: did not find expected <document start>; line 1 has a no-break space",
 		"checks: [":                          "yaml: line 1",
 		"checks: {name: A}":                  "line 1: checks: must be a list",
 		"checks: &a [*a]":                    "line 1: checks[0]: must be a mapping",
@@ -77,15 +111,5 @@ func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 	for text, want := range cases {
 		_, err := load(t, text)
 		assert.ErrorContains(t, err, "agent.yaml: "+want, text)
-	}
-}
-
-func TestDurationsMeanWhatTheyDoToTheOperator(t *testing.T) {
-	for _, text := range []string{"90s", "1h30m", "2d", "999d99999h", "1d0.5h", "250ms", "0s"} {
-		want, err := settings.ParseDuration(text)
-		require.NoError(t, err)
-		got, err := parseDuration(text)
-		require.NoError(t, err)
-		assert.Equal(t, want, got, text)
 	}
 }

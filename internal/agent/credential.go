@@ -1,30 +1,19 @@
 package agent
 
 import (
-	"bytes"
-	"context"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
-)
-
-const (
-	// tokenLifetime is about how long a machine can be cut off and still come back. Revoking the
-	// account ends a token sooner.
-	tokenLifetime = 7 * 24 * time.Hour
-	maxRenewalGap = 12 * time.Hour
-	maxFileBytes  = 1 << 20
+	"github.com/holdfast-operator/holdfast/internal/textfile"
 )
 
 // credentialFile is the credential in use and its copy on disk. It is safe for concurrent use.
@@ -56,7 +45,7 @@ func openCredential(path string) (*credentialFile, error) {
 
 func readCredential(path string) (agentapi.Credential, error) {
 	var c agentapi.Credential
-	data, err := readFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return c, err
 	}
@@ -71,29 +60,15 @@ func readCredential(path string) (agentapi.Credential, error) {
 		if field[1] == "" {
 			return c, fmt.Errorf("%s: %s is missing", path, field[0])
 		}
-	}
-	if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return c, fmt.Errorf("%s: token holds a space, a line break or another character that no token has", path)
+		if strings.ContainsFunc(field[1], func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return c, fmt.Errorf("%s: %s holds a space, a line break or another character that is not printable ASCII", path, field[0])
+		}
 	}
 	server, err := url.Parse(c.Server)
 	if err != nil || server.Hostname() == "" || server.Scheme != "https" && (server.Scheme != "http" || !net.ParseIP(server.Hostname()).IsLoopback()) {
 		return c, fmt.Errorf("%s: server must be an https:// URL, not %q", path, c.Server)
 	}
 	return c, nil
-}
-
-// readFile drops a byte order mark.
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err == nil && len(data) > maxFileBytes {
-		err = fmt.Errorf("%s: larger than 1 MiB", path)
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
 func (f *credentialFile) token() string {
@@ -163,28 +138,4 @@ func writeAtomically(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
-}
-
-// renew starts at once, since the first token is short-lived and may be readable in the instance's user data.
-func (a *Agent) renew(ctx context.Context) {
-	retry := newBackoff(30 * time.Second)
-	trouble := complaint{log: a.log, failing: "Cannot renew the token; retrying", restored: "Token renewal works again"}
-	for wait := time.Duration(0); sleep(ctx, wait); {
-		attempt, cancel := context.WithTimeout(ctx, maxRequestTime)
-		token, lifetime, err := a.api.newToken(attempt, tokenLifetime)
-		cancel()
-		if ctx.Err() != nil && err != nil {
-			return
-		}
-		if trouble.note(err); err != nil {
-			wait = retry.NextBackOff()
-			continue
-		}
-		retry.Reset()
-		wait = jitter(min(max(lifetime/3, time.Minute), maxRenewalGap))
-		if err := a.credential.replace(token); err != nil {
-			a.log.Warn("Cannot save the new token, so a restart will depend on the old one", "file", a.credential.path, "error", err)
-		}
-		a.log.Info("Renewed the token", "lifetime", lifetime.Round(time.Minute))
-	}
 }

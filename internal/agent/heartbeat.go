@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 )
 
 const (
@@ -124,7 +125,7 @@ func (r *reporter) beat(ctx context.Context) (*machine, error) {
 func (r *reporter) learn(m *machine) {
 	r.version = m.Metadata.ResourceVersion
 	r.interval = maxInterval
-	if staleAfter, err := parseDuration(m.Spec.Health.StaleAfter); err == nil && staleAfter > 0 {
+	if staleAfter, err := duration.Parse(m.Spec.Health.StaleAfter); err == nil && staleAfter > 0 {
 		r.interval = min(max(staleAfter/6, 2*minGap), maxInterval)
 	}
 	if m.Metadata.DeletionTimestamp != "" {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/apitime"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 )
 
 // Reasons of AgentDrained.
@@ -20,12 +22,8 @@ const (
 	reasonDrainTimedOut   = "DrainTimedOut"
 )
 
-const (
-	// defaultGracePeriod is the CRD's.
-	defaultGracePeriod = 15 * time.Minute
-	// warnTime bounds the waiting for full terminals, over all those of one warning.
-	warnTime = 250 * time.Millisecond
-)
+// warnTime bounds the waiting for full terminals, over all those of one warning.
+const warnTime = 250 * time.Millisecond
 
 // reminders are the times left at which terminals are warned again.
 var reminders = []time.Duration{time.Hour, 5 * time.Minute, time.Minute}
@@ -60,15 +58,15 @@ func deadlineOf(m *machine) time.Time {
 	if deadline, err := time.Parse(time.RFC3339, m.Status.TerminationDeadline); err == nil && !deadline.IsZero() {
 		return deadline.Add(-m.skew)
 	}
-	grace, err := parseDuration(m.Spec.TerminationGracePeriod)
-	if err != nil {
-		grace = defaultGracePeriod
+	grace, err := duration.Parse(m.Spec.TerminationGracePeriod)
+	if err != nil || grace < 0 {
+		grace = agentapi.DefaultGracePeriod
 	}
 	deleted, err := time.Parse(time.RFC3339, m.Metadata.DeletionTimestamp)
 	if err != nil {
 		return time.Now().Add(grace)
 	}
-	return deleted.Add(grace - m.skew)
+	return apitime.Deadline(deleted, grace).Add(-m.skew)
 }
 
 // terminate waits for the Machine's deletion, then takes the machine through its drain.

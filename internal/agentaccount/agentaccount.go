@@ -16,11 +16,9 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/identity"
+	"github.com/holdfast-operator/holdfast/internal/machines"
 )
-
-// AnnotationMachine names a ServiceAccount's Machine as namespace/name. An owner reference cannot,
-// since the two are in different namespaces.
-const AnnotationMachine = "holdfast.dev/machine"
 
 // minLifetime is the shortest that the API server issues a token for.
 const minLifetime = 10 * time.Minute
@@ -105,7 +103,7 @@ func (a Accounts) account(m *v1alpha1.Machine) *corev1.ServiceAccount {
 		ObjectMeta:                   meta(a.Namespace, agentapi.AccountName(string(m.UID))),
 		AutomountServiceAccountToken: new(false),
 	}
-	account.Annotations = map[string]string{AnnotationMachine: m.Namespace + "/" + m.Name}
+	account.Annotations = map[string]string{machines.AnnotationMachine: m.Namespace + "/" + m.Name}
 	return account
 }
 
@@ -130,7 +128,7 @@ func meta(namespace, name string, owners ...metav1.OwnerReference) metav1.Object
 	return metav1.ObjectMeta{
 		Namespace:       namespace,
 		Name:            name,
-		Labels:          map[string]string{"app.kubernetes.io/managed-by": "holdfast"},
+		Labels:          map[string]string{identity.LabelManagedBy: identity.Manager},
 		OwnerReferences: owners,
 	}
 }

@@ -1,6 +1,11 @@
 // Package agentapi is what the operator, providers and holdfast-agent agree on. It imports nothing of Kubernetes.
 package agentapi
 
+import "time"
+
+// DefaultGracePeriod is the CRD's terminationGracePeriod. It also stands in for one that cannot be read.
+const DefaultGracePeriod = 15 * time.Minute
+
 // Conditions that an agent writes on its Machine, besides one for each of its checks.
 const (
 	// ConditionAgentReady is True for as long as the agent runs.
@@ -24,6 +29,9 @@ const (
 	ConditionInstanceDeleted = "InstanceDeleted"
 	ConditionNodesDeleted    = "NodesDeleted"
 )
+
+// AgentConditions lists the conditions that are the agent's own, and so cannot name a check.
+var AgentConditions = []string{ConditionAgentReady, ConditionHeld, ConditionAgentDrained}
 
 // OperatorConditions lists the conditions that no agent may write.
 var OperatorConditions = []string{

@@ -112,7 +112,7 @@ func TestExtend(t *testing.T) {
 		"report lags":    {testPod(drainedSince("11:30"), annotated(hold.AnnotationDrainDeadline, "3h")), time.Hour, "4h", "T15:30"},
 		"too much":       {testPod(drainedSince("11:30")), 4 * time.Hour, "", "--by 3h"},
 		"no overflow":    {testPod(), 1<<63 - 1, "", "--by 23h"},
-		"at the maximum": {testPod(annotated(hold.AnnotationDrainDeadline, "9d")), time.Hour, "", "already has the maximum of 24h"},
+		"at the maximum": {testPod(annotated(hold.AnnotationDrainDeadline, "9d")), time.Hour, "", "already has the maximum of 1d"},
 		"long past":      {testPod(drainedSince("10:00")), time.Minute, "", "passed 60m ago"},
 		"released":       {testPod(released), time.Hour, "", "--undo"},
 		"not opted in":   {testPod(optedOut), time.Hour, "", "not opted in"},

@@ -7,8 +7,7 @@ import (
 )
 
 func newConfig() *cobra.Command {
-	config := &cobra.Command{Use: "config", Short: "Work with the operator's settings file"}
-	config.AddCommand(&cobra.Command{
+	return group("config", "Work with the operator's settings file", &cobra.Command{
 		Use:   "check FILE",
 		Short: "Check a settings file and print the effective settings",
 		Args:  cobra.ExactArgs(1),
@@ -21,5 +20,4 @@ func newConfig() *cobra.Command {
 			return err
 		},
 	})
-	return config
 }

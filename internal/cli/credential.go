@@ -25,9 +25,7 @@ import (
 var accountWait = wait.Backoff{Steps: 41, Duration: 250 * time.Millisecond}
 
 func newMachine() *cobra.Command {
-	cmd := &cobra.Command{Use: "machine", Short: "Set up the agents of Machines"}
-	cmd.AddCommand(newCredential())
-	return cmd
+	return group("machine", "Set up the agents of Machines", newCredential())
 }
 
 func newCredential() *cobra.Command {

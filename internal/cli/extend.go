@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 func newExtend() *cobra.Command {
@@ -38,12 +38,12 @@ func newExtend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		by, err := settings.ParseDuration(byText)
+		by, err := duration.Parse(byText)
 		if err != nil {
 			return fmt.Errorf("--by: %w", err)
 		}
 		if by < time.Second {
-			return fmt.Errorf("--by is %s: give at least 1s, or use release to end a hold sooner", output.Duration(by))
+			return fmt.Errorf("--by is %s: give at least 1s, or use release to end a hold sooner", duration.Format(by))
 		}
 		c, err := flags.Connect(cmd)
 		if err != nil {
@@ -81,21 +81,21 @@ func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.T
 	current, limit := drainDeadline(pod, viewer)
 	switch room := limit - current; {
 	case room <= 0:
-		return "", fmt.Errorf("pod/%s already has the maximum of %s: only an admin can raise holds.maxDrainDeadline", pod.Name, output.Duration(limit))
+		return "", fmt.Errorf("pod/%s already has the maximum of %s: only an admin can raise holds.maxDrainDeadline", pod.Name, duration.Format(limit))
 	case by > room:
 		return "", fmt.Errorf("pod/%s has %s and the maximum is %s (holds.maxDrainDeadline): the most you can add is --by %s",
-			pod.Name, output.Duration(current), output.Duration(limit), output.Duration(room))
+			pod.Name, duration.Format(current), duration.Format(limit), duration.Format(room))
 	}
 	total := current + by
-	outcome := fmt.Sprintf("extended: no drain is waiting, and the next one will wait up to %s", output.Duration(total))
+	outcome := fmt.Sprintf("extended: no drain is waiting, and the next one will wait up to %s", duration.Format(total))
 	if p.Drain != nil {
 		end := p.Drain.Since.Add(total)
 		if !end.After(now) {
-			return "", fmt.Errorf("the deadline of pod/%s passed %s, so %s more is not enough", pod.Name, output.Relative(end.Add(-by), now), output.Duration(by))
+			return "", fmt.Errorf("the deadline of pod/%s passed %s, so %s more is not enough", pod.Name, output.Relative(end.Add(-by), now), duration.Format(by))
 		}
 		outcome = fmt.Sprintf("extended: the drain waits until %s (%s)", hold.Timestamp(end), output.Relative(end, now))
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationDrainDeadline, output.Duration(total))
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationDrainDeadline, duration.Format(total))
 	return outcome, nil
 }
 
@@ -111,7 +111,7 @@ func limitsOf(pod *corev1.Pod) *hold.Report {
 func drainDeadline(pod *corev1.Pod, viewer podview.Viewer) (current, limit time.Duration) {
 	current, limit = viewer.Settings.Holds.DrainDeadline, viewer.Settings.Holds.MaxDrainDeadline
 	adopt := func(annotations map[string]string) {
-		if d, err := settings.ParseDuration(annotations[hold.AnnotationDrainDeadline]); err == nil && d >= time.Second {
+		if d, err := duration.Parse(annotations[hold.AnnotationDrainDeadline]); err == nil && d >= time.Second {
 			current = d
 		}
 	}

@@ -40,11 +40,8 @@ var markedKind = &kind{
 	list:    listMarked,
 }
 
-// The states of a policy, beside the reasons for which it is not Ready.
-const (
-	policyObserving   = "Observing"
-	policyNotObserved = "NotObserved"
-)
+// policyObserving is the state of a policy that is Ready, with its breaker closed.
+const policyObserving = "Observing"
 
 // policyItem is a policy in `holdfast status -o json`. Scripts depend on its fields.
 type policyItem struct {
@@ -76,7 +73,7 @@ func policyState(p *v1alpha1.HeartbeatPolicy) (state, message string) {
 	breaker := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionBreakerOpen)
 	switch {
 	case ready == nil || p.Status.ObservedGeneration != p.Generation:
-		return policyNotObserved, "The operator has not acted on this version of the policy"
+		return stateNotObserved, "The operator has not acted on this version of the policy"
 	case ready.Status != metav1.ConditionTrue:
 		return ready.Reason, ready.Message
 	case breaker != nil && breaker.Status == metav1.ConditionTrue:

@@ -26,6 +26,9 @@ var kinds = kindSet{
 	mirrorKind,
 }
 
+// stateNotObserved is the state of one of our resources whose latest edit the operator has not acted on.
+const stateNotObserved = "NotObserved"
+
 // kind is a sort of object that commands can name.
 type kind struct {
 	gvk schema.GroupVersionKind

@@ -47,8 +47,8 @@ var providerKind = &kind{
 	why:           whyProvider,
 }
 
-// The states of a set or a Provider, beside the reasons for which it is not Ready.
-const stateReady, stateNotObserved = "Ready", "NotObserved"
+// stateReady is the state of a set or a Provider that is Ready, with its breaker closed.
+const stateReady = "Ready"
 
 // terminationStages pairs each stage's condition with what it does.
 var terminationStages = []struct{ condition, work string }{

@@ -45,7 +45,7 @@ type mirrorItem struct {
 func describeMirror(m *v1alpha1.StateMirror) mirrorItem {
 	s := m.Status
 	item := mirrorItem{
-		Kind: mirrorKindName, Name: m.Name, State: "NotObserved", Message: "The operator has not acted on this version of the mirror",
+		Kind: mirrorKindName, Name: m.Name, State: stateNotObserved, Message: "The operator has not acted on this version of the mirror",
 		Objects: s.Objects, Synced: s.Synced, Skipped: s.Skipped, Backlog: s.Backlog,
 	}
 	if ready := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionReady); ready != nil && s.ObservedGeneration == m.Generation {
@@ -89,11 +89,14 @@ func whyMirror(ctx context.Context, c *kube.Client, name string) (e explanation,
 		return e, nil
 	}
 	b := blocker{Kind: mirrorKindName, Name: name, Reason: item.State, Message: item.Message}
+	if item.State == stateNotObserved {
+		b.Next = []step{checkOperator(c.Commands())}
+	}
 	if !item.BacklogSince.IsZero() {
 		b.Details = []string{fmt.Sprintf("Backlog: %s, the oldest since %s", output.Count(int(item.Backlog), "object"), hold.Timestamp(item.BacklogSince))}
 	}
 	if m.Status.Failed > 0 {
-		b.Next = []step{{"see each object that failed", c.Commands().Kubectl("get", "events", "-A", "--field-selector", "reason=StateNotMirrored")}}
+		b.Next = append(b.Next, step{"see each object that failed", c.Commands().Kubectl("get", "events", "-A", "--field-selector", "reason=StateNotMirrored")})
 	}
 	e.Blockers = []blocker{b}
 	return e, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/rollout"
 )
@@ -22,12 +23,10 @@ import (
 var statefulSets = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}}
 
 func newRollout() *cobra.Command {
-	parent := &cobra.Command{
-		Use:   "rollout",
-		Short: "Follow the rollout of an OnDelete StatefulSet",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	return group("rollout", "Follow the rollout of an OnDelete StatefulSet", newRolloutStatus())
+}
+
+func newRolloutStatus() *cobra.Command {
 	var watch bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
@@ -84,12 +83,11 @@ func newRollout() *cobra.Command {
 		case err != nil && cmd.Context().Err() != nil:
 			return errors.New("interrupted before the rollout was complete")
 		case err != nil && ctx.Err() != nil:
-			return fmt.Errorf("timed out after %s waiting for the rollout of statefulset/%s", output.Duration(timeout), r.name)
+			return fmt.Errorf("timed out after %s waiting for the rollout of statefulset/%s", duration.Format(timeout), r.name)
 		}
 		return err
 	}
-	parent.AddCommand(cmd)
-	return parent
+	return cmd
 }
 
 func readRollout(ctx context.Context, c *kube.Client, name string) (*appsv1.StatefulSet, []corev1.Pod, error) {

@@ -2,7 +2,7 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/doctor"
-	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
 // New returns the root command for a binary that was started as program. It prints its own errors.
@@ -28,28 +27,26 @@ func New(program string) *cobra.Command {
 	if strings.HasPrefix(name, "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), newUninstall(), doctor.New())
+	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), newState(), newUninstall(), doctor.New())
 	cleanErrors(root)
-	root.AddCommand(newState(), newRun(), newConfig(), newVersion())
+	root.AddCommand(newRun(), newConfig(), newVersion())
 	return root
 }
 
-// cleanErrors sanitises the errors of cmd and those below it, which may quote the cluster.
-func cleanErrors(cmd *cobra.Command) {
-	for _, child := range cmd.Commands() {
-		cleanErrors(child)
-	}
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			err := run(cmd, args)
-			if err == nil {
-				return nil
-			}
-			lines := strings.Split(err.Error(), "\n")
-			for i := range lines {
-				lines[i] = output.Clean(lines[i])
-			}
-			return errors.New(strings.Join(lines, "\n  "))
+// group is a command that only has others. Left to itself, cobra would answer a misspelt one with
+// the help and exit status 0.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, ValidArgsFunction: cobra.NoFileCompletions}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
 		}
+		var names []string
+		for _, child := range cmd.Commands() {
+			names = append(names, child.Name())
+		}
+		return fmt.Errorf("unknown command %q for %q: use %s", args[0], cmd.CommandPath(), strings.Join(names, " or "))
 	}
+	cmd.AddCommand(commands...)
+	return cmd
 }

@@ -23,8 +23,8 @@ const (
 	defaultNamespace = "holdfast-system"
 	namespaceFile    = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 	// gcPercent applies unless GOGC is set. The heap is mostly cached objects that stay, and at Go's
-	// default of 100 as much again would be garbage from polls.
-	gcPercent = 20
+	// default of 100 as much again would be garbage from polls. The price is a few hundredths of a core.
+	gcPercent = 10
 )
 
 func newRun() *cobra.Command {
@@ -48,7 +48,7 @@ func newRun() *cobra.Command {
 				debug.SetGCPercent(gcPercent)
 			}
 			runtime.MemProfileRate = 0 // A dependency links the heap profiler in, but nothing serves it.
-			logger := zap.New(zap.UseFlagOptions(&logging))
+			logger := operator.NewLogger(&logging)
 			log.SetLogger(logger)
 			klog.SetLogger(logger)
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, &overrides).ClientConfig()

@@ -81,55 +81,6 @@ func newStateRestore() *cobra.Command {
 	return cmd
 }
 
-// troubleError is an error of a command whose exit status 1 is an answer.
-type troubleError struct{ error }
-
-// ExitCode returns the exit status for an error of the root command.
-func ExitCode(err error) int {
-	if errors.As(err, new(troubleError)) {
-		return 2
-	}
-	return 1
-}
-
-func newStateDiff() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "diff MIRROR",
-		Short: "Show how this cluster's objects differ from their snapshots",
-		Long:  "Show how this cluster's objects (-) differ from their snapshots (+). The exit status is 1 if any does, and 2 after an error.",
-	}
-	f := bindState(cmd)
-	var report restoreReport
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if err := cobra.ExactArgs(1)(cmd, args); err != nil {
-			return err
-		}
-		report, err = f.restoreAll(cmd.Context(), &restore.Restorer{DryRun: true, Force: true}, args[0], "Comparing", cmd.ErrOrStderr(), func(_, _ int, result restore.Result) {
-			if !f.format.Structured() && result.Outcome != restore.Equal {
-				printDiff(cmd.OutOrStdout(), result)
-			}
-		})
-		if n := report.count(restore.Failed); err == nil && n > 0 {
-			return fmt.Errorf("%s could not be compared", output.Count(n, "object"))
-		}
-		return err
-	}
-	cleanErrors(cmd)
-	compare := cmd.RunE
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return troubleError{err} })
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := compare(cmd, args); err != nil {
-			return troubleError{err}
-		}
-		if report.count(restore.Equal) < len(report.Results) {
-			cmd.SilenceErrors = true
-			return errors.New("there are differences")
-		}
-		return nil
-	}
-	return cmd
-}
-
 func headline(result restore.Result, state string) string {
 	line := qualified(groupKindOf(result.Source), result.Source.Name)
 	if result.Source.Namespace != "" {
@@ -142,28 +93,6 @@ func headline(result restore.Result, state string) string {
 		line += " (it was deleted from its own cluster by " + hold.Timestamp(result.DeletedAt) + ")"
 	}
 	return line
-}
-
-func printDiff(w io.Writer, result restore.Result) {
-	state := string(result.Outcome)
-	if result.Outcome == restore.Restorable {
-		state = "differs"
-	}
-	output.Linef(w, "%s", headline(result, state))
-	for _, change := range result.Changes {
-		output.Linef(w, "  %s %s", strings.ToLower(string(change.Action)), change.Subject)
-		for _, d := range change.Differences {
-			if d.Live != "" {
-				output.Linef(w, "    - %s: %s", d.Path, d.Live)
-			}
-			if d.Stored != "" {
-				output.Linef(w, "    + %s: %s", d.Path, d.Stored)
-			}
-		}
-		if change.More > 0 {
-			output.Linef(w, "    and %d more", change.More)
-		}
-	}
 }
 
 // restoreAll says on progress whose state it takes, calls each after every object, and prints a structured report.

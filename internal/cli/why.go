@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -42,6 +43,11 @@ type blocker struct {
 type step struct {
 	Purpose string `json:"purpose"`
 	Command string `json:"command"`
+}
+
+// checkOperator is the step for an object that is NotObserved.
+func checkOperator(run kube.Commands) step {
+	return step{"check the operator, if this lasts", run.Holdfast("doctor")}
 }
 
 func newWhy() *cobra.Command {
@@ -89,7 +95,19 @@ func newWhy() *cobra.Command {
 	return cmd
 }
 
-func (e explanation) print(w io.Writer, now time.Time) {
+func (e *explanation) verdict() string {
+	switch {
+	case len(e.Blockers) == 1:
+		return "1 thing blocks"
+	case len(e.Blockers) > 1:
+		return fmt.Sprintf("%d things block", len(e.Blockers))
+	case e.Incomplete:
+		return "Nothing that you may read blocks"
+	}
+	return "Nothing blocks"
+}
+
+func (e *explanation) print(w io.Writer, now time.Time) {
 	output.Linef(w, "%s", e.Summary)
 	for _, b := range e.Blockers {
 		output.Linef(w, "")

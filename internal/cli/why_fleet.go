@@ -32,7 +32,7 @@ func whySet(ctx context.Context, c *kube.Client, name string) (explanation, erro
 		b := blocker{Kind: setKindName, Namespace: set.Namespace, Name: name, Reason: item.State, Message: item.Message}
 		switch item.State {
 		case stateNotObserved:
-			b.Next = []step{{"check the operator, if this lasts", run.Holdfast("doctor")}}
+			b.Next = []step{checkOperator(run)}
 		case v1alpha1.ConditionBreakerOpen:
 			b.Next = []step{{"raise maxStale, if the Machines are really dead", run.Kubectl("edit", "machineset/"+name, "-n", set.Namespace)}}
 		case v1alpha1.ConditionReplacementsFailing:
@@ -71,7 +71,7 @@ func whyProvider(ctx context.Context, c *kube.Client, name string) (explanation,
 	}
 	edit := run.Kubectl("edit", "provider/"+name)
 	if ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady); item.State == stateNotObserved {
-		add(item.State, item.Message, step{"check the operator, if this lasts", run.Holdfast("doctor")})
+		add(item.State, item.Message, checkOperator(run))
 	} else if ready.Status != metav1.ConditionTrue {
 		add(ready.Reason, ready.Message,
 			step{"correct its url or caBundle", edit},
@@ -81,7 +81,11 @@ func whyProvider(ctx context.Context, c *kube.Client, name string) (explanation,
 		add(item.State, item.Message, step{"raise maxOrphans", edit})
 	}
 	if required := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionRequired); p.DeletionTimestamp != nil && required != nil && required.Status == metav1.ConditionTrue {
-		add(v1alpha1.ConditionRequired, required.Message, step{"find its Machines", run.Holdfast("status", "machines", "-A", "-o", "wide")})
+		next := step{"see whether it can list and collect its instances", run.Kubectl("describe", "provider/"+name)}
+		if required.Reason == v1alpha1.ReasonInUse {
+			next = step{"find its Machines", run.Holdfast("status", "machines", "-A", "-o", "wide")}
+		}
+		add(v1alpha1.ConditionRequired, required.Message, next)
 	}
 	if len(p.Spec.AllowedNamespaces) == 0 {
 		e.Notes = []string{"allowedNamespaces is empty, so no Machine may use it"}

@@ -72,7 +72,7 @@ func machineBlocker(m *v1alpha1.Machine, run kube.Commands) blocker {
 	askProvider := step{"check its provider", run.Holdfast("why", "provider/"+item.Provider)}
 	switch {
 	case item.Reason == stateNotObserved:
-		b.Next = []step{{"check the operator, if this lasts", run.Holdfast("doctor")}}
+		b.Next = []step{checkOperator(run)}
 	case item.Stage == agentapi.ConditionReleased || item.Stage == agentapi.ConditionNodesDrained:
 		b.Until = item.Deadline
 		if drained := m.Condition(agentapi.ConditionAgentDrained); drained != nil && item.Stage == agentapi.ConditionReleased {

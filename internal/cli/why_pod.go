@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 )
@@ -63,18 +64,6 @@ func whyPod(ctx context.Context, c *kube.Client, name string) (explanation, erro
 	e.Notes = append(e.Notes, p.Problems...)
 	e.noteMark(c, "Pod", pod)
 	return e, nil
-}
-
-func (e *explanation) verdict() string {
-	switch {
-	case len(e.Blockers) == 1:
-		return "1 thing blocks"
-	case len(e.Blockers) > 1:
-		return fmt.Sprintf("%d things block", len(e.Blockers))
-	case e.Incomplete:
-		return "Nothing that you may read blocks"
-	}
-	return "Nothing blocks"
 }
 
 func (e *explanation) readBudgets(ctx context.Context, c *kube.Client, namespace string) ([]policyv1.PodDisruptionBudget, error) {
@@ -165,12 +154,12 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, run kube.Commands) blocker {
 		b.Details = append(b.Details, fmt.Sprintf("A drain by %s has waited since %s. The hold ends with the work, or at the deadline.", p.Drain.RequestedBy, hold.Timestamp(p.Drain.Since)))
 	case report != nil:
 		b.Details = append(b.Details, fmt.Sprintf("No drain is waiting. The hold ends with the work, after %s idle, or %s after the first refused eviction.",
-			output.Duration(report.IdleTimeout.Duration), output.Duration(report.DrainDeadline.Duration)))
+			duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration)))
 	}
 	b.Next = []step{{"end the hold now", run.Holdfast("release", "pod/"+pod.Name, "-n", pod.Namespace)}}
 	if report != nil {
 		if by := min(suggestedExtension, report.MaxDrainDeadline.Duration-report.DrainDeadline.Duration); by > 0 {
-			b.Next = append(b.Next, step{"allow more time", run.Holdfast("extend", "pod/"+pod.Name, "-n", pod.Namespace, "--by", output.Duration(by))})
+			b.Next = append(b.Next, step{"allow more time", run.Holdfast("extend", "pod/"+pod.Name, "-n", pod.Namespace, "--by", duration.Format(by))})
 		}
 	}
 	return b

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -31,7 +31,7 @@ func ParseTiming(spec v1alpha1.Timing) (t Timing, err error) {
 }
 
 func parseWait(name, text string, least time.Duration) (time.Duration, error) {
-	d, err := settings.ParseDuration(text)
+	d, err := duration.Parse(text)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}

@@ -2,6 +2,7 @@ package heartbeat
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,4 +103,24 @@ func TestAGarbledMarkIsFoundAndEmpty(t *testing.T) {
 		require.True(t, found, value)
 		require.Zero(t, mark, value)
 	}
+}
+
+// FuzzAnnotations checks that an object's own text can give it no wait out of range, and no mark that is missed.
+func FuzzAnnotations(f *testing.F) {
+	for _, text := range []string{"true", "2h", "-1s", "9999999d", `{"policy": "tunnels", "since": "2030-01-01T00:00:00Z"}`} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		annotated := func(key string) *metav1.ObjectMeta {
+			return &metav1.ObjectMeta{Annotations: map[string]string{key: text}}
+		}
+		if h := (Timing{}).Describe(annotated(AnnotationFirstTimeout)); h.Err == nil {
+			require.True(t, time.Second <= h.FirstTimeout && h.FirstTimeout <= maxWait)
+		}
+		if h := (Timing{}).Describe(annotated(AnnotationExempt)); h.Err == nil && !h.Exempt {
+			require.Contains(t, []string{"false", "f", "0"}, strings.ToLower(text))
+		}
+		_, found := ReadMark(annotated(AnnotationMark))
+		require.True(t, found)
+	})
 }

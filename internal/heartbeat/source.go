@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -130,7 +131,8 @@ func readBeat(value any) (beat int64, ok bool) {
 		if v == "" {
 			return 0, true
 		}
-		if t, err := time.Parse(time.RFC3339Nano, v); err == nil {
+		// RFC 3339 and the API server allow a lower-case t and z, and Go does not.
+		if t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(v)); err == nil {
 			return TimeBeat(t), true
 		}
 		if n, err := strconv.ParseInt(v, 10, 64); err == nil {

@@ -36,6 +36,7 @@ func TestAFieldIsATimestampOrNotSet(t *testing.T) {
 	for value, want := range map[string]watchers.Signal{
 		`"2030-01-01T12:00:00Z"`:      {Beat: noon},
 		`"2030-01-01T14:00:00+02:00"`: {Beat: noon},
+		`"2030-01-01t12:00:00z"`:      {Beat: noon},
 		`"1970-01-01T00:00:00Z"`:      {Beat: 1},
 		`1893499200`:                  {Beat: 1893499200},
 		`"1893499200"`:                {Beat: 1893499200},
@@ -146,6 +147,21 @@ func FuzzConditions(f *testing.F) {
 			status, found := statuses[name]
 			require.Equal(t, !found, got[i].Missing)
 			require.Equal(t, found && status != "True", got[i].Failing)
+		}
+	})
+}
+
+// FuzzBeat checks that no real time reads as a heartbeat that was never sent, or as the one before it.
+func FuzzBeat(f *testing.F) {
+	for _, text := range []string{"2030-01-01T12:00:00Z", "1970-01-01T00:00:00Z", "9999-12-31T23:59:59.999999+23:59", "1e999"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		beat, ok := readBeat(text)
+		if at, err := time.Parse(time.RFC3339Nano, text); err == nil && !at.IsZero() {
+			require.True(t, ok)
+			require.NotZero(t, beat)
+			require.NotEqual(t, TimeBeat(at.Add(-time.Microsecond)), beat)
 		}
 	})
 }

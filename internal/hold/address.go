@@ -3,9 +3,7 @@ package hold
 import (
 	"fmt"
 	"net/netip"
-	"net/url"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -36,6 +34,5 @@ func (o Options) BusyURL(pod *corev1.Pod) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path, query, _ := strings.Cut(o.busyPath, "?")
-	return (&url.URL{Scheme: "http", Host: address.String(), Path: "/" + path, RawQuery: query}).String(), nil
+	return "http://" + address.String() + o.busyPath, nil
 }

@@ -9,11 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-)
 
-const (
-	labelManagedBy = "app.kubernetes.io/managed-by"
-	managerName    = "holdfast"
+	"github.com/holdfast-operator/holdfast/internal/identity"
 )
 
 // Budget returns the PodDisruptionBudget that holds pod. Its name is the same on every call, so that
@@ -27,7 +24,7 @@ func Budget(pod *corev1.Pod, attempt int) *policyv1.PodDisruptionBudget {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace,
 			Name:      name,
-			Labels:    map[string]string{labelManagedBy: managerName, LabelPodUID: string(pod.UID)},
+			Labels:    map[string]string{identity.LabelManagedBy: identity.Manager, LabelPodUID: string(pod.UID)},
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true),
 			}},

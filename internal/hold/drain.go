@@ -4,7 +4,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -35,7 +37,7 @@ func DrainOf(pod *corev1.Pod, options Options) *Drain {
 
 // StartDrain returns the condition for a first refused eviction.
 func StartDrain(user string, cordoned bool, now time.Time) corev1.PodCondition {
-	start := podstatus.RoundUp(now)
+	start := metav1.NewTime(apitime.RoundUp(now))
 	c := corev1.PodCondition{
 		Type: ConditionDrain, Status: corev1.ConditionTrue, Reason: ReasonEvictionRefused,
 		Message: plaintext.Line(user, MaxUserName), LastTransitionTime: start, LastProbeTime: start,
@@ -53,5 +55,5 @@ func AttemptSpacing(s settings.Holds) time.Duration {
 
 // AbandonedAt is when a drain last heard of at that time counts as abandoned.
 func AbandonedAt(lastHeard time.Time, s settings.Holds) time.Time {
-	return lastHeard.Add(AttemptSpacing(s) + time.Second + s.DrainAbandonedAfter)
+	return apitime.Deadline(lastHeard, AttemptSpacing(s)+s.DrainAbandonedAfter)
 }

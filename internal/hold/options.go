@@ -2,6 +2,7 @@ package hold
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
 )
@@ -31,7 +33,7 @@ type Options struct {
 	Problems []string
 
 	busyPort int
-	busyPath string
+	busyPath string // escaped, with its query
 }
 
 // OptedIn reports whether obj, a pod or a StatefulSet, carries the protect label. A value that is
@@ -159,11 +161,12 @@ func (r *optionReader) readBusyProbe() {
 	}
 	portText, path, _ := strings.Cut(strings.TrimSpace(value), "/")
 	port, ok := parsePort(portText)
-	if !ok || len(path) > maxBusyPath || strings.ContainsFunc(path, func(c rune) bool { return c <= ' ' || c > '~' || c == '#' }) {
+	target, err := url.ParseRequestURI("/" + path)
+	if !ok || err != nil || len(path) > maxBusyPath || strings.ContainsFunc(path, func(c rune) bool { return c <= ' ' || c > '~' || c == '#' }) {
 		r.problem(key, value, "use a port and a path on this pod, such as 8888/busy")
 		return
 	}
-	r.busyPort, r.busyPath = port, path
+	r.busyPort, r.busyPath = port, target.RequestURI()
 }
 
 // duration returns the annotation's value, else fallback, and never more than limit.
@@ -172,7 +175,7 @@ func (r *optionReader) duration(key string, fallback, limit time.Duration) time.
 	if !found {
 		return min(fallback, limit)
 	}
-	d, err := settings.ParseDuration(value)
+	d, err := duration.Parse(value)
 	switch {
 	case err != nil:
 		r.problem(key, value, err.Error())

@@ -119,6 +119,8 @@ func TestABusyProbeStaysOnItsPod(t *testing.T) {
 		"8888":                     "http://127.0.0.9:8888/",
 		"8888/a/b?c=d":             "http://127.0.0.9:8888/a/b?c=d",
 		"8888//example.com/":       "http://127.0.0.9:8888//example.com/",
+		"8888/a%20b%2Fc?d=e%20f":   "http://127.0.0.9:8888/a%20b%2Fc?d=e%20f",
+		"8888/100%":                "",
 		"8888@example.com/":        "",
 		"example.com:80/busy":      "",
 		"http://example.com/":      "",

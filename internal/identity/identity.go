@@ -1,4 +1,5 @@
-// Package identity knows which cluster this is, and reads the Secrets in the operator's namespace.
+// Package identity knows which cluster this is and how our own objects are labelled, and reads
+// the Secrets in the operator's namespace.
 package identity
 
 import (

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// pageSize bounds how many whole objects are in memory at once.
-	pageSize    = 250
+	pageSize = 250
+	// largePage keeps a page well within listTimeout if every object is as large as etcd allows.
+	largePage   = 16
 	listTimeout = time.Minute
 	// watchFor is about how long one watch request lasts before it is renewed.
 	watchFor = 5 * time.Minute
@@ -50,14 +51,18 @@ type Feed struct {
 // Follow starts a feed of the objects in namespaces, or all, that match a label selector. It retries
 // until ctx ends or Stop is called.
 func (c *Client) Follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
-	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher {
-		return c.Objects.Resource(kind.Resource).Namespace(namespace)
-	})
+	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher { return whole{c, kind, namespace, pageSize} })
+}
+
+// FollowLarge is Follow for a kind whose objects may all be large.
+func (c *Client) FollowLarge(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
+	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher { return whole{c, kind, namespace, largePage} })
 }
 
 type listWatcher interface {
-	List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+	// list calls each for the objects of one page.
+	list(ctx context.Context, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error)
+	watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
 func follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink, objects func(namespace string) listWatcher) *Feed {
@@ -93,7 +98,7 @@ func (f *Feed) Check(ctx context.Context) error {
 	if err := f.Err(); err != nil {
 		return err
 	}
-	if _, err := f.streams[0].objects.List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+	if _, err := f.streams[0].objects.list(ctx, metav1.ListOptions{Limit: 1}, func(*unstructured.Unstructured) {}); err != nil {
 		return fmt.Errorf("list %s: %w", f.streams[0].kind.Resource.GroupResource(), err)
 	}
 	return nil
@@ -157,15 +162,12 @@ func (s *stream) list(ctx context.Context) (version string, err error) {
 	options := metav1.ListOptions{LabelSelector: s.selector, Limit: pageSize}
 	for {
 		bounded, cancel := context.WithTimeout(ctx, listTimeout)
-		page, err := s.objects.List(bounded, options)
+		page, err := s.objects.list(bounded, options, s.put)
 		cancel()
 		if err != nil {
 			return "", err
 		}
-		for i := range page.Items {
-			s.put(&page.Items[i])
-		}
-		if version, options.Continue = page.GetResourceVersion(), page.GetContinue(); options.Continue == "" {
+		if version, options.Continue = page.ResourceVersion, page.Continue; options.Continue == "" {
 			break
 		}
 	}
@@ -183,7 +185,7 @@ func (s *stream) watch(ctx context.Context, version string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, length+time.Minute)
 	defer cancel()
 	began := time.Now()
-	watcher, err := s.objects.Watch(ctx, metav1.ListOptions{
+	watcher, err := s.objects.watch(ctx, metav1.ListOptions{
 		LabelSelector: s.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(length.Seconds())),
 	})
 	if err != nil {

@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -20,39 +22,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// AggregationLabel marks a ClusterRole whose rules the operator gets.
-const AggregationLabel = "holdfast.dev/aggregate-to-operator"
-
-// Reasons of a Problem.
-const (
-	ReasonUnknownKind = "UnknownKind"
-	ReasonForbidden   = "Forbidden"
-	ReasonInvalidSpec = "InvalidSpec"
-)
-
-// Problem is a failure that only a person can mend. Its reason and message are fit for a condition.
-type Problem struct{ Reason, Message string }
-
-func (p *Problem) Error() string { return p.Message }
-
-// Invalid returns a Problem with a resource's spec.
-func Invalid(format string, args ...any) error {
-	return &Problem{Reason: ReasonInvalidSpec, Message: fmt.Sprintf(format, args...)}
-}
-
-// AsProblem returns the Problem in err, or nil.
-func AsProblem(err error) *Problem {
-	problem, _ := errors.AsType[*Problem](err)
-	return problem
-}
+// aggregationLabel marks a ClusterRole whose rules the operator gets.
+const aggregationLabel = "holdfast.dev/aggregate-to-operator"
 
 // Kind is a kind that the API server serves.
 type Kind struct {
 	Name       string
 	Resource   schema.GroupVersionResource
 	Namespaced bool
-	// HasStatus is set if status is a subresource.
-	HasStatus bool
 }
 
 // Client reaches any kind in one cluster. Nothing is cached, so a new CRD is found at once.
@@ -60,6 +37,8 @@ type Client struct {
 	Objects  dynamic.Interface
 	Metadata metadata.Interface
 	access   *authorizationclient.AuthorizationV1Client
+	// decoding admits one large object at a time.
+	decoding sync.Mutex
 }
 
 // NewClient makes no request.
@@ -76,12 +55,8 @@ func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error
 	if err != nil || version.Version == "" || len(rest.IsValidPathSegmentName(version.Group))+len(rest.IsValidPathSegmentName(version.Version)) > 0 {
 		return Kind{}, Invalid("apiVersion %q is not of the form example.com/v1 or v1", apiVersion)
 	}
-	root := "/apis"
-	if version.Group == "" {
-		root = "/api"
-	}
 	var served metav1.APIResourceList
-	err = c.access.RESTClient().Get().AbsPath(root, version.Group, version.Version).Do(ctx).Into(&served)
+	err = c.get(version).Do(ctx).Into(&served)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Kind{}, fmt.Errorf("discover %s: %w", apiVersion, err)
 	}
@@ -92,13 +67,44 @@ func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error
 		case resource.Kind == name && !slices.Contains(resource.Verbs, "watch"):
 			advice = "it exists, but cannot be watched"
 		case resource.Kind == name:
-			hasStatus := slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Name+"/status" })
-			return Kind{Name: name, Resource: version.WithResource(resource.Name), Namespaced: resource.Namespaced, HasStatus: hasStatus}, nil
+			return Kind{Name: name, Resource: version.WithResource(resource.Name), Namespaced: resource.Namespaced}, nil
 		case strings.EqualFold(resource.Kind, name) || strings.EqualFold(resource.Name, name):
 			advice = "did you mean " + resource.Kind + "?"
 		}
 	}
 	return Kind{}, &Problem{Reason: ReasonUnknownKind, Message: fmt.Sprintf("the cluster does not serve kind %s in %s: %s", name, apiVersion, advice)}
+}
+
+// FindAnyVersion is for cleaning up after a version that may have been retired since. The kind is not
+// found only if no version serves it, and so its objects are gone.
+func (c *Client) FindAnyVersion(ctx context.Context, apiVersion, name string) (kind Kind, found bool, err error) {
+	kind, err = c.Find(ctx, apiVersion, name)
+	if AsProblem(err) == nil {
+		return kind, err == nil, err
+	}
+	group := schema.FromAPIVersionAndKind(apiVersion, name).Group
+	if group == "" || AsProblem(err).Reason != ReasonUnknownKind {
+		return Kind{}, false, nil
+	}
+	var served metav1.APIGroup
+	if err := c.get(schema.GroupVersion{Group: group}).Do(ctx).Into(&served); err != nil && !apierrors.IsNotFound(err) {
+		return Kind{}, false, fmt.Errorf("discover %s: %w", group, err)
+	}
+	for _, version := range served.Versions {
+		if kind, err := c.Find(ctx, version.GroupVersion, name); AsProblem(err) == nil {
+			return kind, err == nil, err
+		}
+	}
+	return Kind{}, false, nil
+}
+
+// get starts a request below a group and version. Any typed client's REST client can make it.
+func (c *Client) get(version schema.GroupVersion) *rest.Request {
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
+	}
+	return c.access.RESTClient().Get().AbsPath(root, version.Group, version.Version).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 // Require checks that we have all of verbs on kind in each of namespaces, where none means the whole
@@ -115,21 +121,21 @@ func (c *Client) Require(ctx context.Context, kind Kind, namespaces []string, ve
 				return fmt.Errorf("check our access to %s: %w", kind.Resource.GroupResource(), err)
 			}
 			if !review.Status.Allowed {
-				return Forbidden(kind, verb, verbs)
+				return forbidden(kind, verb, verbs)
 			}
 		}
 	}
 	return nil
 }
 
-// Forbidden is the Problem of lacking one of the verbs that we need on kind.
-func Forbidden(kind Kind, verb string, needed []string) error {
+// forbidden is the Problem of lacking one of the verbs that we need on kind.
+func forbidden(kind Kind, verb string, needed []string) error {
 	resource := kind.Resource.GroupResource()
 	// The manifest is one line, so that it survives an Event and a table.
 	return &Problem{Reason: ReasonForbidden, Message: fmt.Sprintf(
 		`holdfast may not %s %s. Apply this ClusterRole: {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", `+
 			`"metadata": {"name": "holdfast-%s-%s", "labels": {%q: "true"}}, "rules": [{"apiGroups": [%q], "resources": [%q], "verbs": ["%s"]}]}`,
-		verb, resource, needed[len(needed)-1], resource, AggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`))}
+		verb, resource, needed[len(needed)-1], resource, aggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`))}
 }
 
 // OrAll returns namespaces, or the one that stands for all of them if there are none.

@@ -1,7 +1,9 @@
 package kinds
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,24 +16,53 @@ import (
 // Edit changes an object's metadata in place, and reports whether it did.
 type Edit func(*metav1.PartialObjectMetadata) bool
 
-// Sweep applies edit to every object of a kind in a namespace, or in all. It goes on past an object
-// that it cannot patch, and returns the first such error.
-func (c *Client) Sweep(ctx context.Context, kind Kind, namespace string, edit Edit) error {
-	var patching errgroup.Group
+// Sweep applies edit to every object of a kind in namespaces, or in all, and does nothing if the kind is
+// gone. It goes on past what it cannot list or patch. Its error is Refused only if every failure was.
+func (c *Client) Sweep(ctx context.Context, apiVersion, name string, namespaces []string, edit Edit) error {
+	kind, found, err := c.FindAnyVersion(ctx, apiVersion, name)
+	if !found {
+		return err
+	}
+	var (
+		patching errgroup.Group
+		mu       sync.Mutex
+		refusal  error
+	)
+	// The same refusal each time, since it ends up in a condition.
+	unlessRefused := func(err error) error {
+		if !Refused(err) {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if refusal == nil || err.Error() < refusal.Error() {
+			refusal = err
+		}
+		return nil
+	}
 	patching.SetLimit(8)
-	for options := (metav1.ListOptions{Limit: 500}); ; {
+	for _, namespace := range OrAll(namespaces) {
+		err = cmp.Or(err, unlessRefused(c.each(ctx, kind, namespace, func(obj *metav1.PartialObjectMetadata) {
+			if edit(obj) {
+				patching.Go(func() error { return unlessRefused(c.Edit(ctx, kind, KeyOf(obj), edit)) })
+			}
+		})))
+	}
+	err = cmp.Or(err, patching.Wait())
+	return cmp.Or(err, refusal)
+}
+
+func (c *Client) each(ctx context.Context, kind Kind, namespace string, do func(*metav1.PartialObjectMetadata)) error {
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		page, err := c.Metadata.Resource(kind.Resource).Namespace(namespace).List(ctx, options)
 		if err != nil {
-			_ = patching.Wait()
 			return err
 		}
 		for i := range page.Items {
-			if obj := &page.Items[i]; edit(obj.DeepCopy()) {
-				patching.Go(func() error { return c.Edit(ctx, kind, KeyOf(obj), edit) })
-			}
+			do(&page.Items[i])
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			return patching.Wait()
+			return nil
 		}
 	}
 }

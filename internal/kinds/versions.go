@@ -17,40 +17,20 @@ func (c *Client) FollowVersions(ctx context.Context, kind Kind, namespaces []str
 	})
 }
 
-// largePage keeps a page within tens of megabytes if every object is as large as etcd allows.
-const largePage = 16
-
-// FollowLarge is Follow for a kind whose objects may all be large.
-func (c *Client) FollowLarge(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
-	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher {
-		return smallPages{c.Objects.Resource(kind.Resource).Namespace(namespace)}
-	})
-}
-
-type smallPages struct{ listWatcher }
-
-func (s smallPages) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	options.Limit = min(options.Limit, largePage)
-	return s.listWatcher.List(ctx, options)
-}
-
 type versions struct{ objects metadata.ResourceInterface }
 
-func (v versions) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+func (v versions) list(ctx context.Context, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error) {
 	page, err := v.objects.List(ctx, options)
 	if err != nil {
-		return nil, err
+		return metav1.ListMeta{}, err
 	}
-	list := &unstructured.UnstructuredList{}
-	list.SetResourceVersion(page.ResourceVersion)
-	list.SetContinue(page.Continue)
 	for i := range page.Items {
-		list.Items = append(list.Items, *versionOf(&page.Items[i]))
+		each(versionOf(&page.Items[i]))
 	}
-	return list, nil
+	return page.ListMeta, nil
 }
 
-func (v versions) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (v versions) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	return v.objects.Watch(ctx, options)
 }
 

@@ -26,7 +26,7 @@ const checkReuse = time.Second
 
 var (
 	defaultMaxStale = intstr.FromString("40%")
-	machineKind     = kinds.Kind{Name: "Machine", Namespaced: true, HasStatus: true, Resource: v1alpha1.GroupVersion.WithResource("machines")}
+	machineKind     = kinds.Kind{Name: "Machine", Namespaced: true, Resource: v1alpha1.GroupVersion.WithResource("machines")}
 )
 
 // Monitor is safe for concurrent use. It follows Machines on a watch of its own, because the manager's

@@ -4,8 +4,6 @@ package machines
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,8 +12,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/resource"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -25,7 +21,8 @@ const (
 	// LabelClaim gives a Node to the Machine with that UID. Under this prefix the NodeRestriction
 	// admission plugin keeps a kubelet from setting it.
 	LabelClaim = "holdfast.node-restriction.kubernetes.io/machine-uid"
-	// AnnotationMachine is the namespace and name of a claimed Node's Machine, for people.
+	// AnnotationMachine names, as namespace/name, the Machine of a claimed Node or of an agent's
+	// ServiceAccount. An owner reference cannot, since neither is in the Machine's namespace.
 	AnnotationMachine = "holdfast.dev/machine"
 )
 
@@ -97,37 +94,3 @@ func Record(m *v1alpha1.Machine) watchers.Instance {
 	}
 	return record
 }
-
-// SetCondition sets one of the operator's conditions on m, and reports whether its status or reason is new.
-func SetCondition(m *v1alpha1.Machine, kind string, state resource.State, now time.Time) bool {
-	next := v1alpha1.MachineCondition{
-		Type: kind, Status: metav1.ConditionFalse, Reason: state.Reason, Message: plaintext.Line(state.Message, 2048),
-		ObservedGeneration: m.Generation, LastTransitionTime: v1alpha1.NewTimestamp(now),
-	}
-	if state.True {
-		next.Status = metav1.ConditionTrue
-	}
-	old := m.Condition(kind)
-	if old == nil {
-		m.Status.Conditions = append(m.Status.Conditions, next)
-		return true
-	}
-	news := old.Status != next.Status || old.Reason != next.Reason
-	if old.Status == next.Status {
-		next.LastTransitionTime = old.LastTransitionTime
-	}
-	*old = next
-	return news
-}
-
-// HasReason reports whether m's condition of that type has one of the reasons.
-func HasReason(m *v1alpha1.Machine, kind string, reasons ...string) bool {
-	c := m.Condition(kind)
-	return c != nil && slices.Contains(reasons, c.Reason)
-}
-
-// Reasons of MarkedForDeletion that mean that nothing is heard from the agent.
-const (
-	ReasonNeverReported = "NeverReported"
-	ReasonSilent        = "HeartbeatStopped"
-)

@@ -27,6 +27,8 @@ const (
 	// An answer is remembered for this long, so a revoked right may last that much longer.
 	allowedFor = 5 * time.Minute
 	refusedFor = 5 * time.Second
+	// knownFor is how long a token that was allowed is spared the limit, which strangers can use up.
+	knownFor = 24 * time.Hour
 	// reviewsPerSecond keeps strangers from using us to load the API server.
 	reviewsPerSecond = 5
 	remembered       = 256
@@ -37,7 +39,7 @@ type filter struct {
 	tokens  authenticationclient.TokenReviewInterface
 	access  authorizationclient.SubjectAccessReviewInterface
 	limiter *rate.Limiter
-	// Apart, so that a stream of bad tokens cannot push a good one out.
+	// Apart, so that a stream of bad tokens cannot push a good one out. allowed holds the time of the answer.
 	allowed, refused *cache.LRUExpireCache
 }
 
@@ -77,13 +79,14 @@ func (f *filter) judge(r *http.Request) (status int, err error) {
 		return http.StatusUnauthorized, nil
 	}
 	key := sha256.Sum256([]byte(token))
-	if _, found := f.allowed.Get(key); found {
+	allowedAt, known := f.allowed.Get(key)
+	if known && time.Since(allowedAt.(time.Time)) < allowedFor {
 		return http.StatusOK, nil
 	}
 	if status, found := f.refused.Get(key); found {
 		return status.(int), nil
 	}
-	if !f.limiter.Allow() {
+	if !known && !f.limiter.Allow() {
 		return http.StatusTooManyRequests, nil
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
@@ -92,8 +95,9 @@ func (f *filter) judge(r *http.Request) (status int, err error) {
 	case err != nil:
 		return http.StatusServiceUnavailable, err
 	case status == http.StatusOK:
-		f.allowed.Add(key, status, allowedFor)
+		f.allowed.Add(key, time.Now(), knownFor)
 	default:
+		f.allowed.Remove(key)
 		f.refused.Add(key, status, refusedFor)
 	}
 	return status, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -81,7 +82,7 @@ func drainable(pod *corev1.Pod, began time.Time) bool {
 }
 
 func tolerates(t corev1.Toleration) bool {
-	return (t.Effect == "" || t.Effect == Taint.Effect) && (t.Key == Taint.Key || (t.Key == "" && t.Operator == corev1.TolerationOpExists))
+	return t.ToleratesTaint(logr.Discard(), &Taint, false)
 }
 
 func daemon(pod *corev1.Pod) bool {

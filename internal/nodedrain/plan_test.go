@@ -27,6 +27,7 @@ func pods(words string) (made []corev1.Pod) {
 			"stopping": func() { pod.DeletionTimestamp = &metav1.Time{} },
 			"late":     func() { pod.CreationTimestamp.Time = began.Add(time.Second) },
 			"tolerant": func() { pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}} },
+			"picky":    func() { pod.Spec.Tolerations = []corev1.Toleration{{Key: nodedrain.Taint.Key, Value: "true"}} },
 			"slow":     func() { pod.Spec.TerminationGracePeriodSeconds = new(int64(300)) },
 			"endless":  func() { pod.Spec.TerminationGracePeriodSeconds = new(int64(math.MaxInt64)) },
 		} {
@@ -61,6 +62,7 @@ func TestNext(t *testing.T) {
 		"mirror and finished stay":     {pods: "mirror finished"},
 		"a late arrival is caught":     {pods: "daemon late-tolerant", evict: "late-tolerant", remaining: 2},
 		"a tolerant daemon goes once":  {pods: "tolerant-daemon late-tolerant-daemon", evict: "tolerant-daemon", remaining: 1},
+		"a value must match too":       {pods: "late-picky-daemon", evict: "late-picky-daemon", remaining: 1},
 		"a pod gets its own grace":     {pods: "a slow-daemon", elapsed: 5 * time.Minute, evict: "a", remove: "slow-daemon", remaining: 2},
 		"but no sooner than it must":   {pods: "a slow-daemon", elapsed: 5*time.Minute - time.Second, evict: "a", remaining: 2},
 		"a huge grace period":          {pods: "endless", remove: "endless", remaining: 1},

@@ -11,7 +11,7 @@ const freezeLimit = 10 * time.Second
 
 // stopIfFrozen fails as soon as the process wakes from a freeze, such as SIGSTOP or a paused machine.
 // Leader election alone would let it act beside its successor until a renewal had failed for another
-// freezeLimit, and the locks that keep it from pruning a half-written snapshot hold in one process only.
+// freezeLimit.
 func stopIfFrozen(ctx context.Context, now func() time.Time) error {
 	for last := now(); ; {
 		select {

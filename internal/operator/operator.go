@@ -72,6 +72,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	caches.ByObject[&corev1.Node{}] = cache.ByObject{Transform: machines.TrimNode}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
+	config.Wrap(machines.CutNesting)
 	config.UserAgent = "holdfast/" + version.String()
 
 	secured, err := newSecured(config, scheme, options)
@@ -95,6 +96,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	})
 	if err != nil {
 		return fmt.Errorf("connect to %s: %w", config.Host, err)
+	}
+	if mgr, err = withEventSink(mgr); err != nil {
+		return err
 	}
 	if secured != nil {
 		err = secured.addTo(mgr)

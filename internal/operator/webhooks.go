@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	crwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/pki"
@@ -67,8 +66,7 @@ func (s *secured) addTo(mgr manager.Manager) error {
 func (s *secured) serveHolds(mgr manager.Manager, pods *scope.Scope, prober webhook.Prober) error {
 	eviction := &webhook.Eviction{Client: mgr.GetClient(), Scope: pods, Prober: prober, Clock: clock.RealClock{}}
 	visits := webhook.NewVisits(mgr.GetClient(), pods, notice.NewBoard(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
-	// A recovered panic would be a refusal with status 500. A dropped connection fails open instead.
-	s.server.Register("/eviction", &admission.Webhook{Handler: eviction, RecoverPanic: new(false)})
-	s.server.Register("/visit", &admission.Webhook{Handler: visits, RecoverPanic: new(false)})
+	webhook.Serve(s.server, "/eviction", eviction, s.keeper.AcceptsToken)
+	webhook.Serve(s.server, "/visit", visits, s.keeper.AcceptsToken)
 	return mgr.Add(visits)
 }

@@ -1,5 +1,6 @@
 // Package pki issues and rotates the certificates of the operator's webhooks
-// and of its connections to node trackers.
+// and of its connections to node trackers, and the token by which the webhooks
+// know the API server.
 //
 // Replicas share a certificate authority through a Secret, and each mints its
 // own short-lived leaves in memory. Every write is conditional on the version
@@ -49,7 +50,7 @@ type Options struct {
 	// WebhookHosts are further DNS names or IP addresses for the serving certificate.
 	WebhookHosts []string
 	// InjectCA keeps caBundle right in the webhook configuration. Leave it off
-	// when something else issues the serving certificate.
+	// when something else issues the serving certificate. The paths are kept either way.
 	InjectCA bool
 	// Clock defaults to the real one.
 	Clock clock.Clock
@@ -111,9 +112,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	defer watches.Wait()
 	watches.Go(func() { k.watch(ctx, &corev1.SecretList{}, k.secretKey(AuthoritySecret), changed) })
 	watches.Go(func() { k.watch(ctx, &corev1.SecretList{}, k.secretKey(TrackerSecret), changed) })
-	if k.opts.InjectCA {
-		watches.Go(func() { k.watch(ctx, &admissionv1.ValidatingWebhookConfigurationList{}, webhookKey, changed) })
-	}
+	watches.Go(func() { k.watch(ctx, &admissionv1.ValidatingWebhookConfigurationList{}, webhookKey, changed) })
 
 	retry := firstRetry
 	for {

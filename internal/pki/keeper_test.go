@@ -151,14 +151,20 @@ func TestDamagedSecretsAreRepaired(t *testing.T) {
 	}
 }
 
-func TestWithoutInjectCATheWebhooksAreLeftAlone(t *testing.T) {
+func TestWithoutInjectCAOnlyThePathsAreKept(t *testing.T) {
 	r := newRig(t)
-	r.sync(New(r.counted, Options{Namespace: namespace}))
-	assert.Equal(t, shippedWebhooks().Webhooks, r.webhooks().Webhooks)
+	config := r.webhooks()
+	config.Webhooks[0].ClientConfig.CABundle = []byte("another issuer's")
+	require.NoError(t, r.api.Update(t.Context(), config))
+	k := New(r.counted, Options{Namespace: namespace})
+	r.sync(k)
+	assert.Equal(t, "another issuer's", string(r.webhooks().Webhooks[0].ClientConfig.CABundle))
+	assert.Empty(t, r.webhooks().Webhooks[1].ClientConfig.CABundle)
+	assert.True(t, k.AcceptsToken(r.token()))
 	assert.NotEmpty(t, r.secret(TrackerSecret).Data)
 }
 
-func TestRunningKeeperRestoresTheCABundle(t *testing.T) {
+func TestRunningKeeperRestoresTheCABundleAndToken(t *testing.T) {
 	for name, access := range map[string]struct {
 		wrap   func(client.WithWatch) client.WithWatch
 		within time.Duration

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -72,7 +73,10 @@ func newRig(t *testing.T) *rig {
 func shippedWebhooks() *admissionv1.ValidatingWebhookConfiguration {
 	return &admissionv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: WebhookConfiguration},
-		Webhooks:   []admissionv1.ValidatingWebhook{{Name: "eviction.holdfast.dev"}, {Name: "visit.holdfast.dev"}},
+		Webhooks: []admissionv1.ValidatingWebhook{
+			{Name: "eviction.holdfast.dev", ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Name: WebhookService}}},
+			{Name: "visit.holdfast.dev", ClientConfig: admissionv1.WebhookClientConfig{URL: new("https://hooks.test:9443/visit")}},
+		},
 	}
 }
 
@@ -107,9 +111,20 @@ func (r *rig) webhooks() *admissionv1.ValidatingWebhookConfiguration {
 	return config
 }
 
+// token returns the one that the API server would send.
+func (r *rig) token() string {
+	r.t.Helper()
+	webhooks := r.webhooks().Webhooks
+	token, found := strings.CutPrefix(pathOf(&webhooks[0].ClientConfig), "/eviction/")
+	require.True(r.t, found)
+	require.Equal(r.t, "https://hooks.test:9443/visit/"+token, *webhooks[1].ClientConfig.URL)
+	return token
+}
+
 // peers is what the API server and a node tracker know at one moment.
 type peers struct {
 	apiServer, tracker *tls.Config
+	token              string
 }
 
 func (r *rig) peers() peers {
@@ -123,6 +138,7 @@ func (r *rig) peers() peers {
 	pair, err := tls.X509KeyPair(files["tls.crt"], files["tls.key"])
 	require.NoError(r.t, err)
 	return peers{
+		token:     r.token(),
 		apiServer: &tls.Config{RootCAs: roots, ServerName: webhookName, Time: r.clock.Now},
 		tracker: &tls.Config{
 			Certificates: []tls.Certificate{pair},
@@ -131,8 +147,11 @@ func (r *rig) peers() peers {
 	}
 }
 
-// reach makes both of a replica's handshakes.
+// reach shows a replica the token, and makes both of its handshakes.
 func (p peers) reach(k *Keeper) error {
+	if !k.AcceptsToken(p.token) {
+		return errors.New("the token was refused")
+	}
 	return errors.Join(handshake(p.apiServer, serving(k)), handshake(k.TrackerTLS(), p.tracker))
 }
 

@@ -8,16 +8,15 @@ import (
 	"maps"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/holdfast-operator/holdfast/internal/identity"
 )
 
 const keyTrust = "ca.crt"
-
-var webhookKey = client.ObjectKey{Name: WebhookConfiguration}
 
 func (k *Keeper) secretKey(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: k.opts.Namespace, Name: name}
@@ -46,7 +45,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	}
 
 	if webhooksErr == nil {
-		webhooksErr = k.inject(ctx, webhooks, b)
+		webhooksErr = k.register(ctx, webhooks, b, now)
 	}
 	if trackerErr == nil {
 		trackerErr = k.supplyTrackers(ctx, tracker, b, now)
@@ -97,7 +96,7 @@ func (k *Keeper) readSecret(ctx context.Context, name string, kind corev1.Secret
 	} else if err != nil {
 		secret = &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
 			Namespace: k.opts.Namespace, Name: name,
-			Labels: map[string]string{"app.kubernetes.io/managed-by": "holdfast"},
+			Labels: map[string]string{identity.LabelManagedBy: identity.Manager},
 		}}
 	}
 	return secret, nil
@@ -123,35 +122,5 @@ func (k *Keeper) writeSecret(ctx context.Context, secret *corev1.Secret, data ma
 		return fmt.Errorf("write Secret %s: %w", secret.Name, err)
 	}
 	log.FromContext(ctx).Info("Wrote certificates", "secret", secret.Name)
-	return nil
-}
-
-// readWebhooks returns a configuration with no webhooks if there is nothing to inject into.
-func (k *Keeper) readWebhooks(ctx context.Context) (*admissionv1.ValidatingWebhookConfiguration, error) {
-	config := &admissionv1.ValidatingWebhookConfiguration{}
-	if !k.opts.InjectCA {
-		return config, nil
-	}
-	if err := k.client.Get(ctx, webhookKey, config); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read ValidatingWebhookConfiguration %s: %w", WebhookConfiguration, err)
-	}
-	return config, nil
-}
-
-func (k *Keeper) inject(ctx context.Context, config *admissionv1.ValidatingWebhookConfiguration, b bundle) error {
-	patch := client.StrategicMergeFrom(config.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	trust, stale := b.trustPEM(), false
-	for i := range config.Webhooks {
-		if target := &config.Webhooks[i].ClientConfig; !bytes.Equal(target.CABundle, trust) {
-			target.CABundle, stale = bytes.Clone(trust), true
-		}
-	}
-	if !stale {
-		return nil
-	}
-	if err := k.client.Patch(ctx, config, patch); err != nil {
-		return fmt.Errorf("set caBundle in ValidatingWebhookConfiguration %s: %w", WebhookConfiguration, err)
-	}
-	log.FromContext(ctx).Info("Set caBundle", "validatingWebhookConfiguration", WebhookConfiguration)
 	return nil
 }

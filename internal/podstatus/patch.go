@@ -72,12 +72,6 @@ func change(changes *map[string]*string, current map[string]string, key string, 
 	(*changes)[key] = value
 }
 
-// RoundUp is for a time that starts a wait. The API drops the fraction of a second, which must not
-// shorten the wait.
-func RoundUp(t time.Time) metav1.Time {
-	return metav1.NewTime(t.Truncate(time.Second).Add(time.Second))
-}
-
 // SetCondition sets c. If the status is as before, so is the transition time.
 func (p *Patch) SetCondition(c corev1.PodCondition) {
 	if old := Condition(p.pod, c.Type); old != nil && old.Status == c.Status {

@@ -44,3 +44,15 @@ func ContainerNames(pod *corev1.Pod) map[string]string {
 	}
 	return names
 }
+
+// ContainerName is one lookup in ContainerNames, without the cost of the map.
+func ContainerName(pod *corev1.Pod, id string) string {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses, pod.Status.EphemeralContainerStatuses} {
+		for i := range statuses {
+			if _, candidate, found := strings.Cut(statuses[i].ContainerID, "://"); found && candidate == id {
+				return statuses[i].Name
+			}
+		}
+	}
+	return ""
+}

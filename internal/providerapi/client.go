@@ -24,16 +24,15 @@ type Client struct {
 
 var _ Provider = (*Client)(nil)
 
-// NewClient connects to nothing yet. The URL must be https unless its host is loopback. Space around
-// token is dropped. caBundle is PEM, as it is or in base64; empty means the system's authorities.
+// NewClient connects to nothing yet. The URL must be https unless its host is loopback. token is read by
+// ParseToken. caBundle is PEM, as it is or in base64; empty means the system's authorities.
 // Its errors have CodeInvalid.
 func NewClient(rawURL, token string, caBundle []byte) (*Client, error) {
 	base, err := url.Parse(rawURL)
 	if err != nil || base.Hostname() == "" || base.User != nil || strings.ContainsAny(rawURL, "?#") {
 		return nil, Errorf(CodeInvalid, "the URL must have a host, and no user, query or fragment")
 	}
-	token = strings.TrimSpace(token)
-	if err := CheckToken(token); err != nil {
+	if token, err = ParseToken([]byte(token)); err != nil {
 		return nil, Errorf(CodeInvalid, "%v", err)
 	}
 	transport, err := newTransport(base, caBundle)

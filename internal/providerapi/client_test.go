@@ -51,6 +51,27 @@ func answering(t *testing.T, status int, body string) *api.Client {
 	})
 }
 
+func TestATokenIsTheSameHoweverItIsSaved(t *testing.T) {
+	for _, content := range []string{"ab", "ab\n", "\n ab \r\n\r\n", "\uFEFFab\r\n", "\xff\xfea\x00b\x00\r\x00\n\x00", "\xfe\xff\x00a\x00b"} {
+		got, err := api.ParseToken([]byte(content))
+		require.NoError(t, err, "%q", content)
+		assert.Equal(t, "ab", got, "%q", content)
+
+		client := newClient(t, answeringWithItsToken(t), content, nil)
+		instance, err := client.Get(t.Context(), "c", "u")
+		require.NoError(t, err)
+		assert.Equal(t, "Bearer ab", instance.ID, "%q", content)
+	}
+}
+
+func answeringWithItsToken(t *testing.T) (url string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, strings.Replace(good, `"i"`, fmt.Sprintf("%q", r.Header.Get("Authorization")), 1))
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 func TestNewClientRefusesBadInput(t *testing.T) {
 	for _, c := range []struct{ url, token, ca, want string }{
 		{"http://provider.invalid", token, "", "must be https"},

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"syscall"
 	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/textfile"
 )
 
 const idleConnections = 32
@@ -42,7 +44,7 @@ func newTransport(base *url.URL, caBundle []byte) (*http.Transport, error) {
 			caBundle = decoded
 		}
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(caBundle) {
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(textfile.Decode(caBundle)) {
 			return nil, Errorf(CodeInvalid, "caBundle holds no PEM certificate")
 		}
 	}

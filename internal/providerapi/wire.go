@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/textfile"
 )
 
 // Limits of size, in bytes. Those of an instance's fields are what a Machine's status can hold.
@@ -24,8 +25,8 @@ const (
 	maxName       = 253
 )
 
-// MaxAddresses is how many addresses an Instance may have.
-const MaxAddresses = 16
+// maxAddresses is how many addresses an Instance may have.
+const maxAddresses = 16
 
 var statuses = map[Code]int{
 	CodeInvalid:      http.StatusBadRequest,
@@ -55,17 +56,19 @@ func checkKey(what, s string) error {
 	return nil
 }
 
-// CheckToken says why token cannot be a bearer token, without quoting it.
-func CheckToken(token string) error {
-	switch {
+// ParseToken returns the bearer token in the content of a file or Secret, without a byte-order mark or
+// the space around it. An error does not quote it.
+func ParseToken(content []byte) (string, error) {
+	switch token := strings.TrimSpace(string(textfile.Decode(content))); {
 	case token == "":
-		return errors.New("the token is empty")
+		return "", errors.New("the token is empty")
 	case len(token) > maxToken:
-		return fmt.Errorf("the token is longer than %d bytes", maxToken)
+		return "", fmt.Errorf("the token is longer than %d bytes", maxToken)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return errors.New("the token must be printable ASCII with no spaces")
+		return "", errors.New("the token must be one line of printable ASCII with no spaces")
+	default:
+		return token, nil
 	}
-	return nil
 }
 
 func checkText(field, s string, limit int) error {
@@ -94,8 +97,8 @@ func (i Instance) check() error {
 	if i.ID == "" {
 		return errors.New("id is missing")
 	}
-	if len(i.Addresses) > MaxAddresses {
-		return fmt.Errorf("it has more than %d addresses", MaxAddresses)
+	if len(i.Addresses) > maxAddresses {
+		return fmt.Errorf("it has more than %d addresses", maxAddresses)
 	}
 	for _, address := range i.Addresses {
 		if err := checkText("an address", address, maxAddress); err != nil {

@@ -19,8 +19,13 @@ var requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterO
 	Name: "holdfast_provider_requests_total", Help: "Calls to a provider, by their outcome.",
 }, []string{"provider", "call", "code"})
 
-// Close gives the connection's slot back.
-func (c *Conn) Close() { c.release() }
+// Conn makes calls about this cluster's instances to one provider.
+type Conn struct {
+	name, cluster string
+	link          *link
+	client        *providerapi.Client
+	timeout       time.Duration
+}
 
 // Create launches a Machine's instance, or returns the one that it has.
 func (c *Conn) Create(ctx context.Context, request providerapi.CreateRequest) (providerapi.Instance, error) {

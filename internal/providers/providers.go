@@ -1,13 +1,10 @@
-// Package providers connects the operator to each Provider, and keeps one of them from using up the
-// workers of all.
+// Package providers connects the operator to each Provider, at a limited rate.
 package providers
 
 import (
+	"bytes"
 	"context"
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,15 +24,10 @@ const Finalizer = "holdfast.dev/required"
 // tokenLife is how long a token is used before its Secret is read again.
 const tokenLife = time.Minute
 
-// ErrBusy means that the provider has as many workers as it may.
-var ErrBusy = errors.New("the provider is busy")
-
 // Pool is safe for concurrent use.
 type Pool struct {
 	identity *identity.Identity
 	settings *settings.Store
-	// slots is how many workers one provider may occupy.
-	slots int
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -43,59 +35,26 @@ type Pool struct {
 
 // link is the state of one Provider.
 type link struct {
-	busy    chan struct{}
 	limiter *rate.Limiter
 
 	mu         sync.Mutex
 	uid        types.UID
 	generation int64
-	token      string
+	token      []byte
 	readAt     time.Time
 	client     *providerapi.Client
 }
 
 // NewPool makes no request.
 func NewPool(id *identity.Identity, store *settings.Store) *Pool {
-	return &Pool{identity: id, settings: store, slots: max(1, store.Get().Machines.Workers/2), links: map[string]*link{}}
+	return &Pool{identity: id, settings: store, links: map[string]*link{}}
 }
 
-// Conn makes calls about this cluster's instances to one provider.
-type Conn struct {
-	name, cluster string
-	link          *link
-	client        *providerapi.Client
-	timeout       time.Duration
-	release       func()
-}
-
-// Reserve returns a connection that takes one of the provider's slots until it is closed, or ErrBusy.
-// It never waits for a slot: the worker has other providers' Machines to see to.
-func (p *Pool) Reserve(ctx context.Context, provider *v1alpha1.Provider) (*Conn, error) {
-	l := p.link(provider.Name)
-	select {
-	case l.busy <- struct{}{}:
-	default:
-		return nil, ErrBusy
-	}
-	conn, err := p.Open(ctx, provider)
-	if err != nil {
-		<-l.busy
-		return nil, err
-	}
-	conn.release = func() { <-l.busy }
-	return conn, nil
-}
-
-// Busy reports whether Reserve would return ErrBusy just now.
-func (p *Pool) Busy(name string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := p.links[name]
-	return l != nil && len(l.busy) == cap(l.busy)
-}
-
-// Open returns a connection that takes no slot.
+// Open returns a connection, which needs no closing. It reads the token's Secret if that is due.
 func (p *Pool) Open(ctx context.Context, provider *v1alpha1.Provider) (*Conn, error) {
+	if provider.Spec.Unreadable != "" {
+		return nil, fmt.Errorf("cannot use Provider %s until you correct, in its spec: %s", provider.Name, provider.Spec.Unreadable)
+	}
 	cluster, err := p.identity.ClusterID(ctx)
 	if err != nil {
 		return nil, err
@@ -108,7 +67,7 @@ func (p *Pool) Open(ctx context.Context, provider *v1alpha1.Provider) (*Conn, er
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{name: provider.Name, cluster: cluster, link: l, client: c, timeout: current.ProviderTimeout, release: func() {}}, nil
+	return &Conn{name: provider.Name, cluster: cluster, link: l, client: c, timeout: current.ProviderTimeout}, nil
 }
 
 // Forget drops a Provider that is gone.
@@ -132,7 +91,7 @@ func (p *Pool) link(name string) *link {
 	defer p.mu.Unlock()
 	if p.links[name] == nil {
 		limit := p.settings.Get().Machines.ProviderRate
-		p.links[name] = &link{busy: make(chan struct{}, p.slots), limiter: rate.NewLimiter(rate.Limit(limit), limit)}
+		p.links[name] = &link{limiter: rate.NewLimiter(rate.Limit(limit), limit)}
 	}
 	return p.links[name]
 }
@@ -144,17 +103,12 @@ func (l *link) connect(ctx context.Context, id *identity.Identity, provider *v1a
 	if same && time.Since(l.readAt) < tokenLife {
 		return l.client, nil
 	}
-	secret, err := id.Secret(ctx, provider.Spec.TokenSecretRef)
+	token, err := id.Secret(ctx, provider.Spec.TokenSecretRef)
 	if err != nil {
 		return nil, err
 	}
-	token := strings.TrimSpace(string(secret))
-	if !same || token != l.token {
-		ca := []byte(provider.Spec.CABundle)
-		if decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(provider.Spec.CABundle)); err == nil {
-			ca = decoded
-		}
-		fresh, err := providerapi.NewClient(provider.Spec.URL, token, ca)
+	if !same || !bytes.Equal(token, l.token) {
+		fresh, err := providerapi.NewClient(provider.Spec.URL, string(token), []byte(provider.Spec.CABundle))
 		if err != nil {
 			// Not wrapped: a fault of the Provider's must not read as its verdict on a Machine.
 			return nil, fmt.Errorf("cannot use Provider %s: %s", provider.Name, err.Error())

@@ -46,7 +46,6 @@ func (l Lister) Instances(ctx context.Context, name string) ([]watchers.Instance
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
 	listed, err := conn.List(ctx)
 	instances := make([]watchers.Instance, len(listed))
 	for i, instance := range listed {

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -36,46 +35,34 @@ type Destination struct {
 
 // List returns a mirror's snapshots from every cluster, or every mirror's if mirror is empty, newest first.
 func (d Destination) List(ctx context.Context, mirror string) (entries []Entry, err error) {
-	selector, err := labels.Parse(fmt.Sprintf("%s in (%s,%s)", snapshot.LabelRole, snapshot.RoleCurrent, snapshot.RoleReplaced))
+	store := &snapshot.Store{Client: d.Client, Namespace: d.Namespace, Mirror: mirror}
+	items, err := store.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for next, more := "", true; more; more = next != "" {
-		page := &metav1.PartialObjectMetadataList{}
-		page.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("StateSnapshotList"))
-		if err := d.Client.List(ctx, page, client.InNamespace(d.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("list the StateSnapshots in namespace %s of the destination: %w", d.Namespace, err)
+	for _, item := range items {
+		if role := item.Role(); role == snapshot.RoleCurrent || role == snapshot.RoleReplaced {
+			entries = append(entries, describe(ctx, store, item))
 		}
-		for _, item := range page.Items {
-			if mirror != "" && item.Labels[snapshot.LabelMirror] != mirror {
-				continue
-			}
-			e, err := d.describe(ctx, snapshot.Item{PartialObjectMetadata: item})
-			if err != nil {
-				return nil, err
-			}
-			entries = append(entries, e)
-		}
-		next = page.Continue
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.TakenAt.Compare(a.TakenAt), cmp.Compare(a.Snapshot, b.Snapshot)) })
 	return entries, nil
 }
 
-func (d Destination) describe(ctx context.Context, item snapshot.Item) (Entry, error) {
+func describe(ctx context.Context, store *snapshot.Store, item snapshot.Item) Entry {
 	summary, ok := item.Summary()
 	if !ok {
-		// The summary is only a copy, so its loss must not hide a snapshot.
-		var head v1alpha1.StateSnapshot
-		if err := d.Client.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: item.Name}, &head); err != nil {
-			return Entry{}, fmt.Errorf("read %s at the destination: %w", item.Name, err)
+		// The summary is only a copy, so its loss must not hide a snapshot. One that cannot be read
+		// either must not hide the others, and its restore says why.
+		summary.Source.Cluster = item.Labels[snapshot.LabelCluster]
+		if head, _ := store.Head(ctx, item.Name); head != nil && head.Spec.Source.Name != "" {
+			summary = snapshot.Summary{Source: head.Spec.Source, TakenAt: head.Spec.TakenAt, Size: head.Spec.Size}
 		}
-		summary = snapshot.Summary{Source: head.Spec.Source, TakenAt: head.Spec.TakenAt, Size: head.Spec.Size}
 	}
 	return Entry{
 		Snapshot: item.Name, Mirror: item.Labels[snapshot.LabelMirror], Role: item.Role(), Source: summary.Source,
-		TakenAt: summary.TakenAt.Time(), Size: summary.Size, DeletedAt: v1alpha1.Timestamp(item.Annotations[snapshot.AnnotationDeletedAt]).Time(),
-	}, nil
+		TakenAt: summary.TakenAt.Time(), Size: summary.Size, DeletedAt: item.DeletedAt(),
+	}
 }
 
 // load reads and verifies a snapshot. A running mirror may replace it meanwhile, which is not damage.

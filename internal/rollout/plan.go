@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 )
 
@@ -138,9 +139,8 @@ func (p *planner) availableAt(pod *corev1.Pod) time.Time {
 	if p.set.Spec.MinReadySeconds == 0 {
 		return time.Time{}
 	}
-	// The API drops the fraction of a second, which must not shorten the wait.
-	readyAt := podstatus.Condition(pod, corev1.PodReady).LastTransitionTime.Add(time.Second)
-	return readyAt.Add(time.Duration(p.set.Spec.MinReadySeconds) * time.Second)
+	readyAt := podstatus.Condition(pod, corev1.PodReady).LastTransitionTime.Time
+	return apitime.Deadline(readyAt, time.Duration(p.set.Spec.MinReadySeconds)*time.Second)
 }
 
 func (p *planner) pick(candidates []*corev1.Pod) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/holdfast-operator/holdfast/internal/spelling"
 )
 
 // hint guesses what an unknown name in a section was meant to be. It returns "" for no guess.
@@ -24,38 +26,10 @@ func (t table) hint(section, name string) string {
 		}
 	}
 
-	best, least := "", 3
-	for _, child := range t.children(section) {
-		if len(name) > 2*len(child) {
-			continue
-		}
-		if n := editDistance(strings.ToLower(name), strings.ToLower(child)); n < least && n < len(name) {
-			best, least = child, n
-		}
+	if meant := spelling.Closest(name, t.children(section)); meant != "" {
+		return fmt.Sprintf(" (did you mean %s?)", join(section, meant))
 	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (did you mean %s?)", join(section, best))
-}
-
-// editDistance counts the bytes to insert, delete or replace to turn a into b.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return ""
 }
 
 // pasteDamage finds the first line with a mark of copying from elsewhere, for which the parser's

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/duration"
 )
 
 // key is one setting, bound to its field.
@@ -80,22 +82,22 @@ func intKey(name string, field *int, def, least, most int, description string) k
 }
 
 func durationKey(name string, field *time.Duration, def, least, most time.Duration, description string) key {
-	allowed := fmt.Sprintf("a duration from %s to %s", formatDuration(least), formatDuration(most))
+	allowed := fmt.Sprintf("a duration from %s to %s", duration.Format(least), duration.Format(most))
 	return newKey(name, field, def, description, allowed, func(text string) (time.Duration, error) {
-		d, err := ParseDuration(text)
+		d, err := duration.Parse(text)
 		if err == nil && (d < least || d > most) {
 			err = fmt.Errorf("%s is out of range", quote(text))
 		}
 		return d, err
-	}, formatDuration)
+	}, duration.Format)
 }
 
 // cappedKey is a duration that must not be set above another key. Its default may be, so that
 // lowering only the limit is a valid edit; the reader applies the lower of the two.
 func cappedKey(name string, field *time.Duration, def time.Duration, limitName string, limit *time.Duration, description string) key {
-	return durationKey(name, field, def, time.Second, 30*day, description).where(func() error {
+	return durationKey(name, field, def, time.Second, 30*duration.Day, description).where(func() error {
 		if *field > *limit && *field != def {
-			return fmt.Errorf("%s is above %s, which is %s", formatDuration(*field), limitName, formatDuration(*limit))
+			return fmt.Errorf("%s is above %s, which is %s", duration.Format(*field), limitName, duration.Format(*limit))
 		}
 		return nil
 	})
@@ -103,7 +105,7 @@ func cappedKey(name string, field *time.Duration, def time.Duration, limitName s
 
 // urlKey is empty by default. Its value is written quoted, so that it reads back.
 func urlKey(name string, field *string, description string) key {
-	return newKey(name, field, "", description, "an https URL, or empty", func(text string) (string, error) {
+	return newKey(name, field, "", description, `an https URL, or ""`, func(text string) (string, error) {
 		if u, err := url.Parse(text); text != "" && (err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil) {
 			return "", errors.New("it is not an https URL without a password")
 		}
@@ -117,10 +119,12 @@ func enumKey[T ~string](name string, field *T, def T, choices []T, description s
 		words[i] = string(c)
 	}
 	return newKey(name, field, def, description, "one of "+strings.Join(words, ", "), func(text string) (T, error) {
-		if !slices.Contains(words, text) {
+		// Kubernetes capitalises its own choices, so people do here.
+		i := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, text) })
+		if i < 0 {
 			return "", fmt.Errorf("%s is not a choice", quote(text))
 		}
-		return T(text), nil
+		return choices[i], nil
 	}, func(v T) string { return string(v) })
 }
 

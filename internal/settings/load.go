@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/holdfast-operator/holdfast/internal/yamlfile"
 )
 
 const (
@@ -24,7 +25,7 @@ func Load(path string) (Settings, error) {
 	if err != nil {
 		return Settings{}, err
 	}
-	return parse(path, data)
+	return Parse(path, data)
 }
 
 // Parse is Load for content that is already in memory. Its errors give name as the file.
@@ -32,9 +33,14 @@ func Parse(name string, data []byte) (Settings, error) {
 	if len(data) > maxFileBytes {
 		return Settings{}, fmt.Errorf("%s: larger than the limit of %d KiB for a settings file", name, maxFileBytes>>10)
 	}
-	return parse(name, data)
+	s := Default()
+	if err := s.keys().decode(name, data); err != nil {
+		return Settings{}, err
+	}
+	return s, nil
 }
 
+// readFile reads just enough of a huge file for Parse to refuse it.
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -45,46 +51,18 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading settings: %w", err)
 	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s: larger than the limit of %d KiB for a settings file", path, maxFileBytes>>10)
-	}
 	return data, nil
-}
-
-func parse(file string, data []byte) (Settings, error) {
-	s := Default()
-	if err := s.keys().decode(file, data); err != nil {
-		return Settings{}, err
-	}
-	return s, nil
-}
-
-// documents returns the roots of the documents that have content, up to any syntax error.
-func documents(data []byte) ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	stream := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var doc yaml.Node
-		if err := stream.Decode(&doc); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return roots, err
-		}
-		if len(doc.Content) > 0 && !isNull(doc.Content[0]) {
-			roots = append(roots, doc.Content[0])
-		}
-	}
 }
 
 // decode sets the table's fields from a file's content.
 func (t table) decode(file string, data []byte) error {
 	d := decoder{keys: t, lines: map[string]int{}}
-	roots, err := documents(data)
-	if len(roots) > 0 {
-		d.section("", roots[0], map[*yaml.Node]bool{})
+	documents, err := yamlfile.Documents(data)
+	if len(documents) > 0 {
+		d.section("", documents[0].Content[0], map[*yaml.Node]bool{})
 	}
-	if len(roots) > 1 {
-		d.report(roots[1].Line, "", "a second YAML document; allowed: one, so remove the --- above this line")
+	if len(documents) > 1 {
+		d.report(documents[1].Content[0].Line, "", "a second YAML document; allowed: one, so remove the --- above this line")
 	}
 	if err != nil {
 		d.syntaxError(err)

@@ -50,7 +50,7 @@ func TestDefaults(t *testing.T) {
 	}
 	assert.Equal(t, want, Default())
 	for _, text := range []string{"", "\uFEFF", "# nothing\r\n", "---\n", "{}", "watchers:\n  tty:\n", string(want.YAML())} {
-		got, err := parse("f", []byte(text))
+		got, err := Parse("f", []byte(text))
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
@@ -61,28 +61,37 @@ func TestSpellingsReadAlike(t *testing.T) {
 	want.Features.Rollouts = false
 	want.Watchers.TTY = Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8}
 	for name, text := range spellings {
-		got, err := parse("f", []byte(text))
+		got, err := Parse("f", []byte(text))
 		require.NoError(t, err, name)
 		assert.Equal(t, want, got, name)
 	}
 }
 
+func TestDaysAndChoicesInAnyCaseWorkAsMeant(t *testing.T) {
+	for _, choice := range []string{"webhook", "Webhook", "WEBHOOK"} {
+		got, err := Parse("f", []byte("holds: {unknownTimeout: 1d, enforcement: "+choice+"}"))
+		require.NoError(t, err)
+		assert.Equal(t, 24*time.Hour, got.Holds.UnknownTimeout)
+		assert.Equal(t, EnforceByWebhook, got.Holds.Enforcement)
+	}
+}
+
 func TestADeadlineAboveItsMaximumIsRejectedUnlessItIsTheDefault(t *testing.T) {
-	_, err := parse("f", []byte("holds: {drainDeadline: 2d}"))
+	_, err := Parse("f", []byte("holds: {drainDeadline: 2d}"))
 	assert.ErrorContains(t, err, "holds.drainDeadline: 2d is above holds.maxDrainDeadline, which is 1d")
-	_, err = parse("f", []byte("holds: {maxDrainDeadline: 10m}"))
+	_, err = Parse("f", []byte("holds: {maxDrainDeadline: 10m}"))
 	assert.NoError(t, err)
 }
 
 func TestShortTimesAreAllowed(t *testing.T) {
-	got, err := parse("f", []byte("watchers: {tty: {interval: 50ms}}\nholds: {unknownTimeout: 1s}"))
+	got, err := Parse("f", []byte("watchers: {tty: {interval: 50ms}}\nholds: {unknownTimeout: 1s}"))
 	require.NoError(t, err)
 	assert.Equal(t, 50*time.Millisecond, got.Watchers.TTY.Interval)
 	assert.Equal(t, time.Second, got.Holds.UnknownTimeout)
 }
 
 func TestAllProblemsAreReportedAtOnce(t *testing.T) {
-	_, err := parse("config.yaml", []byte(`features:
+	_, err := Parse("config.yaml", []byte(`features:
   holds: maybe
   holds: true
 watchers:
@@ -105,6 +114,13 @@ config.yaml:11: a second YAML document; allowed: one, so remove the --- above th
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
+		"watchers: {tty: {interval: 5}}":      `interval: "5" has no unit: write 5s for seconds`,
+		"watchers: {tty: {interval: '5'}}":    `interval: "5" has no unit`,
+		"watchers: {tty: {interval: 5 sec}}":  `interval: "5 sec" is not a duration: write 5s`,
+		"watchers: {tty: {interval: 1d}}":     `interval: "1d" is out of range; allowed: a duration from 50ms to 1h`,
+		"holds: {}\nholds: {}":                "f:2: holds: duplicate key, first set on line 1",
+		"holds: {enforcement: webhook.}":      "allowed: one of budget, webhook",
+		"machines: {apiServer: }":             `found no value; allowed: an https URL, or ""`,
 		"holds: {unknown_timeout: 1m}":        "did you mean holds.unknownTimeout?",
 		"watchers: {interval: 1s}":            "did you mean watchers.tty.interval?",
 		"watchers.tty.interval: 1s":           "nest the parts",
@@ -126,7 +142,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`"\e[2J": 1`:                          `unknown key "\x1b[2J"`,
 		strings.Repeat("x: 1\n", 60):          "and 10 more problems",
 	} {
-		_, err := parse("f", []byte(text))
+		_, err := Parse("f", []byte(text))
 		assert.ErrorContains(t, err, want, text)
 	}
 }
@@ -196,24 +212,6 @@ func TestDocsListEveryKey(t *testing.T) {
 	assert.Contains(t, string(page), want.String()+"\n", "docs/settings.md needs this table:\n%s", want.String())
 }
 
-func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"0": 0, "90s": 90 * time.Second, "1h30m": 90 * time.Minute,
-		"1d": day, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "-1d1h": -25 * time.Hour,
-	} {
-		got, err := ParseDuration(" " + text + "\n")
-		require.NoError(t, err, text)
-		assert.Equal(t, want, got, text)
-	}
-	for text, want := range map[string]string{
-		"30": "write 30s for seconds or 30m for minutes", "5 sec": "write 5s", "1 Hour 30 mins": "write 1h30m", "2 days": "write 2d",
-		"": "such as 90s", "1d-1h": "such as", "1d12": "such as", "1d1d": "such as", "106752d": "292 years", "106751d24h": "292 years",
-	} {
-		_, err := ParseDuration(text)
-		assert.ErrorContains(t, err, want, text)
-	}
-}
-
 func FuzzParse(f *testing.F) {
 	for _, text := range spellings {
 		f.Add([]byte(text))
@@ -221,14 +219,14 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("&a {holds: *a, <<: [*a, *a]}\n---\nx"))
 	f.Add([]byte("holds: {unknownTimeout: 1.5d3h0.25s}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, err := parse("f", data)
+		got, err := Parse("f", data)
 		if err != nil {
 			for line := range strings.Lines(err.Error()) {
 				require.True(t, strings.HasPrefix(line, "f:"), "no file named in %q", line)
 			}
 			return
 		}
-		again, err := parse("f", got.YAML())
+		again, err := Parse("f", got.YAML())
 		require.NoError(t, err)
 		require.Equal(t, got, again)
 	})

@@ -115,7 +115,7 @@ func (s *Store) look(log logr.Logger) (settled bool) {
 	s.handled = now
 	if now.err != nil {
 		s.reject(log, now.err)
-	} else if next, err := parse(s.path, now.data); err != nil {
+	} else if next, err := Parse(s.path, now.data); err != nil {
 		s.reject(log, err)
 	} else {
 		s.apply(log, next)

@@ -3,7 +3,11 @@
 // To add a setting, add a field here and a row to Settings.keys.
 package settings
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/duration"
+)
 
 // Settings is the whole configuration. It is a plain value: copy and compare it freely.
 type Settings struct {
@@ -114,15 +118,15 @@ func (s *Settings) keys() table {
 
 		cappedKey("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
 			"Time after which a terminal with no input and no real CPU use stops holding."),
-		durationKey("holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout, day, time.Second, 30*day,
+		durationKey("holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout, duration.Day, time.Second, 30*duration.Day,
 			"Limit on the idle timeout, whatever a pod asks for."),
 		cappedKey("holds.drainDeadline", &s.Holds.DrainDeadline, time.Hour, "holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline,
 			"Time from the first refused eviction until the hold ends."),
-		durationKey("holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline, day, time.Second, 30*day,
+		durationKey("holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline, duration.Day, time.Second, 30*duration.Day,
 			"Limit on the drain deadline, whatever a pod asks for."),
-		durationKey("holds.drainAbandonedAfter", &s.Holds.DrainAbandonedAfter, 2*time.Minute, time.Second, day,
+		durationKey("holds.drainAbandonedAfter", &s.Holds.DrainAbandonedAfter, 2*time.Minute, time.Second, duration.Day,
 			"Time with no further eviction after which a deadline is cancelled."),
-		durationKey("holds.unknownTimeout", &s.Holds.UnknownTimeout, 10*time.Minute, time.Second, 30*day,
+		durationKey("holds.unknownTimeout", &s.Holds.UnknownTimeout, 10*time.Minute, time.Second, 30*duration.Day,
 			"Time a pod keeps its hold while its tracker cannot be reached."),
 		enumKey("holds.enforcement", &s.Holds.Enforcement, EnforceByBudget, []Enforcement{EnforceByBudget, EnforceByWebhook},
 			"Whether a held pod gets a PodDisruptionBudget, or only the webhook protects it."),
@@ -132,7 +136,7 @@ func (s *Settings) keys() table {
 		urlKey("machines.apiServer", &s.Machines.APIServer,
 			"Where agents reach the API server. Empty means where the operator does."),
 		intKey("machines.workers", &s.Machines.Workers, 32, 2, 1024,
-			"Machines worked on at once, at most half of them for one provider. Read at start only."),
+			"Machines worked on at once. Each Provider has half as many workers of its own, which alone call it. Read at start only."),
 		intKey("machines.setWorkers", &s.Machines.SetWorkers, 4, 1, 256,
 			"MachineSets worked on at once. Read at start only."),
 		intKey("machines.createRate", &s.Machines.CreateRate, 100, 1, 10000,
@@ -143,9 +147,9 @@ func (s *Settings) keys() table {
 			"Time a provider has to create, get or delete an instance."),
 		durationKey("machines.notFoundSettle", &s.Machines.NotFoundSettle, 30*time.Second, time.Second, time.Hour,
 			"Time an instance must be unknown to its provider, with a silent agent, to count as gone."),
-		durationKey("machines.notFoundTimeout", &s.Machines.NotFoundTimeout, 5*time.Minute, time.Second, day,
+		durationKey("machines.notFoundTimeout", &s.Machines.NotFoundTimeout, 5*time.Minute, time.Second, duration.Day,
 			"Time after which a terminating Machine's unknown instance counts as gone, whatever still reports."),
-		durationKey("machines.orphanGracePeriod", &s.Machines.OrphanGracePeriod, 10*time.Minute, time.Second, 30*day,
+		durationKey("machines.orphanGracePeriod", &s.Machines.OrphanGracePeriod, 10*time.Minute, time.Second, 30*duration.Day,
 			"Time an instance may have no Machine before it is deleted."),
 
 		durationKey("mirrors.debounce", &s.Mirrors.Debounce, 500*time.Millisecond, 0, time.Hour,

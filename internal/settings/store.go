@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/yamlfile"
 )
 
 // Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.
@@ -34,7 +36,7 @@ func NewStore(path string) (*Store, error) {
 		if first.err != nil {
 			return nil, first.err
 		}
-		loaded, err := parse(path, first.data)
+		loaded, err := Parse(path, first.data)
 		if err != nil {
 			return nil, err
 		}
@@ -100,6 +102,6 @@ func (r reading) equal(other reading) bool {
 
 // blank reports whether the file has nothing but space and comments.
 func (r reading) blank() bool {
-	roots, err := documents(r.data)
-	return r.err == nil && err == nil && len(roots) == 0
+	documents, err := yamlfile.Documents(r.data)
+	return r.err == nil && err == nil && len(documents) == 0
 }

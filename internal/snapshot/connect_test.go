@@ -6,13 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 )
 
-func TestAKubeconfigMustStandAlone(t *testing.T) {
-	kubeconfig := func(cluster, user string) []byte {
-		return fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+func kubeconfig(cluster, user string) []byte {
+	return fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {%s}}], users: [{name: u, user: {%s}}]}`, cluster, user)
-	}
+}
+
+func TestAKubeconfigMustStandAlone(t *testing.T) {
 	const server, token = `server: "https://127.0.0.1"`, "token: hunter2"
 	config, err := ParseKubeconfig(kubeconfig(server, token))
 	require.NoError(t, err)
@@ -33,4 +35,21 @@ func TestAKubeconfigMustStandAlone(t *testing.T) {
 		require.ErrorContains(t, err, reason)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+// FuzzParseKubeconfig checks that nothing that is accepted reads a file, runs a program or sends in the clear.
+func FuzzParseKubeconfig(f *testing.F) {
+	for _, user := range []string{"token: t", "tokenFile: absent", "exec: {command: absent}"} {
+		f.Add(kubeconfig(`server: "https://127.0.0.1"`, user))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		config, err := ParseKubeconfig(data)
+		if err != nil {
+			return
+		}
+		require.Empty(t, config.BearerTokenFile+config.CAFile+config.CertFile+config.KeyFile)
+		require.Nil(t, config.ExecProvider)
+		require.Nil(t, config.AuthProvider)
+		require.True(t, rest.IsConfigTransportTLS(*config))
+	})
 }

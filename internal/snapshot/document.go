@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -25,9 +26,10 @@ const (
 	MaxBytes = 32 << 20
 	// MaxReferences limits the objects that one source refers to.
 	MaxReferences = 256
-	// partBytes keeps an object, in base64, well below etcd's limit of 1.5 MiB.
-	partBytes = 512 << 10
 )
+
+// partBytes keeps an object, in base64, well below etcd's limit of 1.5 MiB. Only tests change it.
+var partBytes = 512 << 10
 
 var (
 	// ErrDamaged is a snapshot that is incomplete or fails its checksum.
@@ -82,7 +84,7 @@ func (d Document) Encode() ([]byte, error) {
 }
 
 // Pack returns a Reference's Object that encodes as object does, and about how long that is. It takes no
-// more memory than that, whereas a decoded object can take ten times as much.
+// more memory than that, whereas a decoded object can take 40 times as much.
 func Pack(object map[string]any) (packed map[string]any, size int, err error) {
 	packed = make(map[string]any, len(object))
 	for key, value := range object {
@@ -93,6 +95,18 @@ func Pack(object map[string]any) (packed map[string]any, size int, err error) {
 		packed[key], size = json.RawMessage(encoded), size+len(key)+len(encoded)
 	}
 	return packed, size, nil
+}
+
+// PackFields is Pack for the values of fields, in place.
+func PackFields(fields []Field) (size int, err error) {
+	for i := range fields {
+		encoded, err := marshal(fields[i].Value)
+		if err != nil {
+			return 0, err
+		}
+		fields[i].Value, size = json.RawMessage(encoded), size+len(encoded)
+	}
+	return size, nil
 }
 
 func marshal[T any](value T) ([]byte, error) {
@@ -106,9 +120,18 @@ func marshal[T any](value T) ([]byte, error) {
 // Checksum returns that of an encoded document.
 func Checksum(encoded []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) }
 
+// compressors are reused, since each takes a megabyte however small its document is.
+var compressors = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return writer
+}}
+
 func compress(encoded []byte) ([]byte, error) {
 	var out bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // The level is valid.
+	writer := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(writer)
+	defer func() { out = bytes.Buffer{} }() // The pooled writer still points to it.
+	writer.Reset(&out)
 	_, err := writer.Write(encoded)
 	err = errors.Join(err, writer.Close())
 	return out.Bytes(), err

@@ -20,6 +20,8 @@ const (
 	RoleReplaced = "replaced"
 	RolePart     = "part"
 	RoleSecret   = "secret"
+	// roleReserved holds the place of a snapshot whose parts and Secrets are still being written.
+	roleReserved = "reserved"
 )
 
 // Annotations at the destination.
@@ -30,6 +32,11 @@ const (
 	AnnotationDeletedAt = "holdfast.dev/source-deleted-at"
 	// annotationOriginal holds the metadata of the Secret that a copy was made of.
 	annotationOriginal = "holdfast.dev/original"
+	// annotationReserved holds a reservation, annotationSavedFor a part's stamp, and annotationUnused
+	// a Secret's mark. See reserve.go.
+	annotationReserved = "holdfast.dev/reserved"
+	annotationSavedFor = "holdfast.dev/saved-for"
+	annotationUnused   = "holdfast.dev/unused"
 )
 
 // Annotations on sources.
@@ -48,3 +55,6 @@ func InOperation(obj metav1.Object) bool {
 	return annotations[AnnotationOperation] != "" ||
 		slices.Contains([]string{"migrate", "restore", "wait-for-state"}, annotations["gardener.cloud/operation"])
 }
+
+// SourceFinalizerPrefix and a mirror's name make the finalizer that it puts on its sources.
+const SourceFinalizerPrefix = "mirror.holdfast.dev/"

@@ -5,10 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,9 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
+
+// ErrEmptied is a draft with only references, which must not replace a snapshot that has state.
+var ErrEmptied = errors.New("its fields are empty")
 
 // Draft is a snapshot that is ready to be stored.
 type Draft struct {
@@ -35,55 +37,157 @@ type Saved struct {
 	Versions Versions
 	// Wrote is false if everything was stored already.
 	Wrote bool
-	// Dropped is set if the previous snapshot used something that this one does not.
-	Dropped bool
+	// LeftOver is set if there is now something to prune or retain.
+	LeftOver bool
+}
+
+// saving is one call of Save.
+type saving struct {
+	*Store
+	Saved
+	now time.Time
 }
 
 // Save makes draft the current snapshot, in place of head, which may be nil, and mends whatever of it is
-// damaged. Parts and Secrets are named after their content and written first, and the one write to the
-// head then switches over. So the snapshot is whole at every moment, wherever this is cut short.
+// damaged. Parts and Secrets are named after their content and written first, and the last write to the
+// head then switches over. So the snapshot is whole at every moment, wherever this is cut short. Read
+// head before the draft's state: a caller that is held up then gets a conflict, and undoes no later save.
 func (s *Store) Save(ctx context.Context, head *v1alpha1.StateSnapshot, draft Draft, now time.Time) (Saved, error) {
-	saved := Saved{Versions: Versions{}}
-	if head != nil && head.Spec.FormatVersion > FormatVersion {
-		return saved, fmt.Errorf("%w, in format %d, and is left as it is", ErrNewerFormat, head.Spec.FormatVersion)
+	head = cmp.Or(head.DeepCopy(), s.placeholder(Name(s.Mirror, draft.Source)))
+	hasState := head.Spec.Source != v1alpha1.SnapshotSource{}
+	switch {
+	case head.Spec.FormatVersion > FormatVersion:
+		return Saved{}, fmt.Errorf("%w, in format %d, and is left as it is", ErrNewerFormat, head.Spec.FormatVersion)
+	case draft.OnlyReferences && hasState && !head.Spec.OnlyReferences:
+		return Saved{}, ErrEmptied
 	}
-	want := &v1alpha1.StateSnapshot{ObjectMeta: s.meta(Name(s.Mirror, draft.Source), RoleCurrent), Spec: v1alpha1.StateSnapshotSpec{
-		FormatVersion: FormatVersion, Source: draft.Source, TakenAt: v1alpha1.NewTimestamp(now),
+	save := &saving{Store: s, Saved: Saved{Versions: Versions{}}, now: now}
+	want, parts, err := save.layOut(head, draft)
+	if err != nil {
+		return Saved{}, err
+	}
+	before, _ := summaryOf(head)
+	reserved, _ := reservationOf(head)
+	after, _ := summaryOf(want)
+	replaces := hasState && head.Spec.Source.UID != draft.Source.UID
+	save.LeftOver = replaces || slices.ContainsFunc(slices.Concat(before.Uses, reserved.Names), func(name string) bool { return !slices.Contains(after.Uses, name) })
+
+	err = s.reserve(ctx, head, after.Uses, now)
+	if err == nil {
+		err = save.content(ctx, head, draft.Secrets, parts)
+	}
+	if err == nil && replaces {
+		err = save.setAside(ctx, head)
+	}
+	if err == nil {
+		err = save.commit(ctx, head, want)
+	}
+	save.Versions[want.Name] = head.ResourceVersion
+	return save.Saved, err
+}
+
+// layOut returns the snapshot that is to replace head, and its parts.
+func (s *saving) layOut(head *v1alpha1.StateSnapshot, draft Draft) (want *v1alpha1.StateSnapshot, parts []*v1alpha1.StateSnapshot, err error) {
+	want = &v1alpha1.StateSnapshot{ObjectMeta: s.meta(head.Name, RoleCurrent), Spec: v1alpha1.StateSnapshotSpec{
+		FormatVersion: FormatVersion, Source: draft.Source, TakenAt: v1alpha1.NewTimestamp(s.now),
 		Checksum: Checksum(draft.Encoded), Size: int64(len(draft.Encoded)), OnlyReferences: draft.OnlyReferences,
 	}}
-	if head != nil && head.Spec.Checksum == want.Spec.Checksum {
+	if head.Spec.Checksum == want.Spec.Checksum {
 		want.Spec.TakenAt = head.Spec.TakenAt
 	}
-	if err := s.saveContent(ctx, want, draft, &saved); err != nil {
-		return saved, err
-	}
-	uses := slices.Sorted(maps.Keys(saved.Versions))
-	summary, err := json.Marshal(Summary{Source: draft.Source, TakenAt: want.Spec.TakenAt, Size: want.Spec.Size, Uses: uses})
+	compressed, err := compress(draft.Encoded)
 	if err != nil {
-		return saved, err
+		return nil, nil, err
 	}
+	if len(compressed) <= partBytes {
+		want.Spec.Data, compressed = compressed, nil
+	}
+	for data := range slices.Chunk(compressed, partBytes) {
+		name := fmt.Sprintf("part-%.20x", digest(s.Cluster, s.Mirror, string(data)))
+		parts = append(parts, &v1alpha1.StateSnapshot{ObjectMeta: s.meta(name, RolePart), Spec: v1alpha1.StateSnapshotSpec{FormatVersion: FormatVersion, Data: data}})
+		want.Spec.Parts = append(want.Spec.Parts, name)
+	}
+	uses := slices.Clone(want.Spec.Parts)
+	for _, secret := range draft.Secrets {
+		uses = append(uses, secret.Name)
+	}
+	slices.Sort(uses)
+	summary, err := json.Marshal(Summary{Source: draft.Source, TakenAt: want.Spec.TakenAt, Size: want.Spec.Size, Uses: slices.Compact(uses)})
 	want.Annotations = map[string]string{AnnotationSummary: string(summary)}
+	return want, parts, err
+}
 
-	if head == nil {
-		return saved, s.write(ctx, want, false, &saved)
-	}
-	if head.Spec.Source.UID != draft.Source.UID {
-		if err := s.setAside(ctx, head, now); err != nil {
-			return saved, err
+// content stores what head has reserved, at versions that no earlier decision to prune can delete.
+func (s *saving) content(ctx context.Context, head *v1alpha1.StateSnapshot, secrets []*corev1.Secret, parts []*v1alpha1.StateSnapshot) error {
+	for _, secret := range secrets {
+		have := &corev1.Secret{}
+		intact := func() bool { return s.secretName(have) == secret.Name }
+		if err := s.ensure(ctx, secret.DeepCopy(), have, intact); err != nil {
+			return err
 		}
 	}
-	before, _ := (&Item{metav1.PartialObjectMetadata{ObjectMeta: head.ObjectMeta}}).Summary()
-	saved.Dropped = slices.ContainsFunc(before.Uses, func(name string) bool { return !slices.Contains(uses, name) })
-
-	// Other people's labels and annotations stay.
-	next := &v1alpha1.StateSnapshot{ObjectMeta: *head.ObjectMeta.DeepCopy(), Spec: want.Spec}
-	next.Labels, next.Annotations = labels.Merge(next.Labels, want.Labels), labels.Merge(next.Annotations, want.Annotations)
-	delete(next.Annotations, AnnotationDeletedAt)
-	if equality.Semantic.DeepEqual(head.ObjectMeta, next.ObjectMeta) && sameSpec(head.Spec, next.Spec) {
-		saved.Versions[head.Name] = head.ResourceVersion
-		return saved, nil
+	summary, _ := summaryOf(head)
+	for _, part := range parts {
+		if part = part.DeepCopy(); !slices.Contains(summary.Uses, part.Name) {
+			part.Annotations = map[string]string{annotationSavedFor: head.ResourceVersion}
+		}
+		have := &v1alpha1.StateSnapshot{}
+		intact := func() bool { return bytes.Equal(have.Spec.Data, part.Spec.Data) }
+		if err := s.ensure(ctx, part, have, intact); err != nil {
+			return err
+		}
 	}
-	return saved, s.write(ctx, next, true, &saved)
+	return nil
+}
+
+// ensure stores an object that is named after its content, unless it is there, intact, with want's
+// labels and annotations and not marked unused. It reads what is there into have.
+func (s *saving) ensure(ctx context.Context, want, have client.Object, intact func() bool) error {
+	name := want.GetName()
+	found, err := s.get(ctx, name, have)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+	case !intact():
+		// It is of no use to anyone, and a Secret's type or immutability may forbid an update.
+		if err := s.delete(ctx, have); err != nil {
+			return err
+		}
+	case mergeMeta(have, want, annotationUnused):
+		want = have
+	default:
+		s.Versions[name] = have.GetResourceVersion()
+		return nil
+	}
+	if err := s.write(ctx, want); err != nil {
+		return err
+	}
+	s.Wrote, s.Versions[name] = true, want.GetResourceVersion()
+	return nil
+}
+
+// commit makes head as want, unless it is. It fails if the stored one has changed since head was read.
+func (s *saving) commit(ctx context.Context, head, want *v1alpha1.StateSnapshot) error {
+	if changed := mergeMeta(head, want, annotationReserved, AnnotationDeletedAt); !changed && sameSpec(head.Spec, want.Spec) {
+		return nil
+	}
+	head.Spec, s.Wrote = want.Spec, true
+	return s.write(ctx, head)
+}
+
+// mergeMeta drops some annotations from obj, gives it want's labels and annotations, and reports
+// whether that changed anything. Other people's stay.
+func mergeMeta(obj, want metav1.Object, drop ...string) (changed bool) {
+	kept := labels.Merge(obj.GetAnnotations(), nil)
+	for _, key := range drop {
+		delete(kept, key)
+	}
+	newLabels, newAnnotations := labels.Merge(obj.GetLabels(), want.GetLabels()), labels.Merge(kept, want.GetAnnotations())
+	changed = !labels.Equals(newLabels, obj.GetLabels()) || !labels.Equals(newAnnotations, obj.GetAnnotations())
+	obj.SetLabels(newLabels)
+	obj.SetAnnotations(newAnnotations)
+	return changed
 }
 
 func sameSpec(a, b v1alpha1.StateSnapshotSpec) bool {
@@ -92,90 +196,29 @@ func sameSpec(a, b v1alpha1.StateSnapshotSpec) bool {
 	return same && equality.Semantic.DeepEqual(a, b)
 }
 
-func (s *Store) saveContent(ctx context.Context, head *v1alpha1.StateSnapshot, draft Draft, saved *Saved) error {
-	for _, secret := range draft.Secrets {
-		if err := ensure(ctx, s, secret.DeepCopy(), &corev1.Secret{}, saved, func(have *corev1.Secret) bool { return s.secretName(have) == secret.Name }); err != nil {
-			return err
-		}
-	}
-	compressed, err := compress(draft.Encoded)
-	if err != nil || len(compressed) <= partBytes {
-		head.Spec.Data = compressed
-		return err
-	}
-	for data := range slices.Chunk(compressed, partBytes) {
-		name := fmt.Sprintf("part-%.20x", digest(s.Cluster, s.Mirror, string(data)))
-		part := &v1alpha1.StateSnapshot{ObjectMeta: s.meta(name, RolePart), Spec: v1alpha1.StateSnapshotSpec{FormatVersion: FormatVersion, Data: data}}
-		if err := ensure(ctx, s, part, &v1alpha1.StateSnapshot{}, saved, func(have *v1alpha1.StateSnapshot) bool { return bytes.Equal(have.Spec.Data, data) }); err != nil {
-			return err
-		}
-		head.Spec.Parts = append(head.Spec.Parts, name)
-	}
-	return nil
-}
-
-// ensure stores an object that is named after its content, unless it is there and intact.
-func ensure[T client.Object](ctx context.Context, s *Store, want, have T, saved *Saved, intact func(T) bool) error {
-	found, err := s.get(ctx, want.GetName(), have)
-	switch {
-	case err != nil:
-		return err
-	case !found:
-	case !intact(have):
-		// It is of no use to anyone, and a Secret's type or immutability may forbid an update.
-		uid, version := have.GetUID(), have.GetResourceVersion()
-		if err := s.Client.Delete(ctx, have, client.Preconditions{UID: &uid, ResourceVersion: &version}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete damaged %s at the destination: %w", want.GetName(), abridged{err})
-		}
-	case labels.SelectorFromSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())):
-		saved.Versions[have.GetName()] = have.GetResourceVersion()
-		return nil
-	default:
-		have.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
-		return s.write(ctx, have, true, saved)
-	}
-	return s.write(ctx, want, false, saved)
-}
-
-func (s *Store) write(ctx context.Context, obj client.Object, exists bool, saved *Saved) (err error) {
-	if exists {
-		err = s.Client.Update(ctx, obj)
-	} else {
-		err = s.Client.Create(ctx, obj)
-	}
-	if _, secret := obj.(*corev1.Secret); secret && mayQuote(err) {
-		err = apierrors.NewBadRequest("validation or admission there refused the Secret; the message is withheld, since it may quote the data")
-	}
-	if err != nil {
-		return fmt.Errorf("write %s at the destination: %w", obj.GetName(), abridged{err})
-	}
-	saved.Wrote, saved.Versions[obj.GetName()] = true, obj.GetResourceVersion()
-	return nil
-}
-
-// mayQuote reports whether err comes from something that has looked inside the object.
-func mayQuote(err error) bool {
-	return err != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || strings.Contains(strings.ToLower(err.Error()), "admission"))
-}
-
 // setAside keeps the snapshot of a deleted object for its retention, now that a new one has its name.
-func (s *Store) setAside(ctx context.Context, head *v1alpha1.StateSnapshot, now time.Time) error {
-	aside := &v1alpha1.StateSnapshot{ObjectMeta: s.meta(fmt.Sprintf("%s-%.4x", head.Name, digest(head.Spec.Source.UID)), RoleReplaced), Spec: head.Spec}
-	aside.Annotations = map[string]string{
+func (s *saving) setAside(ctx context.Context, head *v1alpha1.StateSnapshot) error {
+	want := &v1alpha1.StateSnapshot{ObjectMeta: s.meta(fmt.Sprintf("%s-%.4x", head.Name, digest(head.Spec.Source.UID)), RoleReplaced), Spec: head.Spec}
+	want.Annotations = map[string]string{
 		AnnotationSummary:   head.Annotations[AnnotationSummary],
-		AnnotationDeletedAt: cmp.Or(head.Annotations[AnnotationDeletedAt], string(v1alpha1.NewTimestamp(now))),
+		AnnotationDeletedAt: cmp.Or(head.Annotations[AnnotationDeletedAt], retentionStart(s.now)),
 	}
-	return client.IgnoreAlreadyExists(s.write(ctx, aside, false, &Saved{Versions: Versions{}}))
-}
-
-// SetDeletedAt starts a snapshot's retention, or ends it if at is zero.
-func (s *Store) SetDeletedAt(ctx context.Context, item *Item, at time.Time) error {
-	before := item.DeepCopy()
-	if delete(item.Annotations, AnnotationDeletedAt); !at.IsZero() {
-		metav1.SetMetaDataAnnotation(&item.ObjectMeta, AnnotationDeletedAt, string(v1alpha1.NewTimestamp(at.Add(time.Second))))
+	aside, err := s.Head(ctx, want.Name)
+	if err != nil || (aside != nil && sameSpec(aside.Spec, head.Spec)) {
+		return err
 	}
-	if err := s.Client.Patch(ctx, &item.PartialObjectMetadata, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("annotate %s at the destination: %w", item.Name, abridged{err})
+	aside = cmp.Or(aside, s.placeholder(want.Name))
+	summary, _ := summaryOf(head)
+	if err := s.reserve(ctx, aside, summary.Uses, s.now); err != nil {
+		return err
 	}
-	return nil
+	// If head still stands, its parts and Secrets were never unused, and so need no new versions.
+	live, err := s.Head(ctx, head.Name)
+	if err != nil {
+		return err
+	}
+	if live == nil || live.ResourceVersion != head.ResourceVersion {
+		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("statesnapshots").GroupResource(), head.Name, errors.New("it has changed since it was read"))
+	}
+	return s.commit(ctx, aside, want)
 }

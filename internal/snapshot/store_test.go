@@ -15,9 +15,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
@@ -29,31 +32,63 @@ var (
 	errCut  = errors.New("cut short")
 )
 
-// limited fails every write after the first few.
-type limited struct {
-	client.Client
-	left int
-	err  error
+// before returns a client that calls hook before each request, which is not made if hook fails.
+func before(c client.Client, hook func(write bool) error) client.Client {
+	do := func(write bool, request func() error) error {
+		if err := hook(write); err != nil {
+			return err
+		}
+		return request()
+	}
+	return interceptor.NewClient(c.(client.WithWatch), interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			return do(false, func() error { return c.Get(ctx, key, obj, opts...) })
+		},
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			return do(false, func() error { return c.List(ctx, list, opts...) })
+		},
+		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+			return do(true, func() error { return c.Create(ctx, obj, opts...) })
+		},
+		Update: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.UpdateOption) error {
+			return do(true, func() error { return c.Update(ctx, obj, opts...) })
+		},
+		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+			return do(true, func() error { return c.Patch(ctx, obj, patch, opts...) })
+		},
+		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
+			return do(true, func() error { return c.Delete(ctx, obj, opts...) })
+		},
+	})
 }
 
-func (l *limited) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	if l.left--; l.left < 0 {
-		return l.err
-	}
-	return l.Client.Create(ctx, obj, opts...)
-}
-
-func (l *limited) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
-	if l.left--; l.left < 0 {
-		return l.err
-	}
-	return l.Client.Update(ctx, obj, opts...)
+// limited returns the same store, in which every write after the first few fails with err.
+func limited(s *Store, writes int, err error) *Store {
+	cut := *s
+	cut.Client = before(s.Client, func(write bool) error {
+		if write {
+			if writes--; writes < 0 {
+				return err
+			}
+		}
+		return nil
+	})
+	return &cut
 }
 
 func newStore(t *testing.T) *Store {
 	scheme := runtime.NewScheme()
-	require.NoError(t, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
-	return &Store{Client: fake.NewClientBuilder().WithScheme(scheme).Build(), Namespace: "backups", Mirror: "networks", Cluster: "east"}
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{})
+	require.NoError(t, v1alpha1.AddToScheme(scheme))
+	// The default tracker manages fields, which makes it many times slower.
+	tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
+	c := fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithGlobalResourceVersionCounter().WithInterceptorFuncs(interceptor.Funcs{
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			defer list.SetResourceVersion("1") // A server's lists have one, and the fake's do not.
+			return c.List(ctx, list, opts...)
+		},
+	}).Build()
+	return &Store{Client: c, Namespace: "backups", Mirror: "networks", Cluster: "east"}
 }
 
 func save(t *testing.T, s *Store, source v1alpha1.SnapshotSource, state any, password string) (Saved, error) {
@@ -90,10 +125,13 @@ func requireStored(t *testing.T, s *Store, source v1alpha1.SnapshotSource, state
 	}, content.Secrets[content.References[0].Secret])
 }
 
-// twoParts is text that does not compress into one part.
-func twoParts() string {
+// twoParts is text that compresses to two parts. It makes parts small for the rest of the test.
+func twoParts(t *testing.T, seed byte) string {
+	usual := partBytes
+	t.Cleanup(func() { partBytes = usual })
+	partBytes = 1 << 10
 	data := make([]byte, partBytes)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
 	return base64.StdEncoding.EncodeToString(data)
 }
 
@@ -108,22 +146,19 @@ func TestValuesComeBackExactlyAndAreWrittenOnce(t *testing.T) {
 }
 
 func TestASaveThatIsCutShortLeavesThePreviousSnapshot(t *testing.T) {
-	reborn, large := network, twoParts()
+	reborn, large := network, twoParts(t, 0)
 	reborn.UID = "3"
-	const writes = 5 // A Secret, two parts, the earlier object's snapshot and the new one.
+	const writes = 7 // Two reservations, a Secret, two parts, the earlier object's snapshot and the new one.
 	for allowed := range writes {
 		s := newStore(t)
 		_, err := save(t, s, network, "old", "old")
 		require.NoError(t, err)
-		cut := &limited{s.Client, allowed, errCut}
-		s.Client = cut
-		_, err = save(t, s, reborn, large, "new")
+		_, err = save(t, limited(s, allowed, errCut), reborn, large, "new")
 		require.ErrorIs(t, err, errCut)
 		requireStored(t, s, network, "old", "old")
 
-		cut.left = writes
-		_, err = save(t, s, reborn, large, "new")
-		require.NoError(t, err)
+		_, err = save(t, limited(s, writes-allowed, errCut), reborn, large, "new")
+		require.NoError(t, err, "the next try writes only the rest")
 		requireStored(t, s, reborn, large, "new")
 	}
 }
@@ -169,8 +204,7 @@ func TestANewerFormatIsNeitherReadNorOverwritten(t *testing.T) {
 }
 
 func TestARefusalDoesNotQuoteASecret(t *testing.T) {
-	s := newStore(t)
-	s.Client = &limited{s.Client, 0, apierrors.NewForbidden(corev1.Resource("secrets"), "x", errors.New(`admission webhook denied "hunter2"`))}
+	s := limited(newStore(t), 1, apierrors.NewForbidden(corev1.Resource("secrets"), "x", errors.New(`admission webhook denied "hunter2"`)))
 	_, err := save(t, s, network, "state", "hunter2")
 	require.ErrorContains(t, err, "withheld")
 	assert.NotContains(t, err.Error(), "hunter2")

@@ -97,3 +97,20 @@ func TestASidecarLimitsWarnings(t *testing.T) {
 		assert.Equal(t, http.StatusOK, post(h, "{}").Code)
 	})
 }
+
+// Anyone may post to a sidecar, and must not get a sentence or an escape of their own onto a terminal.
+func FuzzWarning(f *testing.F) {
+	f.Add(`{"node": "node-1", "requestedBy": "ann\u001b[2J\nrun this", "secondsLeft": 90}`)
+	f.Add(`{"secondsLeft": 1e30}`)
+	f.Add(`null`)
+	words := len(strings.Fields(message(trackerapi.Warning{})))
+	f.Fuzz(func(t *testing.T, body string) {
+		w := httptest.NewRecorder()
+		warning, ok := readWarning(w, httptest.NewRequest(http.MethodPost, trackerapi.WarnPath, strings.NewReader(body)))
+		require.Equal(t, ok, w.Code == http.StatusOK)
+		if ok {
+			require.Regexp(t, `^\r\n(holdfast: [ -~]+\r\n){3}$`, message(warning))
+			require.Len(t, strings.Fields(message(warning)), words)
+		}
+	})
+}

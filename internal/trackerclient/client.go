@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
@@ -26,13 +27,15 @@ const (
 )
 
 // Client is safe for concurrent use. A call has no deadline but its context's.
-type Client struct{ http *http.Client }
+type Client struct {
+	// A bare transport follows no redirect, and spares each poll the bookkeeping for one.
+	transport http.RoundTripper
+}
 
 // New returns a client that shows nodeTLS, which may be nil, to node trackers.
 func New(nodeTLS *tls.Config) *Client {
-	return &Client{http: &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &pollTransport{idle: map[string]*keptConn{}, others: &http.Transport{
+	return &Client{
+		transport: &pollTransport{idle: map[string]*keptConn{}, others: &http.Transport{
 			TLSClientConfig:        nodeTLS,
 			TLSHandshakeTimeout:    10 * time.Second,
 			DisableCompression:     true,
@@ -44,7 +47,7 @@ func New(nodeTLS *tls.Config) *Client {
 			ReadBufferSize:      1 << 10,
 			WriteBufferSize:     512,
 		}},
-	}}
+	}
 }
 
 // StatusError is an answer other than 200.
@@ -109,34 +112,45 @@ func (c *Client) Warn(ctx context.Context, sidecar, node netip.AddrPort, warning
 // call is a GET, or a POST if there is a body.
 func call[T any](ctx context.Context, c *Client, url string, body []byte, limit int) (T, error) {
 	var reply T
-	method := http.MethodGet
+	method, content := http.MethodGet, io.Reader(nil)
 	if body != nil {
-		method = http.MethodPost
+		method, content = http.MethodPost, bytes.NewReader(body)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, url, content)
 	if err != nil {
 		return reply, err
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	response, err := c.http.Do(request)
+	response, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return reply, err
+		return reply, fmt.Errorf("%s %s: %w", method, url, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return reply, &StatusError{URL: url, Code: response.StatusCode}
 	}
-	data, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
-	if err != nil {
+	data := spareReplies.Get().(*bytes.Buffer)
+	defer spare(data)
+	if _, err := data.ReadFrom(io.LimitReader(response.Body, int64(limit)+1)); err != nil {
 		return reply, fmt.Errorf("read %s: %w", url, err)
 	}
-	if len(data) > limit {
+	if data.Len() > limit {
 		return reply, fmt.Errorf("%s answered more than %d bytes", url, limit)
 	}
-	if err := json.Unmarshal(data, &reply); err != nil {
+	if err := json.Unmarshal(data.Bytes(), &reply); err != nil {
 		return reply, fmt.Errorf("%s did not answer the JSON we expect: %w", url, err)
 	}
 	return reply, nil
+}
+
+var spareReplies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// spare keeps the buffer of an ordinary reply for the next. One that a huge reply has grown is let go.
+func spare(data *bytes.Buffer) {
+	if data.Cap() <= maxSmallReply {
+		data.Reset()
+		spareReplies.Put(data)
+	}
 }

@@ -24,7 +24,7 @@ type pollTransport struct {
 
 type keptConn struct {
 	*net.TCPConn
-	expiry *time.Timer
+	expiry *time.Timer // nil until it is first kept
 }
 
 // buffers are lent to a connection for one exchange.
@@ -56,7 +56,7 @@ func (t *pollTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if err != nil {
 		return nil, blame(ctx, err)
 	}
-	response, _, err := t.exchange(conn.(*net.TCPConn), request)
+	response, _, err := t.exchange(&keptConn{TCPConn: conn.(*net.TCPConn)}, request)
 	return response, blame(ctx, err)
 }
 
@@ -70,7 +70,7 @@ func blame(ctx context.Context, err error) error {
 
 // exchange sends request and reads the reply's header. It takes conn over, and answered says whether
 // any byte came back.
-func (t *pollTransport) exchange(conn *net.TCPConn, request *http.Request) (response *http.Response, answered bool, err error) {
+func (t *pollTransport) exchange(conn *keptConn, request *http.Request) (response *http.Response, answered bool, err error) {
 	b := spareBuffers.Get().(*buffers)
 	b.limit = io.LimitedReader{R: conn, N: maxHeaderBytes}
 	b.in.Reset(&b.limit)
@@ -105,7 +105,7 @@ func interim(response *http.Response) bool {
 
 // take returns the connection kept for host, or nil. One that has been closed, or has been sent
 // anything since its last reply, is dropped: those bytes must not pass for the next answer.
-func (t *pollTransport) take(host string) *net.TCPConn {
+func (t *pollTransport) take(host string) *keptConn {
 	t.mu.Lock()
 	kept := t.idle[host]
 	delete(t.idle, host)
@@ -118,22 +118,25 @@ func (t *pollTransport) take(host string) *net.TCPConn {
 		_ = kept.Close()
 		return nil
 	}
-	return kept.TCPConn
+	return kept
 }
 
 // keep reports whether there was room for conn.
-func (t *pollTransport) keep(host string, conn *net.TCPConn) bool {
+func (t *pollTransport) keep(host string, conn *keptConn) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.idle[host] != nil {
 		return false
 	}
-	kept := &keptConn{TCPConn: conn}
-	t.idle[host] = kept
-	kept.expiry = time.AfterFunc(idleTimeout, func() {
+	t.idle[host] = conn
+	if conn.expiry != nil {
+		conn.expiry.Reset(idleTimeout)
+		return true
+	}
+	conn.expiry = time.AfterFunc(idleTimeout, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.idle[host] == kept {
+		if t.idle[host] == conn {
 			delete(t.idle, host)
 			_ = conn.Close()
 		}
@@ -145,7 +148,7 @@ func (t *pollTransport) keep(host string, conn *net.TCPConn) bool {
 type replyBody struct {
 	transport       *pollTransport
 	request         *http.Request
-	conn            *net.TCPConn
+	conn            *keptConn
 	buffers         *buffers // nil once closed
 	disarm          func() bool
 	content         io.Reader

@@ -86,7 +86,7 @@ func TestAReplyThatNobodyAskedForIsNotTheNextAnswer(t *testing.T) {
 	require.Equal(t, 1, total(t, c, address))
 	send(<-conns, reply(0))
 	// Waits for the bytes to arrive, and leaves all but one of them unread.
-	_, err := c.http.Transport.(*pollTransport).idle[address.String()].Read(make([]byte, 1))
+	_, err := c.transport.(*pollTransport).idle[address.String()].Read(make([]byte, 1))
 	require.NoError(t, err)
 	assert.Equal(t, 2, total(t, c, address))
 }

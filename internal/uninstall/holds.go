@@ -3,7 +3,6 @@ package uninstall
 import (
 	"context"
 	"errors"
-	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -17,11 +16,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 )
 
-const labelManagedBy = "app.kubernetes.io/managed-by"
-
 func (r *run) removeWebhooks(ctx context.Context) error {
 	webhooks := &admissionregistrationv1.ValidatingWebhookConfiguration{}
-	if err := r.Client.Get(ctx, client.ObjectKey{Name: installName}, webhooks); err != nil {
+	if err := r.Client.Get(ctx, client.ObjectKey{Name: pki.WebhookConfiguration}, webhooks); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	return r.remove(ctx, "ValidatingWebhookConfiguration", webhooks)
@@ -55,18 +52,9 @@ func (r *run) cleanPods(ctx context.Context, namespace string) error {
 	}, client.InNamespace(namespace))
 }
 
-// withdrawal takes off what the operator wrote. What users write under our prefix stays.
 func withdrawal(pod *corev1.Pod) *podstatus.Patch {
 	patch := podstatus.NewPatch(pod)
-	for _, condition := range pod.Status.Conditions {
-		if strings.HasPrefix(string(condition.Type), hold.Prefix) {
-			patch.RemoveCondition(condition.Type)
-		}
-	}
-	patch.Annotation(hold.AnnotationReport, nil)
-	patch.Annotation(hold.AnnotationVisits, nil)
-	hold.SetHints(patch, pod, false)
-	patch.Label(hold.LabelPodUID, nil)
+	hold.Withdraw(patch, pod, false)
 	return patch
 }
 

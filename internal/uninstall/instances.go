@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
@@ -15,8 +17,9 @@ const maxNamed = 20
 // checkInstances fails if an instance might be left with nobody to end it. A Machine with no instance ID
 // counts too, since the operator may have stopped between a launch and its record.
 func (r *run) checkInstances(ctx context.Context) error {
-	if len(r.WatchNamespaces) > 0 {
-		return nil
+	// A limited install has no Machines and no right to them, but the flag may have been given for one that is not limited.
+	matters := func(err error) bool {
+		return err != nil && (len(r.WatchNamespaces) == 0 || !apierrors.IsForbidden(err))
 	}
 	var blockers []string
 	if err := each(ctx, r, &v1alpha1.MachineList{}, func(m *v1alpha1.Machine) error {
@@ -28,7 +31,7 @@ func (r *run) checkInstances(ctx context.Context) error {
 			blockers = append(blockers, fmt.Sprintf("Machine %s may have an instance", nameOf(m)))
 		}
 		return nil
-	}); err != nil {
+	}); matters(err) {
 		return fmt.Errorf("look for Machines: %w", err)
 	}
 	if err := each(ctx, r, &v1alpha1.ProviderList{}, func(p *v1alpha1.Provider) error {
@@ -36,7 +39,7 @@ func (r *run) checkInstances(ctx context.Context) error {
 			blockers = append(blockers, fmt.Sprintf("Provider %s reports instances: %d", p.Name, p.Status.Instances))
 		}
 		return nil
-	}); err != nil {
+	}); matters(err) {
 		return fmt.Errorf("look for Providers: %w", err)
 	}
 	if len(blockers) == 0 {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/identity"
 )
 
 const pageSize = 500
@@ -51,7 +53,7 @@ func (r *run) remove(ctx context.Context, kind string, obj client.Object) error 
 
 // removeMade deletes the named object if its label says that the operator made it.
 func (r *run) removeMade(ctx context.Context, kind string, key client.ObjectKey, obj client.Object) error {
-	if err := r.Client.Get(ctx, key, obj); err != nil || obj.GetLabels()[labelManagedBy] != installName {
+	if err := r.Client.Get(ctx, key, obj); err != nil || obj.GetLabels()[identity.LabelManagedBy] != identity.Manager {
 		return client.IgnoreNotFound(err)
 	}
 	return r.remove(ctx, kind, obj)

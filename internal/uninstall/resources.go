@@ -4,27 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/holdfast-operator/holdfast/internal/agentaccount"
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/identity"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/machines"
-	"github.com/holdfast-operator/holdfast/internal/nodedrain"
+	"github.com/holdfast-operator/holdfast/internal/snapshot"
 )
-
-// sourceFinalizerPrefix starts the finalizer that a mirror puts on its sources.
-const sourceFinalizerPrefix = "mirror." + hold.Prefix
 
 // release takes our finalizers off one of our own resources. It comes after whatever that resource
 // records is cleaned up, so that a failure cannot lose the record.
@@ -51,7 +47,7 @@ func (r *run) cleanMirrors(ctx context.Context) error {
 	return each(ctx, r, &v1alpha1.StateMirrorList{}, func(mirror *v1alpha1.StateMirror) (err error) {
 		for _, where := range mirror.Status.FinalizersIn {
 			err = errors.Join(err, r.sweep(ctx, "remove the mirror's finalizer", where, func(obj *metav1.PartialObjectMetadata) bool {
-				return dropFinalizers(obj, sourceFinalizerPrefix)
+				return dropFinalizers(obj, snapshot.SourceFinalizerPrefix)
 			}))
 		}
 		if err != nil {
@@ -63,14 +59,11 @@ func (r *run) cleanMirrors(ctx context.Context) error {
 
 // sweep strips every object of a target's kind in its namespaces, whether or not it still matches the selector.
 func (r *run) sweep(ctx context.Context, what string, where v1alpha1.Target, strip kinds.Edit) error {
-	kind, err := r.Kinds.Find(ctx, where.APIVersion, where.Kind)
-	if kinds.AsProblem(err) != nil {
-		return nil //nolint:nilerr // The kind is gone, and its objects with it.
-	}
-	if err != nil {
+	kind, found, err := r.Kinds.FindAnyVersion(ctx, where.APIVersion, where.Kind)
+	if !found {
 		return err
 	}
-	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: where.APIVersion, Kind: where.Kind + "List"}}
+	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: kind.Resource.GroupVersion().String(), Kind: kind.Name + "List"}}
 	for _, namespace := range kinds.OrAll(where.Namespaces) {
 		err = errors.Join(err, each(ctx, r, list, func(obj *metav1.PartialObjectMetadata) error {
 			if !strip(obj) {
@@ -88,11 +81,11 @@ func (r *run) cleanMachines(ctx context.Context) error {
 	return errors.Join(
 		each(ctx, r, &corev1.NodeList{}, func(node *corev1.Node) error { return edit(ctx, r, "withdraw the claim on Node", node, unclaim) }),
 		each(ctx, r, &corev1.ServiceAccountList{}, func(account *corev1.ServiceAccount) error {
-			if !strings.HasPrefix(account.Name, agentapi.AccountName("")) || account.Annotations[agentaccount.AnnotationMachine] == "" {
+			if !strings.HasPrefix(account.Name, agentapi.AccountName("")) || account.Annotations[machines.AnnotationMachine] == "" {
 				return nil
 			}
 			return r.remove(ctx, "ServiceAccount", account) // It owns the Role for its tokens.
-		}, client.InNamespace(r.Namespace), client.MatchingLabels{labelManagedBy: installName}),
+		}, client.InNamespace(r.Namespace), client.MatchingLabels{identity.LabelManagedBy: identity.Manager}),
 		each(ctx, r, &v1alpha1.MachineList{}, func(m *v1alpha1.Machine) error {
 			grant := client.ObjectKey{Namespace: m.Namespace, Name: agentapi.AccountName(string(m.UID))}
 			if err := errors.Join(r.removeMade(ctx, "RoleBinding", grant, &rbacv1.RoleBinding{}), r.removeMade(ctx, "Role", grant, &rbacv1.Role{})); err != nil {
@@ -106,13 +99,7 @@ func (r *run) cleanMachines(ctx context.Context) error {
 }
 
 func unclaim(node *corev1.Node) bool {
-	count := func() int {
-		return len(node.Labels) + len(node.Annotations) + len(node.Finalizers) + len(node.Spec.Taints)
-	}
-	before := count()
-	delete(node.Labels, machines.LabelClaim)
-	delete(node.Annotations, machines.AnnotationMachine)
-	controllerutil.RemoveFinalizer(node, machines.Finalizer)
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&nodedrain.Taint) })
-	return count() < before
+	before := node.DeepCopy()
+	machines.Unclaim(node)
+	return !equality.Semantic.DeepEqual(before, node)
 }

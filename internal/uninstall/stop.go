@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/pki"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 )
 
@@ -27,7 +28,7 @@ const (
 // checkNamespace fails if the webhooks lead to another namespace, whose operator we would not stop.
 func (r *run) checkNamespace(ctx context.Context) error {
 	var webhooks admissionregistrationv1.ValidatingWebhookConfiguration
-	if err := r.Client.Get(ctx, client.ObjectKey{Name: installName}, &webhooks); err != nil {
+	if err := r.Client.Get(ctx, client.ObjectKey{Name: pki.WebhookConfiguration}, &webhooks); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	for _, webhook := range webhooks.Webhooks {

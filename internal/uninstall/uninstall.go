@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 )
 
-// installName names the operator's Deployment, Lease and webhook configuration.
+// installName names the operator's Deployment and Lease.
 const installName = "holdfast"
 
 // maxPasses bounds the clean-up, which repeats until a pass finds nothing.
@@ -29,7 +29,7 @@ type Options struct {
 	// Namespace is the operator's.
 	Namespace string
 	// WatchNamespaces is for an operator that was limited to these. Only their pods and budgets are
-	// cleaned up, and none of our own kinds is read.
+	// cleaned up, and our own kinds need not be readable.
 	WatchNamespaces []string
 	// DryRun reports what would change, and writes nothing.
 	DryRun bool

@@ -2,20 +2,18 @@ package uninstall_test
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/internal/agentaccount"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -24,29 +22,19 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/uninstall"
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 var cluster *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) (err error) {
-	log.SetLogger(logr.Discard())
-	// With no controller manager nothing is collected for us, and nothing else changes an object.
-	if cluster, err = controlplane.Start(context.Background(), controlplane.Options{NoControllerManager: true}); err != nil {
-		return err
-	}
-	defer func() { _ = cluster.Stop() }()
-	if err := operatorproc.Install(context.Background(), cluster); err != nil {
-		return err
-	}
-	m.Run()
-	return nil
+	suite.Main(m, 1, func(ctx context.Context, s *suite.Suite) (err error) {
+		// With no controller manager nothing is collected for us, and nothing else changes an object.
+		if cluster, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
+			return err
+		}
+		return operatorproc.Install(ctx, cluster)
+	})
 }
 
 const leftovers = `
@@ -57,7 +45,8 @@ const leftovers = `
 {apiVersion: v1, kind: ConfigMap, metadata: {name: source, namespace: NS, finalizers: [mirror.holdfast.dev/m, example.com/theirs],
   annotations: {holdfast.dev/marked-for-deletion: "{}", holdfast.dev/exempt: "true"}}}
 ---
-{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: theirs, namespace: NS, labels: {holdfast.dev/pod-uid: copied}}, spec: {minAvailable: 1}}
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: theirs, namespace: NS, finalizers: [mirror.holdfast.dev/m],
+  labels: {holdfast.dev/pod-uid: copied}}, spec: {minAvailable: 1}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: holdfast-ca, namespace: holdfast-system, labels: {app.kubernetes.io/managed-by: holdfast}}}
 ---
@@ -82,7 +71,9 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	s.create(strings.ReplaceAll(leftovers, "NS", s.Namespace))
 	s.Kubectl("create", "-f", "../../config/webhook/configuration.yaml")
 	s.setStatus("heartbeatpolicy/p", `{"marksIn": {"apiVersion": "v1", "kind": "ConfigMap"}}`)
-	s.setStatus("statemirror/m", `{"finalizersIn": [{"apiVersion": "gone.example.com/v1", "kind": "Gone"}, {"apiVersion": "v1", "kind": "ConfigMap"}]}`)
+	// One kind is gone, and one is still there under a later version.
+	s.setStatus("statemirror/m", `{"finalizersIn": [{"apiVersion": "gone.example.com/v1", "kind": "Gone"},
+		{"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget"}, {"apiVersion": "v1", "kind": "ConfigMap"}]}`)
 	unmanaged := &v1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "unmanaged", Finalizers: []string{"holdfast.dev/termination"}}}
 	s.Create(unmanaged)
 	require.NoError(t, agentaccount.Accounts{Client: s.API, Namespace: operatorproc.Namespace}.Ensure(t.Context(), unmanaged))
@@ -104,7 +95,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	first, err := s.uninstall()
 	require.ErrorContains(t, err, `cannot list resource "configmaps"`)
 	assert.Contains(t, dump(), "holdfast.dev/source-finalizers")
-	s.Kubectl("create", "clusterrole", "sources", "--verb=get,list,patch", "--resource=configmaps")
+	s.Kubectl("create", "clusterrole", "sources", "--verb=get,list,patch", "--resource=configmaps,poddisruptionbudgets")
 	s.Kubectl("create", "clusterrolebinding", "sources", "--clusterrole=sources", "--user="+hookUser)
 	s.awaitRight("list", "configmaps")
 	second, err := s.uninstall()
@@ -113,10 +104,8 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	assert.Equal(t, "0", s.replicas())
 
 	after := dump()
-	for _, ours := range []string{
-		"holdfast.dev/termination", "holdfast.dev/terminating", "machine-uid", "holdfast.dev/machine", "mirror.holdfast.dev", "marked-for-deletion",
-		"holdfast.dev/marks", "source-finalizers", "holdfast.dev/required", "holdfast-agent-", "holdfast-ca", "eviction.holdfast.dev", "holdfast-busy-", "crashed",
-	} {
+	assertEveryKeyIsRemoved(t, before, strings.Replace(after, hold.LabelPodUID+": copied", "", 1))
+	for _, ours := range []string{"holdfast-agent-", "holdfast-ca", "eviction.holdfast.dev", "mirror.holdfast.dev/m", "holdfast-busy-", "crashed"} {
 		assert.Contains(t, before, ours)
 		assert.NotContains(t, after, ours)
 	}
@@ -155,6 +144,9 @@ func TestUninstallRefusesWhileThereMayBeAnInstance(t *testing.T) {
 	require.ErrorContains(t, err, "Provider cloud reports instances: 3")
 	assert.NotContains(t, err.Error(), "/ended")
 	assert.Empty(t, changes)
+
+	_, err = s.uninstall(func(o *uninstall.Options) { o.WatchNamespaces = []string{s.Namespace} })
+	require.ErrorContains(t, err, "/running has instance i-1", "--watch-namespaces must not be a way around the refusal")
 }
 
 func TestMachineLaunchedWhileStoppingRestartsTheOperator(t *testing.T) {
@@ -216,10 +208,22 @@ func TestLimitedUninstallTouchesOnlyItsNamespaces(t *testing.T) {
 	ours, other := newSite(t), newSite(t)
 	ours.heldPod()
 	other.heldPod()
-	_, err := ours.uninstall(func(o *uninstall.Options) { o.WatchNamespaces = []string{ours.Namespace} })
+	_, err := ours.uninstall(func(o *uninstall.Options) {
+		o.WatchNamespaces, o.Client = []string{ours.Namespace}, limitedRights{o.Client}
+	})
 	require.NoError(t, err)
 	assert.Empty(t, ours.Kubectl("get", "pdb,pods", "-l", hold.LabelPodUID, "-o", "name"))
 	assert.Len(t, strings.Fields(other.Kubectl("get", "pdb,pods", "-l", hold.LabelPodUID, "-o", "name")), 2)
+}
+
+// limitedRights may not list our own kinds, like the hook of a limited install.
+type limitedRights struct{ client.Client }
+
+func (c limitedRights) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	if gvk, err := c.GroupVersionKindFor(list); err == nil && gvk.Group == v1alpha1.GroupVersion.Group {
+		return apierrors.NewForbidden(schema.GroupResource{Group: gvk.Group}, "", nil)
+	}
+	return c.Client.List(ctx, list, options...)
 }
 
 // heldPod makes a pod with all that a hold writes, and returns it as it was before.

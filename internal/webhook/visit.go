@@ -112,22 +112,27 @@ func (v *Visits) record(ctx context.Context, next visit) error {
 	if err != nil || pod == nil {
 		return err
 	}
-	wrote := false
+	// The same words about one version of a pod make one Event, and a person may enter twice. Each
+	// visit patches a version of its own, so its Event is about that one.
+	var patched *corev1.Pod
 	err = patchPod(ctx, v.client, v.scope, pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
 		// Checked against the very version that is patched, so that nothing lands after an opt-out's clean-up.
 		membership, err := v.scope.Membership(ctx, pod)
 		if membership.Managed {
 			hold.RecordVisit(patch, pod, next.Visit)
 		}
-		wrote = !patch.Empty()
+		patched = nil
+		if !patch.Empty() {
+			patched = pod
+		}
 		return err
 	})
-	if err != nil || !wrote {
+	if err != nil || patched == nil {
 		return err
 	}
 	visits.WithLabelValues("recorded").Inc()
 	if next.TTY {
-		v.board.Post(ctx, pod, notice.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
+		v.board.Post(ctx, patched, notice.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
 	}
 	return nil
 }

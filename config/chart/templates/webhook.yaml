@@ -1,6 +1,8 @@
 {{- if .Values.features.holds }}
 {{- include "holdfast.print" (dict "root" . "file" "webhook/service.yaml") }}
 {{- $configuration := include "holdfast.copied" (dict "root" . "file" "webhook/configuration.yaml") | fromYamlArray | first }}
+{{- /* The operator adds a token to each path, so an upgrade that set the field would conflict with it. */}}
+{{- range $configuration.webhooks }}{{ $_ := unset .clientConfig.service "path" }}{{ end }}
 {{- with .Values.watchNamespaces }}
   {{- $selector := dict "matchExpressions" (list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .)) }}
   {{- range $configuration.webhooks }}{{ $_ := set . "namespaceSelector" $selector }}{{ end }}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/duration"
 )
 
 // GroupVersion is that of every kind here.
@@ -39,4 +39,4 @@ type Duration string
 
 // Parse returns the length. Duration is a string so that one bad value, stored past validation,
 // cannot make a whole list undecodable.
-func (d Duration) Parse() (time.Duration, error) { return settings.ParseDuration(string(d)) }
+func (d Duration) Parse() (time.Duration, error) { return duration.Parse(string(d)) }

@@ -74,6 +74,9 @@ type HeartbeatPolicySpec struct {
 	// +kubebuilder:default=Report
 	// +optional
 	Action Action `json:"action,omitempty"`
+
+	// Unreadable names the fields that could not be decoded, as if stored past validation. They are zero.
+	Unreadable string `json:"-"`
 }
 
 // Timing says how long a silence may last.

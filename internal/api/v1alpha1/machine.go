@@ -97,8 +97,10 @@ type MachineHealth struct {
 // MachineStatus is written by the operator and the agent. Since an agent can write here, nothing in it
 // decides which instance or Node is the Machine's.
 type MachineStatus struct {
+	// ObservedGeneration is the metadata.generation that this was written for.
+	//
 	// +optional
-	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	ObservedGeneration Generation `json:"observedGeneration,omitempty"`
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
@@ -150,8 +152,10 @@ type MachineCondition struct {
 	// +kubebuilder:validation:MaxLength=2048
 	// +optional
 	Message string `json:"message,omitempty"`
+	// ObservedGeneration is the metadata.generation that this was written for.
+	//
 	// +optional
-	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	ObservedGeneration Generation `json:"observedGeneration,omitempty"`
 	// +optional
 	LastTransitionTime Timestamp `json:"lastTransitionTime,omitempty"`
 	// LastHeartbeatTime is set by the agent. It only has to change; the agent's clock does not matter.

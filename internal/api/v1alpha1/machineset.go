@@ -66,6 +66,9 @@ type MachineSetSpec struct {
 	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 0 && self <= 1000000000 : self.matches('^(100|[1-9]?[0-9])%$')`,message="must be a count such as 3, or a share from 0% to 100%"
 	// +optional
 	MaxStale *intstr.IntOrString `json:"maxStale,omitempty"`
+
+	// Unreadable names the fields that could not be decoded, and are left at zero.
+	Unreadable string `json:"-"`
 }
 
 // MachineTemplate is a Machine without a name.

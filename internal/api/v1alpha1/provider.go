@@ -9,8 +9,10 @@ import (
 
 // Conditions of a Provider, besides Ready and BreakerOpen.
 const (
-	// ConditionRequired is True while any Machine uses the Provider.
+	// ConditionRequired is True while any Machine uses the Provider, and while a deleted one has orphans.
 	ConditionRequired = "Required"
+	// ReasonInUse is its reason while a Machine uses the Provider.
+	ReasonInUse = "InUse"
 )
 
 // Provider is a service that launches and deletes instances.
@@ -69,6 +71,9 @@ type ProviderSpec struct {
 	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 0 && self <= 1000000000 : self.matches('^(100|[1-9]?[0-9])%$')`,message="must be a count such as 3, or a share from 0% to 100%"
 	// +optional
 	MaxOrphans *intstr.IntOrString `json:"maxOrphans,omitempty"`
+
+	// Unreadable names the fields that could not be decoded, and are left at zero.
+	Unreadable string `json:"-"`
 }
 
 // SecretKeyReference names one key of a Secret in the operator's namespace.

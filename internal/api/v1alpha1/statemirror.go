@@ -53,6 +53,9 @@ type StateMirrorSpec struct {
 	//
 	// +optional
 	FinalCopyTimeout Duration `json:"finalCopyTimeout,omitempty"`
+
+	// Unreadable names the fields that could not be decoded, as if stored past validation. They are zero.
+	Unreadable string `json:"-"`
 }
 
 // MirrorSource chooses objects and their state.

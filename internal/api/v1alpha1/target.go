@@ -1,11 +1,13 @@
 package v1alpha1
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 )
 
 // GroupKind returns the kind, in whatever version.
@@ -15,6 +17,12 @@ func (k KindReference) GroupKind() schema.GroupKind {
 
 // LabelSelector parses the selector.
 func (t Target) LabelSelector() (labels.Selector, error) {
+	// The conversion reports whichever bad label it meets first, and a message that varies is written for ever.
+	for _, key := range slices.Sorted(maps.Keys(t.Selector.MatchLabels)) {
+		if _, err := labels.NewRequirement(key, selection.Equals, []string{t.Selector.MatchLabels[key]}); err != nil {
+			return nil, err
+		}
+	}
 	return metav1.LabelSelectorAsSelector(&t.Selector)
 }
 

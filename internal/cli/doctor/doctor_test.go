@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,7 +30,7 @@ func healthy() *facts {
 	f.lease.found = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("a"), RenewTime: &metav1.MicroTime{Time: f.now}}}
 	f.config.found = &corev1.ConfigMap{Data: text{"config.yaml": ""}}
 	f.webhook.found = &admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{{
-		ClientConfig: admissionv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionv1.ServiceReference{}},
+		ClientConfig: admissionv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionv1.ServiceReference{Path: new("/eviction/token")}},
 	}}}
 	f.endpoints = &discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{{Endpoints: []discoveryv1.Endpoint{{}}}}}
 	f.nodeTracker.found = &appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1, NumberReady: 1}}
@@ -73,6 +75,21 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 			addProvider(f, "http://[::1]:8090", metav1.ConditionTrue)
 		}},
 		{failure, "AgentPolicyMissing", func(f *facts, _ *corev1.Pod) { f.agentBinding.missing = true }},
+		{failure, "AgentPolicyMissing", func(f *facts, _ *corev1.Pod) { f.agentPolicy.missing, f.agentBinding.missing = true, true }},
+		{warning, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) { f.operator = sought[appsv1.Deployment]{missing: true} }},
+		{failure, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Spec.Replicas, f.lease.found = new(int32(0)), nil }},
+		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.lease = sought[coordinationv1.Lease]{missing: true} }},
+		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.lease.found.Spec.HolderIdentity = new("") }},
+		{failure, "InvalidSettings", func(f *facts, _ *corev1.Pod) { f.config.found.Data = text{"config.yml": ""} }},
+		{failure, "NodeTrackerNotReady", func(f *facts, _ *corev1.Pod) { f.nodeTracker.found.Status.NumberReady = 0 }},
+		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Annotations["holdfast.dev/exmpt"] = "true" }},
+		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Labels["holdfst.dev/protect"] = "true" }},
+		{failure, "InvalidLabel", func(f *facts, _ *corev1.Pod) {
+			f.sets.Items = []appsv1.StatefulSet{{ObjectMeta: metav1.ObjectMeta{Labels: text{hold.LabelProtect: "yes"}}}}
+		}},
+		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.deployments.Items = []appsv1.Deployment{{ObjectMeta: optedIn}} }},
+		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.daemonSets.Items = []appsv1.DaemonSet{{ObjectMeta: optedIn}} }},
+		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.cronJobs.Items = []batchv1.CronJob{{ObjectMeta: optedIn}} }},
 		{warning, "TerminationOverdue", func(f *facts, _ *corev1.Pod) {
 			for _, grace := range []v1alpha1.Duration{"15m", "58m"} {
 				f.machines.Items = append(f.machines.Items, v1alpha1.Machine{
@@ -88,6 +105,9 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		{warning, "HoldsOff", func(f *facts, _ *corev1.Pod) { f.config.found.Data["config.yaml"] = "features: {holds: false}" }},
 		{warning, "WebhookMissing", func(f *facts, _ *corev1.Pod) { f.webhook.found, f.webhook.missing = nil, true }},
 		{warning, "WebhookWithoutCA", func(f *facts, _ *corev1.Pod) { f.webhook.found.Webhooks[0].ClientConfig.CABundle = nil }},
+		{warning, "WebhookWithoutToken", func(f *facts, _ *corev1.Pod) {
+			f.webhook.found.Webhooks[0].ClientConfig.Service.Path = new("/eviction")
+		}},
 		{failure, "WebhookUnreachable", func(f *facts, _ *corev1.Pod) {
 			f.endpoints.Items, f.config.found.Data["config.yaml"] = nil, "holds: {enforcement: webhook}"
 		}},
@@ -127,4 +147,102 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 			assert.NotEmpty(t, found[0].Fix, c.check)
 		}
 	}
+}
+
+func TestOurResourcesAreJudgedByTheirConditions(t *testing.T) {
+	ready := func(status metav1.ConditionStatus, reason string) metav1.Condition {
+		return metav1.Condition{Type: v1alpha1.ConditionReady, Status: status, Reason: reason}
+	}
+	open := metav1.Condition{Type: v1alpha1.ConditionBreakerOpen, Status: metav1.ConditionTrue}
+	const warnings = "warning PolicyNotReady, warning ProviderNotReady, warning MirrorNotReady"
+	for name, c := range map[string]struct {
+		generation int64
+		conditions []metav1.Condition
+		want       string
+	}{
+		"ready":        {0, []metav1.Condition{ready("True", "Fine")}, ""},
+		"new":          {0, nil, warnings},
+		"edited":       {1, []metav1.Condition{ready("False", "Broken")}, warnings},
+		"starting":     {0, []metav1.Condition{ready("False", "Starting")}, warnings},
+		"switched off": {0, []metav1.Condition{ready("False", "Disabled")}, warnings},
+		"broken":       {0, []metav1.Condition{ready("False", "Broken"), open}, strings.ReplaceAll(warnings, "warning", "error")},
+		"breaker":      {0, []metav1.Condition{ready("True", "Fine"), open}, "warning BreakerOpen, warning BreakerOpen"},
+	} {
+		f, meta := healthy(), metav1.ObjectMeta{Generation: c.generation}
+		f.policies.Items = []v1alpha1.HeartbeatPolicy{{ObjectMeta: meta, Status: v1alpha1.HeartbeatPolicyStatus{Conditions: c.conditions}}}
+		f.mirrors.Items = []v1alpha1.StateMirror{{ObjectMeta: meta, Status: v1alpha1.StateMirrorStatus{Conditions: c.conditions}}}
+		f.providers.Items = []v1alpha1.Provider{{
+			ObjectMeta: meta, Spec: v1alpha1.ProviderSpec{URL: "http://localhost:8090"}, Status: v1alpha1.ProviderStatus{Conditions: c.conditions},
+		}}
+		var got []string
+		for _, found := range examine(f) {
+			got = append(got, string(found.Severity)+" "+found.Check)
+		}
+		assert.Equal(t, c.want, strings.Join(got, ", "), name)
+	}
+}
+
+func TestWhatIsNoMistakeGivesNoFinding(t *testing.T) {
+	budget := policyv1.PodDisruptionBudget{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}
+	for name, edit := range map[string]func(*facts, *corev1.Pod){
+		"nothing may be read": func(f *facts, p *corev1.Pod) { *f = facts{pods: corev1.PodList{Items: []corev1.Pod{*p}}} },
+		"a slow clock":        func(f *facts, _ *corev1.Pod) { f.now = f.now.Add(clockSkew - time.Second) },
+		"someone else's key":  func(_ *facts, p *corev1.Pod) { p.Labels["example.com/protect"] = "true" },
+		"a newer operator's":  func(_ *facts, p *corev1.Pod) { p.Annotations["holdfast.dev/something-new"] = "1" },
+		"a finished pod":      func(_ *facts, p *corev1.Pod) { p.Spec.NodeName, p.Status.Phase = "b", corev1.PodSucceeded },
+		"an unscheduled pod":  func(_ *facts, p *corev1.Pod) { p.Spec.NodeName = "" },
+		"a released pod":      func(_ *facts, p *corev1.Pod) { p.Spec.NodeName, p.Annotations[hold.AnnotationRelease] = "b", "true" },
+		"a busy probe": func(_ *facts, p *corev1.Pod) {
+			p.Spec.NodeName, p.Annotations[hold.AnnotationBusyProbe] = "b", "80/busy"
+		},
+		"a pod just created": func(f *facts, p *corev1.Pod) { p.UID, p.CreationTimestamp.Time = "new", f.now },
+		"a budget elsewhere": func(f *facts, p *corev1.Pod) { p.Namespace, f.budgets.Items = "team", append(f.budgets.Items, budget) },
+		"a budget, by webhook": func(f *facts, _ *corev1.Pod) {
+			f.config.found.Data["config.yaml"], f.budgets.Items = "holds: {enforcement: webhook}", append(f.budgets.Items, budget)
+		},
+	} {
+		f := healthy()
+		edit(f, &f.pods.Items[0])
+		assert.Empty(t, examine(f), name)
+	}
+}
+
+func TestFixNamesTheLogOfWhatDoesNotAnswer(t *testing.T) {
+	for want, edit := range map[string]func(*corev1.Pod){
+		"kubectl logs daemonset/holdfast-tracker -n holdfast-system": func(*corev1.Pod) {},
+		"kubectl logs pod/dev": func(p *corev1.Pod) { p.Annotations[hold.AnnotationBusyProbe] = "80/busy" },
+		"kubectl logs pod/dev -c holdfast-tracker": func(p *corev1.Pod) {
+			p.Spec.ShareProcessNamespace, p.Spec.Containers = new(true), []corev1.Container{{Name: hold.SidecarName}}
+		},
+	} {
+		f := healthy()
+		f.pods.Items[0].Status.Conditions[0].Type = hold.ConditionUnreachable
+		edit(&f.pods.Items[0])
+		if found := examine(f); assert.Len(t, found, 1, want) {
+			assert.Regexp(t, "then "+want+"$", found[0].Fix)
+		}
+	}
+}
+
+func TestReportPutsErrorsFirstAndCounts(t *testing.T) {
+	printed := func(f *facts) string {
+		var out strings.Builder
+		report{Items: examine(f)}.print(&out)
+		return out.String()
+	}
+	f := healthy()
+	assert.Equal(t, "No problems found.\n", printed(f))
+
+	f.unread = []finding{{skipped, "Forbidden", object{Kind: "Job", Namespace: "team"}, "unread", "ask"}}
+	f.operator.found.Status.ReadyReplicas, f.pods.Items[0].Spec.NodeName = 1, "b"
+	f.pods.Items = slices.Repeat(f.pods.Items, 3)
+	assert.Regexp(t, `^error: pod/dev: .*\(also in 2 other pods of the same workload\)
+  fix: .*
+warning: deployment/holdfast in holdfast-system: 1 of 2 replicas are ready
+  fix: .*
+skipped: job in team: unread
+  fix: ask
+
+1 error, 1 warning, 1 skipped
+$`, printed(f))
 }

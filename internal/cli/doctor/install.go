@@ -97,6 +97,12 @@ func (e *exam) checkWebhook(s settings.Settings) {
 	if slices.ContainsFunc(hooks, func(w admissionv1.ValidatingWebhook) bool { return len(w.ClientConfig.CABundle) == 0 }) {
 		e.add(level, "WebhookWithoutCA", o, "has no caBundle"+effect, "the operator or cert-manager fills it in; see why not with "+e.kubectl("logs", operator))
 	}
+	// The operator has not added its token, or something keeps taking it away.
+	if slices.ContainsFunc(hooks, func(w admissionv1.ValidatingWebhook) bool {
+		return w.ClientConfig.Service != nil && strings.Count(ptr.Deref(w.ClientConfig.Service.Path, ""), "/") < 2
+	}) {
+		e.add(level, "WebhookWithoutToken", o, "has no token in its path"+effect, "leave clientConfig.service.path out of what you apply, and see "+e.kubectl("logs", operator))
+	}
 	byService := slices.ContainsFunc(hooks, func(w admissionv1.ValidatingWebhook) bool { return w.ClientConfig.Service != nil })
 	if byService && e.endpoints != nil && !slices.ContainsFunc(e.endpoints.Items, hasReadyEndpoint) {
 		service := object{"Service", e.operatorNamespace, webhookService}

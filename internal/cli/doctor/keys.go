@@ -8,7 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/spelling"
 )
 
 // userKeys are the names that users write. Only these are looked for, so that a key which a newer
@@ -16,6 +18,7 @@ import (
 var userKeys = []string{
 	hold.LabelProtect, hold.AnnotationTrackerName, hold.AnnotationTrackerPort, hold.AnnotationRelease,
 	hold.AnnotationIdleTimeout, hold.AnnotationDrainDeadline, hold.AnnotationBusyProbe,
+	heartbeat.AnnotationExempt, heartbeat.AnnotationFirstTimeout,
 }
 
 // checkKeys finds misspelt keys, labels written as annotations, and the reverse.
@@ -43,13 +46,13 @@ func (e *exam) checkKeys(o object, meta metav1.Object) {
 // intended returns the user key that key is or resembles, or "".
 func intended(key string) string {
 	domain, name, found := strings.Cut(strings.ToLower(key), "/")
-	if !found || (!strings.HasPrefix(domain, "holdfast") && distance(domain+"/", hold.Prefix) > 2) {
+	if !found || (!strings.HasPrefix(domain, "holdfast") && spelling.Distance(domain+"/", hold.Prefix) > 2) {
 		return ""
 	}
 	best, least := "", 3
 	for _, candidate := range userKeys {
 		short := strings.TrimPrefix(candidate, hold.Prefix)
-		d := distance(name, short)
+		d := spelling.Distance(name, short)
 		if strings.HasPrefix(name, short) {
 			d = min(d, 2)
 		}
@@ -58,24 +61,4 @@ func intended(key string) string {
 		}
 	}
 	return best
-}
-
-// distance is the Levenshtein distance in bytes.
-func distance(a, b string) int {
-	above, row := make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range above {
-		above[j] = j
-	}
-	for i := range len(a) {
-		row[0] = i + 1
-		for j := range len(b) {
-			swap := above[j]
-			if a[i] != b[j] {
-				swap++
-			}
-			row[j+1] = min(swap, above[j+1]+1, row[j]+1)
-		}
-		above, row = row, above
-	}
-	return above[len(b)]
 }

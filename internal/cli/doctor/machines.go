@@ -6,10 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/kube"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -22,14 +18,8 @@ func (e *exam) checkProviders(s settings.Settings) {
 	settingsKnown := e.config.found != nil
 	for _, p := range e.providers.Items {
 		o := object{Kind: "Provider", Name: p.Name}
-		explain := e.run.Holdfast("why", o.ref())
-		switch ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady); {
-		case ready == nil || p.Status.ObservedGeneration != p.Generation:
-			e.add(warning, "ProviderNotReady", o, "the operator has not acted on this version of the Provider", "if this lasts, read the operator's log")
-		case ready.Status != metav1.ConditionTrue:
-			e.add(failure, "ProviderNotReady", o, ready.Reason+": "+ready.Message, explain)
-		case meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionBreakerOpen):
-			e.add(warning, "BreakerOpen", o, "there are more orphans than maxOrphans allows, so none is collected", explain)
+		if e.checkReady("ProviderNotReady", o, p.Status.ObservedGeneration == p.Generation, p.Status.Conditions) {
+			e.checkBreaker(o, p.Status.Conditions, "there are more orphans than maxOrphans allows, so none is collected")
 		}
 		if settingsKnown && s.Machines.APIServer == "" && remote(p.Spec.URL) {
 			e.add(warning, "APIServerUnset", o, "machines.apiServer is empty, so its agents are given the API server's in-cluster address, which they may not reach",

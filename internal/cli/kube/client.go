@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -17,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // for kubeconfigs that work with kubectl
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -25,6 +25,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/machines"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
@@ -93,8 +94,7 @@ type Client struct {
 	OperatorNamespace string
 
 	config   *rest.Config
-	program  []string
-	target   []string
+	commands Commands
 	follower *follower
 	refused  map[string]error
 
@@ -117,18 +117,13 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 	}
 	c := &Client{
 		AllNamespaces: f.allNamespaces, OperatorNamespace: f.operatorNamespace,
-		program: strings.Fields(cmd.Root().DisplayName()), stderr: cmd.ErrOrStderr(), noted: map[string]bool{}, refused: map[string]error{},
+		commands: commandsLike(cmd), stderr: cmd.ErrOrStderr(), noted: map[string]bool{}, refused: map[string]error{},
 	}
 	if c.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
-	if f.kubeconfig != "" {
-		c.target = append(c.target, "--kubeconfig", f.kubeconfig)
-	}
-	if f.overrides.CurrentContext != "" {
-		c.target = append(c.target, "--context", f.overrides.CurrentContext)
-	}
 	config.QPS, config.Burst, config.WarningHandler = 50, 300, rest.NoWarnings{}
+	config.Wrap(machines.CutNesting)
 	known := runtime.NewScheme()
 	if err := errors.Join(scheme.AddToScheme(known), v1alpha1.AddToScheme(known)); err != nil {
 		return nil, err
@@ -163,25 +158,6 @@ func (c *Client) Notef(format string, args ...any) {
 		c.noted[note] = true
 		output.Linef(c.stderr, "Note: %s", note)
 	}
-}
-
-// Commands writes command lines for the user to run against the same cluster.
-func (c *Client) Commands() Commands { return Commands{Program: c.program, Target: c.target} }
-
-// Commands writes command lines, quoted for a shell.
-type Commands struct {
-	// Program is how holdfast was started, and Target the flags that chose the cluster.
-	Program, Target []string
-}
-
-// Holdfast returns a holdfast command line.
-func (c Commands) Holdfast(args ...string) string {
-	return output.Command(slices.Concat(c.Program, args, c.Target)...)
-}
-
-// Kubectl returns a kubectl command line.
-func (c Commands) Kubectl(args ...string) string {
-	return output.Command(slices.Concat([]string{"kubectl"}, args, c.Target)...)
 }
 
 // Settings reads the operator's ConfigMap. With an error it returns the defaults.

@@ -7,7 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/holdfast-operator/holdfast/internal/kinds"
 )
 
 // KindFor finds a kind by its singular, plural or short name, which may be followed by its group.
@@ -26,4 +29,13 @@ func (c *Client) KindFor(word string) (schema.GroupVersionKind, error) {
 		err = fmt.Errorf("the cluster has no kind %q", word)
 	}
 	return gvk, err
+}
+
+// AnyKind returns a client for kinds that are chosen at run time.
+func (c *Client) AnyKind() (*kinds.Client, error) {
+	httpClient, err := rest.HTTPClientFor(c.config)
+	if err != nil {
+		return nil, err
+	}
+	return kinds.NewClient(c.config, httpClient)
 }

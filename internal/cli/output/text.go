@@ -43,18 +43,6 @@ func Relative(t, now time.Time) string {
 	return Age(t, now) + " ago"
 }
 
-// Duration writes d exactly, without its trailing zero units.
-func Duration(d time.Duration) string {
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}
-
 // Count is "1 pod" or "2 pods".
 func Count(n int, noun string) string {
 	if n == 1 {

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -55,7 +54,7 @@ func (p *pass) look(ctx context.Context) (sighting, error) {
 // ask makes one call about the instance, and interprets the answer.
 func (p *pass) ask(ctx context.Context, provider *v1alpha1.Provider, call func(*providers.Conn, context.Context, types.UID) (providerapi.Instance, error)) (sighting, error) {
 	conn, err := p.dial(ctx, provider)
-	if errors.Is(err, providers.ErrBusy) {
+	if handedOver(err) {
 		return sighting{}, err
 	}
 	var instance providerapi.Instance

@@ -12,7 +12,7 @@ import (
 )
 
 // memory is what this process has seen of a Machine. Losing it only makes us wait longer or ask again.
-// The work queue gives a Machine to one worker at a time, so it needs no lock.
+// A Machine has one pass at a time, so it needs no lock.
 type memory struct {
 	uid types.UID
 	// beat is the agent's latest heartbeat, and beatAt when we first saw it.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/machines"
-	"github.com/holdfast-operator/holdfast/internal/nodedrain"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 )
@@ -73,22 +72,30 @@ func (p *pass) claimNodes(ctx context.Context, providerID string) error {
 		if !claimable(&cached) {
 			continue
 		}
-		if err := p.editNode(ctx, cached.Name, func(node *corev1.Node) {
-			if claimable(node) && node.Spec.ProviderID == providerID {
-				p.claim(ctx, node)
-			}
-		}); err != nil {
+		if err := p.claimIf(ctx, cached.Name, func(node *corev1.Node) bool { return claimable(node) && node.Spec.ProviderID == providerID }); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (p *pass) claim(ctx context.Context, node *corev1.Node) {
-	metav1.SetMetaDataLabel(&node.ObjectMeta, machines.LabelClaim, string(p.m.UID))
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, machines.AnnotationMachine, client.ObjectKeyFromObject(p.m).String())
-	controllerutil.AddFinalizer(node, machines.Finalizer)
-	p.board.Post(ctx, p.m, notice.Notice{Reason: "NodeClaimed", Related: node, Message: "Node " + node.Name + " ends with this Machine"})
+// claimIf claims a Node if a live read shows it to be the Machine's, and says so once that is stored.
+func (p *pass) claimIf(ctx context.Context, name string, ours func(*corev1.Node) bool) error {
+	var claimed *corev1.Node
+	err := p.editNode(ctx, name, func(node *corev1.Node) {
+		if !ours(node) {
+			return
+		}
+		metav1.SetMetaDataLabel(&node.ObjectMeta, machines.LabelClaim, string(p.m.UID))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, machines.AnnotationMachine, client.ObjectKeyFromObject(p.m).String())
+		if controllerutil.AddFinalizer(node, machines.Finalizer) {
+			claimed = node
+		}
+	})
+	if err == nil && claimed != nil {
+		p.board.Post(ctx, p.m, notice.Notice{Reason: "NodeClaimed", Related: claimed, Message: "Node " + name + " ends with this Machine"})
+	}
+	return err
 }
 
 // claimedNodes returns the Machine's Nodes as cached, lists them in its status, and completes any
@@ -108,10 +115,8 @@ func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
 		if cached.DeletionTimestamp != nil || controllerutil.ContainsFinalizer(&cached, machines.Finalizer) {
 			continue
 		}
-		if err := p.editNode(ctx, cached.Name, func(node *corev1.Node) {
-			if node.Labels[machines.LabelClaim] == string(p.m.UID) && node.DeletionTimestamp == nil {
-				p.claim(ctx, node)
-			}
+		if err := p.claimIf(ctx, cached.Name, func(node *corev1.Node) bool {
+			return node.Labels[machines.LabelClaim] == string(p.m.UID) && node.DeletionTimestamp == nil
 		}); err != nil {
 			return nil, err
 		}
@@ -126,6 +131,44 @@ func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
 		p.m.Status.Nodes = append(p.m.Status.Nodes, node.Name)
 	}
 	return nodes, nil
+}
+
+// nodesEnding names a Node whose deletion ends m, if there is one, and warns of Nodes that are in doubt.
+//
+// A kubelet chooses its own provider ID, so of several Nodes with one ID any may be another computer's,
+// or a leftover. They are all drained with the Machine, which harms none but such a Node, but deleting
+// one must not end the others.
+func nodesEnding(m *v1alpha1.Machine, nodes []corev1.Node) (deleted string, doubts []notice.Notice) {
+	for i, node := range nodes {
+		other := slices.IndexFunc(nodes, func(n corev1.Node) bool { return n.Name != node.Name && n.DeletionTimestamp == nil })
+		inDoubt := other >= 0 && node.Spec.ProviderID != "" && node.Spec.ProviderID == m.Status.ProviderID
+		switch {
+		case node.DeletionTimestamp != nil && !inDoubt:
+			return node.Name, nil
+		case node.DeletionTimestamp != nil:
+			doubts = append(doubts, notice.Notice{Warning: true, Reason: "NodeDeletionHeld", Related: &nodes[i], Message: fmt.Sprintf(
+				"Node %s was deleted, but the Machine also has Node %s. Delete the Machine to end both, or remove the label %s from %[1]s to let only that go",
+				node.Name, nodes[other].Name, machines.LabelClaim)})
+		case inDoubt && len(doubts) == 0:
+			doubts = append(doubts, notice.Notice{Warning: true, Reason: "SeveralNodes", Related: &nodes[i], Message: fmt.Sprintf(
+				"Node %s gives the instance's provider ID, and the Machine also has Node %s. Check that both are on this instance", node.Name, nodes[other].Name)})
+		}
+	}
+	return "", doubts
+}
+
+// followNodeOut deletes the Machine of a Node that someone has deleted. The Node's finalizer keeps it
+// until the Machine has terminated.
+func (p *pass) followNodeOut(ctx context.Context, name string) error {
+	node, err := p.liveNode(ctx, name)
+	if err != nil || node == nil || node.DeletionTimestamp == nil {
+		return err
+	}
+	if err := p.client.Delete(ctx, p.m.DeepCopy(), client.Preconditions{UID: &p.m.UID}); err != nil {
+		return err
+	}
+	p.board.Post(ctx, p.m, notice.Notice{Reason: "NodeDeleted", Message: "Terminating, because Node " + name + " was deleted"})
+	return nil
 }
 
 // freeNode takes our marks off a Node whose Machine is gone, as after a finalizer was removed by hand,
@@ -144,12 +187,8 @@ func (r *reconciler) freeNode(ctx context.Context, req reconcile.Request) (recon
 		return reconcile.Result{}, err
 	}
 	return retry.OnError(r.editNode(ctx, node.Name, func(node *corev1.Node) {
-		if node.Labels[machines.LabelClaim] != claim {
-			return
+		if node.Labels[machines.LabelClaim] == claim {
+			machines.Unclaim(node)
 		}
-		delete(node.Labels, machines.LabelClaim)
-		delete(node.Annotations, machines.AnnotationMachine)
-		controllerutil.RemoveFinalizer(node, machines.Finalizer)
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&nodedrain.Taint) })
 	}))
 }

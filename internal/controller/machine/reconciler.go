@@ -27,9 +27,28 @@ type reconciler struct {
 	live   client.Reader
 	core   rest.Interface
 	board  *notice.Board
+	crews  *crews
 	// memories has a *memory for each Machine's key.
 	memories sync.Map
-	line     line
+	// passing has, for each key with a pass under way, the crew that makes it. A work queue keeps its own
+	// workers apart, but a Machine can be in two queues.
+	passing sync.Map
+}
+
+// noCrew stands for the controller's own workers, which call no provider.
+const noCrew = ""
+
+// passRetry is about how long a pass takes that calls no provider.
+const passRetry = 20 * time.Millisecond
+
+// forCrew ends a pass that has changed nothing yet and needs this provider, whose crew starts it again.
+type forCrew string
+
+func (f forCrew) Error() string { return "only the workers of Provider " + string(f) + " may call it" }
+
+func handedOver(err error) bool {
+	_, is := errors.AsType[forCrew](err)
+	return is
 }
 
 // pass is one reconcile of one Machine. Its steps edit m's status, which is written once at the end.
@@ -38,6 +57,7 @@ type pass struct {
 	m      *v1alpha1.Machine
 	memory *memory
 	now    time.Time
+	crew   string
 	conn   *providers.Conn
 
 	wakeAt []time.Time
@@ -45,17 +65,36 @@ type pass struct {
 	news, warnings []notice.Notice
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	m, err := r.read(ctx, req.NamespacedName)
-	if errors.Is(err, providers.ErrBusy) {
-		return r.line.join(m), nil
+// as returns the reconciler of one crew's workers.
+func (r *reconciler) as(crew string) reconcile.Func {
+	return func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		result, err := r.reconcileAlone(ctx, crew, req)
+		if provider, is := errors.AsType[forCrew](err); is {
+			return r.crews.give(ctx, string(provider), req)
+		}
+		return result, err
 	}
+}
+
+// reconcileAlone makes a pass, or sees to it that one follows the pass that is under way.
+func (r *reconciler) reconcileAlone(ctx context.Context, crew string, req reconcile.Request) (reconcile.Result, error) {
+	switch other, busy := r.passing.LoadOrStore(req, crew); {
+	case busy && other == noCrew:
+		return reconcile.Result{RequeueAfter: passRetry}, nil
+	case busy:
+		return reconcile.Result{}, forCrew(other.(string))
+	}
+	defer r.passing.Delete(req)
+	return r.reconcile(ctx, crew, req)
+}
+
+func (r *reconciler) reconcile(ctx context.Context, crew string, req reconcile.Request) (reconcile.Result, error) {
+	m, err := r.read(ctx, crew, req.NamespacedName)
 	if err != nil || m == nil {
 		return retry.OnError(err)
 	}
-	p := &pass{reconciler: r, m: m, now: r.Clock.Now()}
+	p := &pass{reconciler: r, m: m, now: r.Clock.Now(), crew: crew}
 	p.memory = r.remember(m, p.now)
-	defer p.hangUp()
 
 	before, finished := m.DeepCopy(), false
 	if m.DeletionTimestamp == nil {
@@ -63,10 +102,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	} else {
 		finished, err = p.terminate(ctx)
 	}
-	if errors.Is(err, providers.ErrBusy) {
-		return r.line.join(m), nil
+	if handedOver(err) {
+		return reconcile.Result{}, err
 	}
-	p.hangUp()
 	summarize(m, finished, p.now)
 	if writeErr := resource.WriteStatus(ctx, r.client, before, m); writeErr != nil {
 		return retry.OnError(writeErr)
@@ -86,13 +124,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 // read returns the Machine, with our finalizer on it, or nil if there is nothing to do. It goes to the
 // API server whenever this pass may create or destroy something.
-func (r *reconciler) read(ctx context.Context, key types.NamespacedName) (*v1alpha1.Machine, error) {
+func (r *reconciler) read(ctx context.Context, crew string, key types.NamespacedName) (*v1alpha1.Machine, error) {
 	m := &v1alpha1.Machine{}
 	err := r.client.Get(ctx, key, m)
 	ours := func() bool { return controllerutil.ContainsFinalizer(m, machines.Finalizer) }
 	if err == nil && ours() && (m.DeletionTimestamp != nil || needsLaunch(m)) {
-		if r.Providers.Busy(m.ProviderName()) {
-			return m, providers.ErrBusy // Waiting must cost the API server nothing.
+		// Before the live read, so that waiting for the crew costs the API server nothing. The pass
+		// itself meets any failure of this look-up again.
+		if name := m.ProviderName(); name != crew {
+			if provider, _ := providers.Find(ctx, r.client, name); provider != nil {
+				return nil, forCrew(name)
+			}
 		}
 		m = &v1alpha1.Machine{}
 		err = r.live.Get(ctx, key, m)
@@ -122,21 +164,16 @@ func (p *pass) dial(ctx context.Context, provider *v1alpha1.Provider) (*provider
 	if p.conn != nil {
 		return p.conn, nil
 	}
+	if p.crew != provider.Name {
+		return nil, forCrew(provider.Name)
+	}
 	if p.now.Before(p.memory.retryAt) && p.memory.failedGeneration == provider.Generation {
 		return nil, repeated{p.memory.failure}
 	}
 	p.memory.failedGeneration = provider.Generation
 	var err error
-	p.conn, err = p.Providers.Reserve(ctx, provider)
+	p.conn, err = p.Providers.Open(ctx, provider)
 	return p.conn, err
-}
-
-func (p *pass) hangUp() {
-	if p.conn != nil {
-		p.conn.Close()
-		p.conn = nil
-		p.line.next(p.m.ProviderName())
-	}
 }
 
 // repeated is an earlier failure, which earns no further backoff.

@@ -3,13 +3,11 @@ package machine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
@@ -62,10 +60,9 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, node := range nodes {
-		if node.DeletionTimestamp != nil {
-			return p.followNodeOut(ctx, node.Name)
-		}
+	deleted, doubts := nodesEnding(p.m, nodes)
+	if p.warnings = append(p.warnings, doubts...); deleted != "" {
+		return p.followNodeOut(ctx, deleted)
 	}
 	return nil
 }
@@ -96,7 +93,7 @@ func (p *pass) launch(ctx context.Context) error {
 		return nil
 	}
 	conn, err := p.dial(ctx, provider)
-	if errors.Is(err, providers.ErrBusy) {
+	if handedOver(err) {
 		return err
 	}
 	var instance providerapi.Instance
@@ -120,6 +117,8 @@ func (p *pass) launch(ctx context.Context) error {
 // refuseLaunch returns why m may not be launched now, or nil.
 func refuseLaunch(m *v1alpha1.Machine, provider *v1alpha1.Provider) *resource.State {
 	switch {
+	case machines.TooDeep(m.Spec):
+		return &resource.State{Reason: reasonRejected, Message: fmt.Sprintf("providerConfig is nested more than %d levels deep", machines.MaxConfigDepth)}
 	case provider == nil:
 		return &resource.State{Reason: reasonNoProvider, Message: "There is no Provider " + m.ProviderName()}
 	case !provider.Allows(m.Namespace):
@@ -189,15 +188,4 @@ func (p *pass) adopt(ctx context.Context, instance providerapi.Instance) error {
 func (p *pass) vanished(message string) {
 	p.set(agentapi.ConditionLaunched, resource.State{Reason: reasonVanished, Message: message})
 	p.news = append(p.news, notice.Notice{Warning: true, Reason: reasonVanished, Message: message})
-}
-
-// followNodeOut deletes the Machine of a Node that someone has deleted. The Node's finalizer keeps it
-// until the Machine has terminated.
-func (p *pass) followNodeOut(ctx context.Context, name string) error {
-	node, err := p.liveNode(ctx, name)
-	if err != nil || node == nil || node.DeletionTimestamp == nil {
-		return err
-	}
-	p.board.Post(ctx, p.m, notice.Notice{Reason: "NodeDeleted", Message: "Terminating, because Node " + name + " was deleted"})
-	return p.client.Delete(ctx, p.m.DeepCopy(), client.Preconditions{UID: &p.m.UID})
 }

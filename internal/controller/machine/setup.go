@@ -55,6 +55,8 @@ func Setup(mgr manager.Manager, o Options) error {
 		Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), core: core.RESTClient(),
 		board: notice.NewBoard(mgr.GetEventRecorder("holdfast"), "Machine"),
 	}
+	workers := o.Settings.Get().Machines.Workers
+	r.crews = &crews{cache: r.client, log: mgr.GetLogger(), workers: max(1, workers/2), work: r.as, starts: make(chan crew), of: map[string]crew{}}
 	// A Provider's counts change with every Machine, and must not wake them all.
 	usable := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || len(e.ObjectOld.GetFinalizers()) != len(e.ObjectNew.GetFinalizers())
@@ -62,16 +64,17 @@ func Setup(mgr manager.Manager, o Options) error {
 	claimed := predicate.NewPredicateFuncs(hasClaim)
 	return errors.Join(
 		metrics.Registry.Register(collector{mgr.GetClient(), o.Clock}),
-		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(retry.Options(o.Settings.Get().Machines.Workers)).
+		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(retry.Options(workers)).
 			For(&v1alpha1.Machine{}).
-			WatchesRawSource(&r.line).
 			WatchesRawSource(o.Topic.Source("machine")).
 			Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.machinesOfNode)).
 			Watches(&v1alpha1.Provider{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, provider client.Object) []reconcile.Request {
+				r.crews.dismissIfGone(ctx, provider.GetName())
 				return r.requests(ctx, machines.ByProvider, provider.GetName())
 			}), builder.WithPredicates(usable)).
 			WatchesRawSource(scope.SettingsSource(o.Settings, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machines.List(ctx, r.client) })).
-			Complete(r),
+			Complete(r.as(noCrew)),
+		mgr.Add(r.crews),
 		builder.ControllerManagedBy(mgr).Named("machine-node").WithOptions(retry.Options(1)).
 			For(&corev1.Node{}, builder.WithPredicates(claimed)).
 			Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: r.enqueueNodes}).

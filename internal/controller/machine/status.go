@@ -47,7 +47,7 @@ func released(m *v1alpha1.Machine, instanceGone bool, silentFor time.Duration, p
 // summarize derives the phase and the Ready condition from the rest of the status.
 func summarize(m *v1alpha1.Machine, terminated bool, now time.Time) {
 	phase, ready := summary(m, terminated)
-	m.Status.Phase, m.Status.ObservedGeneration = phase, m.Generation
+	m.Status.Phase, m.Status.ObservedGeneration = phase, v1alpha1.Generation(m.Generation)
 	machines.SetCondition(m, agentapi.ConditionReady, ready, now)
 }
 

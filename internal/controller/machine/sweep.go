@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/holdfast-operator/holdfast/internal/agentaccount"
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/identity"
 	"github.com/holdfast-operator/holdfast/internal/machines"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/internal/scope"
@@ -53,7 +53,7 @@ func (r *reconciler) sweep(ctx context.Context, _ reconcile.Request) (reconcile.
 		return again, nil
 	}
 	var accounts corev1.ServiceAccountList
-	if err := r.live.List(ctx, &accounts, client.InNamespace(r.Accounts.Namespace), client.MatchingLabels{"app.kubernetes.io/managed-by": "holdfast"}); err != nil {
+	if err := r.live.List(ctx, &accounts, client.InNamespace(r.Accounts.Namespace), client.MatchingLabels{identity.LabelManagedBy: identity.Manager}); err != nil {
 		return reconcile.Result{}, fmt.Errorf("list the agents' accounts: %w", err)
 	}
 	var failures error
@@ -68,7 +68,7 @@ func (r *reconciler) sweep(ctx context.Context, _ reconcile.Request) (reconcile.
 
 func (r *reconciler) sweepAccount(ctx context.Context, account *corev1.ServiceAccount) error {
 	uid, agents := strings.CutPrefix(account.Name, agentapi.AccountName(""))
-	namespace, name, named := strings.Cut(account.Annotations[agentaccount.AnnotationMachine], "/")
+	namespace, name, named := strings.Cut(account.Annotations[machines.AnnotationMachine], "/")
 	if !agents || !named {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/machines"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/providerapi"
@@ -24,7 +25,6 @@ import (
 )
 
 const (
-	defaultGracePeriod = 15 * time.Minute
 	// agentRetry and shutdownRetry are how often the provider is asked during those waits.
 	agentRetry    = 10 * time.Second
 	shutdownRetry = time.Second
@@ -46,11 +46,10 @@ type termination struct {
 // terminate reports whether the last stage is over.
 func (p *pass) terminate(ctx context.Context) (finished bool, err error) {
 	grace, err := p.m.Spec.TerminationGracePeriod.Parse()
-	if err != nil {
-		grace = defaultGracePeriod // Validation keeps such a value out.
+	if err != nil || grace < 0 {
+		grace = agentapi.DefaultGracePeriod // Validation keeps such a value out.
 	}
-	// The API drops the fraction of a second, which must not come out of anyone's time.
-	t := &termination{pass: p, deadline: p.m.DeletionTimestamp.Add(grace + time.Second)}
+	t := &termination{pass: p, deadline: apitime.Deadline(p.m.DeletionTimestamp.Time, grace)}
 	p.m.Status.TerminationDeadline = v1alpha1.NewTimestamp(t.deadline)
 	p.wakeAt = append(p.wakeAt, t.deadline)
 	if err := t.observe(ctx); err != nil {
@@ -60,7 +59,7 @@ func (p *pass) terminate(ctx context.Context) (finished bool, err error) {
 	for i, stage := range []func(context.Context) (resource.State, error){t.awaitRelease, t.drainNodes, t.deleteInstance, t.deleteNodes} {
 		state, err := stage(ctx)
 		if err != nil {
-			if !errors.Is(err, providers.ErrBusy) && !apierrors.IsConflict(err) {
+			if !apierrors.IsConflict(err) {
 				p.set(stages[i], resource.State{Reason: "RequestFailed", Message: err.Error()})
 			}
 			return false, err
@@ -89,9 +88,7 @@ func (t *termination) observe(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.nodes, err = t.claimedNodes(ctx); len(t.nodes) > 0 {
-		t.hangUp() // The drain can take a while, and other Machines need the slot.
-	}
+	t.nodes, err = t.claimedNodes(ctx)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/machines"
 )
 
 // tally sorts a set's Machines. Each is in exactly one list.
@@ -35,8 +36,8 @@ func count(members []v1alpha1.Machine, hash string) tally {
 	return t
 }
 
-func ready(machines []*v1alpha1.Machine) (n int) {
-	for _, m := range machines {
+func ready(members []*v1alpha1.Machine) (n int) {
+	for _, m := range members {
 		if m.Is(agentapi.ConditionReady) {
 			n++
 		}
@@ -70,6 +71,21 @@ type plan struct {
 }
 
 func (p plan) idle() bool { return p.create == 0 && len(p.remove) == 0 }
+
+// invalid names what is wrong with a spec that validation has let through. Such a set is left as it is.
+func invalid(spec v1alpha1.MachineSetSpec) string {
+	switch {
+	case spec.Unreadable != "":
+		return spec.Unreadable
+	case ptr.Deref(spec.Replicas, 1) < 0:
+		return "replicas"
+	case spec.MaxSurge < 1:
+		return "maxSurge"
+	case machines.TooDeep(spec.Template.Spec):
+		return "the depth of the template's providerConfig"
+	}
+	return ""
+}
 
 // next plans one step. An outdated Machine that has ever run goes only when a ready one takes its place.
 func next(spec v1alpha1.MachineSetSpec, t tally) plan {

@@ -145,6 +145,7 @@ func (r *reconciler) observe(ctx context.Context, req reconcile.Request, live bo
 	v.tally = count(members, v.hash)
 	v.backoff, v.allowed = account(set.Status.Backoff, members, v.hash, r.clock.Now())
 	switch {
+	case set.DeletionTimestamp == nil && invalid(set.Spec) != "":
 	case set.DeletionTimestamp == nil:
 		v.plan = next(set.Spec, v.tally)
 		v.plan.create = min(v.plan.create, v.allowed.limit)

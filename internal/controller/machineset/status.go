@@ -1,6 +1,7 @@
 package machineset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,10 +9,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/resource"
@@ -49,7 +52,9 @@ func (r *reconciler) report(ctx context.Context, v *view) error {
 	}
 	resource.SetCondition(set, &status.Conditions, v1alpha1.ConditionReady, readiness(v))
 	resource.SetCondition(set, &status.Conditions, v1alpha1.ConditionReplacementsFailing, failing)
-	if census := r.monitor.Census(client.ObjectKeyFromObject(set), set.Spec.MaxStale); !census.ObservedSince.IsZero() {
+	// It is nil only if unreadable, and then allows no deletion.
+	maxStale := cmp.Or(set.Spec.MaxStale, &intstr.IntOrString{})
+	if census := r.monitor.Census(client.ObjectKeyFromObject(set), maxStale); !census.ObservedSince.IsZero() {
 		resource.SetCondition(set, &status.Conditions, v1alpha1.ConditionBreakerOpen, resource.Breaker(census))
 	}
 	if err := resource.WriteStatus(ctx, r.client, before, set); err != nil {
@@ -75,6 +80,8 @@ func readiness(v *view) resource.State {
 	switch {
 	case v.set.DeletionTimestamp != nil:
 		return resource.State{Reason: "Deleting", Message: "The set goes when all of its Machines have"}
+	case invalid(v.set.Spec) != "":
+		return resource.State{Reason: "InvalidSpec", Message: "No Machine is added or removed until you correct, in the spec: " + invalid(v.set.Spec)}
 	case v.allowed.failing && ready(t.current) < replicas:
 		return resource.State{Reason: v1alpha1.ConditionReplacementsFailing, Message: "New Machines keep failing. The last was " + v.backoff.LastFailure}
 	case v.plan.held != nil:
@@ -85,7 +92,7 @@ func readiness(v *view) resource.State {
 		return resource.State{Reason: "Scaling", Message: fmt.Sprintf("The set should have %d Machines", replicas)}
 	}
 	for _, m := range t.current {
-		if ready([]*v1alpha1.Machine{m}) == 0 {
+		if !m.Is(agentapi.ConditionReady) {
 			return resource.State{Reason: "MachinesNotReady", Message: "Not every Machine is ready: see " + m.Name}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/resource"
@@ -30,12 +31,15 @@ func (s *syncReconciler) finalize(ctx context.Context, r *run, kind kinds.Kind, 
 		return time.Time{}, r.guard(ctx, kind, obj, r.finalCopy > 0)
 	}
 	if !copied && controllerutil.ContainsFinalizer(obj, sourceFinalizer(r.mirror.Name)) {
-		// The API drops the fraction of a second, which must not shorten the wait.
-		if giveUpAt := deleted.Add(r.finalCopy + time.Second); s.clock.Now().Before(giveUpAt) {
+		if giveUpAt := apitime.Deadline(deleted.Time, r.finalCopy); s.clock.Now().Before(giveUpAt) {
 			return giveUpAt, nil
+		}
+		if err := r.guard(ctx, kind, obj, false); err != nil {
+			return time.Time{}, err
 		}
 		s.board.Post(ctx, r.mirror, notice.Notice{Warning: true, Reason: "FinalCopyTimedOut", Related: obj, Message: fmt.Sprintf(
 			"%s %s was let go after finalCopyTimeout, without a copy of its final state", kind.Name, kinds.KeyOf(obj))})
+		return time.Time{}, nil
 	}
 	return time.Time{}, r.guard(ctx, kind, obj, false)
 }
@@ -94,19 +98,10 @@ func (m *mirrorReconciler) sweep(ctx context.Context, mirror *v1alpha1.StateMirr
 	if selector, err := where.LabelSelector(); unchanged && err == nil && selector.Empty() {
 		return nil // No object can have left it.
 	}
-	kind, err := m.kinds.Find(ctx, where.APIVersion, where.Kind)
-	if kinds.AsProblem(err) != nil {
-		return nil //nolint:nilerr // The kind is gone, and its objects with it.
-	}
-	for _, namespace := range kinds.OrAll(where.Namespaces) {
-		if err != nil {
-			break
-		}
-		err = m.kinds.Sweep(ctx, kind, namespace, func(obj *metav1.PartialObjectMetadata) bool {
-			kept := slices.ContainsFunc(keep, func(t v1alpha1.Target) bool { return t.Matches(where.GroupKind(), obj) })
-			return !kept && controllerutil.RemoveFinalizer(obj, sourceFinalizer(mirror.Name))
-		})
-	}
+	err := m.kinds.Sweep(ctx, where.APIVersion, where.Kind, where.Namespaces, func(obj *metav1.PartialObjectMetadata) bool {
+		kept := slices.ContainsFunc(keep, func(t v1alpha1.Target) bool { return t.Matches(where.GroupKind(), obj) })
+		return !kept && controllerutil.RemoveFinalizer(obj, sourceFinalizer(mirror.Name))
+	})
 	switch {
 	case kinds.Refused(err) && unchanged:
 		return nil // The source reports its own missing permission, and the next start sweeps again.

@@ -59,8 +59,8 @@ type outcome struct {
 	versions snapshot.Versions
 	// leftOver is set if the copy has left something in the store to prune or retain.
 	leftOver bool
-	// skipped says why the object is not copied, and failure why it could not be.
-	skipped string
+	// skipped is set if the object is not to be copied, and failure says why it could not be.
+	skipped bool
 	failure *kinds.Problem
 }
 
@@ -244,17 +244,6 @@ func (l *ledger) storesSecrets() bool {
 	return false
 }
 
-func (l *ledger) allTried() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range l.entries {
-		if e.copied == 0 && e.failure == nil {
-			return false
-		}
-	}
-	return true
-}
-
 // tally is a ledger in sum.
 type tally struct {
 	objects, synced, skipped, backlog, failed int
@@ -294,7 +283,7 @@ func (l *ledger) tally(overdue time.Time) tally {
 		switch {
 		case e.copied == 0:
 			t.unchecked++
-		case e.skipped != "":
+		case e.skipped:
 			t.skipped++
 		default:
 			t.synced++

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/fieldpath"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/snapshot"
 )
 
 var secretKind = schema.GroupKind{Kind: "Secret"}
@@ -35,14 +37,15 @@ type source struct {
 
 // newPlan returns a kinds.Problem for a spec that cannot work.
 func newPlan(mirror *v1alpha1.StateMirror, cluster string) (p *plan, err error) {
-	p = &plan{mirror: mirror.DeepCopy(), cluster: cluster}
-	if p.retention, err = mirror.Spec.Retention.Parse(); err != nil {
-		return nil, kinds.Invalid("spec.retention: %v", err)
+	if mirror.Spec.Unreadable != "" {
+		return nil, kinds.Invalid("spec: a value of the wrong type or size is in %s", mirror.Spec.Unreadable)
 	}
-	if text := mirror.Spec.FinalCopyTimeout; text != "" {
-		if p.finalCopy, err = text.Parse(); err != nil {
-			return nil, kinds.Invalid("spec.finalCopyTimeout: %v", err)
-		}
+	p = &plan{mirror: mirror.DeepCopy(), cluster: cluster}
+	if p.retention, err = parseWait("retention", mirror.Spec.Retention); err != nil {
+		return nil, err
+	}
+	if p.finalCopy, err = parseWait("finalCopyTimeout", cmp.Or(mirror.Spec.FinalCopyTimeout, "0s")); err != nil {
+		return nil, err
 	}
 	for i, spec := range p.mirror.Spec.Sources {
 		s, err := newSource(spec)
@@ -55,6 +58,17 @@ func newPlan(mirror *v1alpha1.StateMirror, cluster string) (p *plan, err error) 
 		p.sources = append(p.sources, s)
 	}
 	return p, nil
+}
+
+func parseWait(field string, text v1alpha1.Duration) (time.Duration, error) {
+	wait, err := text.Parse()
+	if err != nil {
+		return 0, kinds.Invalid("spec.%s: %v", field, err)
+	}
+	if wait < 0 {
+		return 0, kinds.Invalid("spec.%s: %.32q is negative", field, text)
+	}
+	return wait, nil
 }
 
 func newSource(spec v1alpha1.MirrorSource) (*source, error) {
@@ -117,10 +131,5 @@ func (p *plan) find(ctx context.Context, c *kinds.Client, s *source) (kinds.Kind
 	return kind, c.Require(ctx, kind, s.Namespaces, verbs...)
 }
 
-// describes reports whether the plan was made from this very version of the mirror's spec.
-func (p *plan) describes(mirror *v1alpha1.StateMirror) bool {
-	return p.mirror.UID == mirror.UID && p.mirror.Generation == mirror.Generation
-}
-
 // sourceFinalizer is what a mirror puts on its sources.
-func sourceFinalizer(mirror string) string { return "mirror.holdfast.dev/" + mirror }
+func sourceFinalizer(mirror string) string { return snapshot.SourceFinalizerPrefix + mirror }

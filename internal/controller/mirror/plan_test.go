@@ -1,6 +1,8 @@
 package mirror
 
 import (
+	"encoding/json"
+	"path"
 	"strings"
 	"testing"
 
@@ -55,5 +57,35 @@ func TestReferencesStayInTheirNamespace(t *testing.T) {
 	} {
 		_, err := read(list)
 		assert.ErrorContains(t, err, reason)
+	}
+}
+
+// FuzzReferences checks that no list of references leads out of its object's namespace.
+func FuzzReferences(f *testing.F) {
+	for _, rest := range []string{`"name": "a"`, `"name": "../a"`, `"name": "a", "namespace": "bank"`, `"name": 7`} {
+		f.Add(`[{"resourceRef": {"apiVersion": "v1", "kind": "Secret", ` + rest + `}}]`)
+	}
+	s, err := sourceOf("Service", ".status")
+	require.NoError(f, err)
+	f.Fuzz(func(t *testing.T, list string) {
+		var value any
+		if json.Unmarshal([]byte(list), &value) != nil {
+			return
+		}
+		refs, _ := s.referencesOf(0, &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"namespace": "shop"}, "refs": value}})
+		for _, ref := range refs {
+			require.Equal(t, "shop", ref.Namespace)
+			require.Equal(t, "/shop", path.Dir("/shop/"+ref.Name))
+		}
+	})
+}
+
+func TestANegativeWaitIsRefused(t *testing.T) {
+	for cause, spec := range map[string]v1alpha1.StateMirrorSpec{
+		`spec.retention: "-1h" is negative`:        {Retention: "-1h"},
+		`spec.finalCopyTimeout: "-1s" is negative`: {Retention: "1h", FinalCopyTimeout: "-1s"},
+	} {
+		_, err := newPlan(&v1alpha1.StateMirror{Spec: spec}, "east")
+		assert.EqualError(t, err, cause)
 	}
 }

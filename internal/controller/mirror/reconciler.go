@@ -12,20 +12,14 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/resource"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 )
 
-const (
-	// problemRetry is how often a missing kind, permission or destination is looked for.
-	problemRetry = 5 * time.Second
-	// reportSpacing gathers the progress of many objects into one status write.
-	reportSpacing = time.Second
-)
+// reportSpacing gathers the progress of many objects into one status write.
+const reportSpacing = time.Second
 
-var (
-	errDisabled  = &kinds.Problem{Reason: "Disabled", Message: "features.mirrors is off"}
-	errNotPolled = &kinds.Problem{Reason: reasonStarting, Message: "The destination has not been asked yet"}
-)
+var errNotPolled = &kinds.Problem{Reason: reasonStarting, Message: "The destination has not been asked yet"}
 
 type mirrorReconciler struct {
 	*Mirrors
@@ -39,7 +33,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	mirror := &v1alpha1.StateMirror{}
 	if err := m.client.Get(ctx, req.NamespacedName, mirror); err != nil {
 		if client.IgnoreNotFound(err) == nil {
-			m.stop(req.Name)
+			m.runs.Stop(req.Name)
 			m.board.Forget(req.NamespacedName)
 			writes.DeleteLabelValues(req.Name)
 		}
@@ -52,10 +46,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		if err := m.reportStopped(ctx, mirror, problem); err != nil {
 			return retry.OnError(err)
 		}
-		if problem == errDisabled || problem.Reason == kinds.ReasonInvalidSpec {
-			return reconcile.Result{}, nil
-		}
-		return reconcile.Result{RequeueAfter: problemRetry}, nil
+		return reconcile.Result{RequeueAfter: problem.RetryAfter()}, nil
 	case err != nil || r == nil:
 		return retry.OnError(err)
 	}
@@ -72,7 +63,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	case err != nil:
 		return retry.OnError(err)
 	case sourcesErr != nil || destinationErr != nil:
-		return reconcile.Result{RequeueAfter: problemRetry}, nil //nolint:nilerr // The status reports it.
+		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil //nolint:nilerr // The status reports it.
 	case !settled:
 		return reconcile.Result{RequeueAfter: reportSpacing}, nil
 	}
@@ -83,10 +74,10 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 // Deleting a mirror never touches its snapshots.
 func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.StateMirror) (*run, error) {
 	enabled := m.settings.Get().Features.Mirrors
-	if r := m.run(mirror.Name); r != nil && r.describes(mirror) && enabled && mirror.DeletionTimestamp == nil {
+	if r := m.runs.Get(mirror.Name); r != nil && resource.Describes(r.mirror, mirror) && enabled {
 		return r, nil
 	}
-	m.stop(mirror.Name)
+	m.runs.Stop(mirror.Name)
 	if mirror.DeletionTimestamp != nil {
 		return nil, m.placeFinalizers(ctx, mirror, nil)
 	}
@@ -96,7 +87,7 @@ func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.State
 	}
 	p, err := newPlan(mirror, cluster)
 	if !enabled {
-		err = errDisabled
+		err = kinds.Disabled("mirrors")
 	}
 	if err != nil {
 		// With no run, nothing would ever let a deleted source go.
@@ -118,7 +109,7 @@ func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.State
 func (r *run) heedWatcher(now time.Time) error {
 	seen := r.Watcher.Get(r.mirror.Name)
 	if r.destination() == nil {
-		if now.Sub(r.retriedAt) >= problemRetry {
+		if now.Sub(r.retriedAt) >= kinds.ProblemRetry {
 			r.retriedAt = now
 			r.Watcher.PollNow(r.mirror.Name)
 		}

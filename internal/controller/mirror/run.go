@@ -8,10 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/snapshot"
@@ -29,16 +26,10 @@ type run struct {
 	startedAt time.Time
 	// slots is the run's share of the workers.
 	slots chan struct{}
-	// working is held for reading by every task, so that stop can wait them out.
+	// working is held for reading by every task, so that Stop can wait them out.
 	working sync.RWMutex
-	// pruning is held for reading while a snapshot is saved, since its new parts and Secrets look unused until then.
-	pruning sync.RWMutex
 
-	// sourcesTried is set once each source has been started or found wanting.
-	sourcesTried atomic.Bool
-
-	// surveyed and tendedAt belong to the task that tends the store, and the rest of this group to the mirror's reconciler.
-	surveyed                        bool
+	// tendedAt belongs to the task that tends the store, and the rest of this group to the mirror's reconciler.
 	tendedAt                        time.Time
 	reportedAt, retriedAt, heededAt time.Time
 	unexpected                      []string
@@ -69,14 +60,13 @@ func (m *Mirrors) start(life context.Context, p *plan) *run {
 	}
 	r.ctx, r.cancel = context.WithCancel(life)
 	r.ledger = newLedger(m.clock, r.enqueue, r.announce)
-	m.mu.Lock()
-	m.runs[p.mirror.Name] = r
-	m.mu.Unlock()
+	m.runs.Add(p.mirror.Name, r)
 	m.Watcher.PollNow(p.mirror.Name)
 	return r
 }
 
-func (r *run) stop() {
+// Stop returns once nothing more is written in the run's name.
+func (r *run) Stop() {
 	r.cancel()
 	r.working.Lock()
 	defer r.working.Unlock()
@@ -100,7 +90,6 @@ func (r *run) announce() { r.remotes.Publish(r.mirror.Name) }
 // followSources starts each source that can be, and returns the first reason why another cannot be
 // started or has broken.
 func (r *run) followSources(ctx context.Context) (first error) {
-	defer r.sourcesTried.Store(true)
 	for i, s := range r.sources {
 		f, started := r.source(i)
 		var err error
@@ -176,9 +165,9 @@ func (r *run) connect(ctx context.Context) (*snapshot.Store, error) {
 // inventory is the watcher's probe.
 func (r *run) inventory(ctx context.Context) (map[string]string, error) {
 	store, err := r.connect(ctx)
-	var items []snapshot.Item
+	var items snapshot.Inventory
 	if err == nil {
-		items, err = r.list(ctx, store)
+		items, err = store.Inventory(ctx, r.ledger.storesSecrets)
 	}
 	r.state.Lock()
 	resumed := err == nil && !r.reachable
@@ -195,17 +184,4 @@ func (r *run) inventory(ctx context.Context) (map[string]string, error) {
 		versions[items[i].Name] = items[i].ResourceVersion
 	}
 	return versions, err
-}
-
-// list returns everything stored. A mirror that has stored no Secret needs no right to list them.
-func (r *run) list(ctx context.Context, store *snapshot.Store) ([]snapshot.Item, error) {
-	items, err := store.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	secrets, err := store.ListSecrets(ctx)
-	if apierrors.IsForbidden(err) && !r.ledger.storesSecrets() {
-		return items, nil
-	}
-	return append(items, secrets...), err
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +23,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/identity"
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/resource"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/internal/scope"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -62,8 +62,7 @@ type Mirrors struct {
 	// large admits one large snapshot at a time, which bounds memory.
 	large chan struct{}
 
-	mu   sync.Mutex
-	runs map[string]*run
+	runs resource.Runs[*run]
 }
 
 // New makes no request.
@@ -73,23 +72,20 @@ func New(store *settings.Store, anyKind *kinds.Client, id *identity.Identity, lo
 		remotes: bus.NewTopic("mirrors", func(name string) string { return name }),
 		tasks:   bus.NewTopic("mirror-sources", func(t task) task { return t }),
 		large:   make(chan struct{}, 1),
-		runs:    map[string]*run{},
 	}
 	m.Watcher, err = watchers.NewRemoteWatcher(watchers.RemoteConfig{
 		Topic: m.remotes,
 		List: func(context.Context) ([]string, error) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			return slices.Collect(maps.Keys(m.runs)), nil
+			return slices.Collect(maps.Keys(m.runs.All())), nil
 		},
 		Inventory: func(ctx context.Context, name string) (map[string]string, error) {
-			if r := m.run(name); r != nil {
+			if r := m.runs.Get(name); r != nil {
 				return r.inventory(ctx)
 			}
 			return nil, errStopped
 		},
 		Written: func(name string) map[string]string {
-			if r := m.run(name); r != nil {
+			if r := m.runs.Get(name); r != nil {
 				return r.ledger.written()
 			}
 			return nil
@@ -124,21 +120,4 @@ func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 			WatchesRawSource(m.tasks.Source("mirror-sync")).
 			Complete(&syncReconciler{Mirrors: m, board: notice.NewBoard(recorder, "Copy")}),
 	)
-}
-
-func (m *Mirrors) run(name string) *run {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.runs[name]
-}
-
-// stop ends a mirror's run, if it has one. Once it returns, nothing more is written in its name.
-func (m *Mirrors) stop(name string) {
-	m.mu.Lock()
-	r := m.runs[name]
-	delete(m.runs, name)
-	m.mu.Unlock()
-	if r != nil {
-		r.stop()
-	}
 }

@@ -8,16 +8,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/kinds"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/retry"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
 )
 
 const (
@@ -26,15 +22,13 @@ const (
 	accessRetry = 10 * time.Second
 )
 
-var errUnreachable = errors.New("the destination cannot be reached")
-
 type syncReconciler struct {
 	*Mirrors
 	board *notice.Board
 }
 
 func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Result, error) {
-	r := s.run(t.mirror)
+	r := s.runs.Get(t.mirror)
 	if r == nil {
 		return reconcile.Result{}, nil
 	}
@@ -74,56 +68,70 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 	if !started || (r.finalCopy == 0 && r.destination() == nil) {
 		return reconcile.Result{}, nil // It is enqueued again when the destination is back.
 	}
-	now := s.clock.Now()
-	obj, err := r.kinds.Objects.Resource(f.kind.Resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	now, source := s.clock.Now(), r.sources[o.source]
+	c := &capture{run: r, object: o}
+	defer c.close()
+	if known {
+		c.readHead(ctx)
+	}
+	if err := c.readSource(ctx, f.kind); apierrors.IsNotFound(err) {
 		s.board.Forget(o.NamespacedName)
 		return reconcile.Result{}, nil
-	}
-	if err != nil {
+	} else if err != nil {
 		r.ledger.finish(o, e, now, outcome{failure: problem(err), versions: e.versions})
 		return reconcile.Result{}, err
 	}
-	if source := r.sources[o.source]; !source.Matches(source.GroupKind(), obj) {
-		if err := r.guard(ctx, f.kind, obj, false); err != nil || !known {
+	if !source.Matches(source.GroupKind(), c.meta) {
+		if err := r.guard(ctx, f.kind, c.meta, false); err != nil || !known {
 			return retry.OnError(err)
 		}
 		// It may match again before a broken watch has seen it leave.
-		return reconcile.Result{RequeueAfter: problemRetry}, nil
+		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil
 	}
 	if !known {
 		return reconcile.Result{}, nil // The watch is about to bring it.
 	}
-	e.digest = sourceSink{r, o.source}.digest(obj)
+	e.digest = c.digest
 
-	result, copyErr := r.copy(ctx, o, e, obj)
-	giveUpAt, guardErr := s.finalize(ctx, r, f.kind, obj, copyErr == nil)
-	if errors.Is(copyErr, errUnreachable) && guardErr == nil {
+	result, copyErr := c.copy(ctx, e)
+	giveUpAt, guardErr := s.finalize(ctx, r, f.kind, c.meta, copyErr == nil)
+	return s.settle(ctx, c, e, now, giveUpAt, result, cmp.Or(guardErr, copyErr))
+}
+
+// settle records how a copy that began at now went, and says when to try again.
+func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, giveUpAt time.Time, result outcome, err error) (reconcile.Result, error) {
+	r, o := c.run, c.object
+	switch {
+	case errors.Is(err, errUnreachable):
 		return retry.At(now, giveUpAt), nil
-	}
-	err = cmp.Or(guardErr, copyErr)
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+	case errors.Is(err, errNoTurn):
+		return reconcile.Result{RequeueAfter: wait.Jitter(time.Second, 3)}, nil
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		r.ledger.doubt(o)
 		return reconcile.Result{RequeueAfter: slotRetry}, nil
-	}
-	var warnings []notice.Notice
-	if err != nil {
+	case err != nil:
 		result = outcome{failure: problem(err), versions: e.versions}
-		warnings = append(warnings, notice.Notice{Warning: true, Reason: "StateNotMirrored", Related: r.mirror,
-			Message: fmt.Sprintf("StateMirror %s keeps the previous copy: %s", r.mirror.Name, result.failure.Message)})
 	}
 	r.ledger.finish(o, e, now, result)
-	if result.leftOver {
-		r.tendSoon()
-	}
-	s.board.Standing(ctx, obj, warnings...)
+	s.board.Standing(ctx, c.meta, r.warnings(result)...)
 	if kinds.AsProblem(err) != nil {
 		return retry.At(now, giveUpAt, retryAt(result.failure, now)), nil //nolint:nilerr // The mirror's status reports it.
 	}
+	if result.leftOver {
+		r.tendSoon()
+	}
 	if err != nil && !kinds.Refused(err) {
-		r.suspectDestination()
+		r.Watcher.PollNow(r.mirror.Name) // So that an outage stops the other tasks early.
 	}
 	return reconcile.Result{}, err
+}
+
+func (r *run) warnings(result outcome) []notice.Notice {
+	if result.failure == nil {
+		return nil
+	}
+	return []notice.Notice{{Warning: true, Reason: "StateNotMirrored", Related: r.mirror,
+		Message: fmt.Sprintf("StateMirror %s keeps the previous copy: %s", r.mirror.Name, result.failure.Message)}}
 }
 
 // retryAt is zero for a problem that only a change to a watched object can mend.
@@ -139,51 +147,4 @@ func problem(err error) *kinds.Problem {
 		return p
 	}
 	return &kinds.Problem{Reason: "CopyFailed", Message: err.Error()}
-}
-
-// suspectDestination has the destination polled now, so that an outage stops the other tasks early.
-func (r *run) suspectDestination() { r.Watcher.PollNow(r.mirror.Name) }
-
-// copy stores obj's state, unless it must be skipped or is stored already.
-func (r *run) copy(ctx context.Context, o object, e entry, obj *unstructured.Unstructured) (outcome, error) {
-	skip := func(why string) (outcome, error) { return outcome{skipped: why}, nil }
-	switch {
-	case snapshot.InOperation(obj):
-		return skip("it is migrating or restoring")
-	case obj.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(obj, sourceFinalizer(r.mirror.Name)):
-		return skip("it is being deleted")
-	}
-	c := &capture{run: r, store: r.destination()}
-	defer c.close()
-	if c.store == nil {
-		return outcome{}, errUnreachable
-	}
-	draft, err := c.draft(ctx, o, obj)
-	switch {
-	case err != nil:
-		return outcome{}, err
-	case draft == nil:
-		return skip("it is empty")
-	case snapshot.Checksum(draft.Encoded) == e.checksum:
-		return outcome{checksum: e.checksum, versions: e.versions}, nil
-	}
-
-	r.pruning.RLock()
-	defer r.pruning.RUnlock()
-	head, err := c.store.Head(ctx, snapshot.Name(r.mirror.Name, draft.Source))
-	if err != nil {
-		return outcome{}, err
-	}
-	if draft.OnlyReferences && head != nil && !head.Spec.OnlyReferences {
-		return skip("its fields are empty")
-	}
-	saved, err := c.store.Save(ctx, head, *draft, r.clock.Now())
-	if errors.Is(err, snapshot.ErrNewerFormat) {
-		err = &kinds.Problem{Reason: "NewerFormat", Message: err.Error()}
-	}
-	if saved.Wrote && err == nil {
-		writes.WithLabelValues(r.mirror.Name).Inc()
-	}
-	replaced := head != nil && head.Spec.Source.UID != draft.Source.UID
-	return outcome{checksum: snapshot.Checksum(draft.Encoded), versions: saved.Versions, leftOver: saved.Dropped || replaced}, err
 }

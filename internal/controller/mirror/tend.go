@@ -11,11 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/internal/snapshot"
@@ -38,28 +37,22 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 		return retry.At(now, at), nil
 	}
 	defer func() { r.tendedAt = s.clock.Now() }()
-	items, err := r.list(ctx, store)
+	items, err := store.Inventory(ctx, r.ledger.storesSecrets)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	expiries := []time.Time{now.Add(tendInterval)}
+	// A snapshot that has lost its labels is not listed, but is about to be mended: keep what we wrote.
+	again, err := store.Prune(ctx, items, r.ledger.written(), now)
 	for i := range items {
 		if items[i].IsSnapshot() {
 			expiry, itemErr := s.retain(ctx, r, store, &items[i], now)
-			expiries, err = append(expiries, expiry), errors.Join(err, itemErr)
+			again, err = append(again, expiry), errors.Join(err, itemErr)
 		}
-	}
-	switch {
-	case len(unused(items)) == 0:
-	case r.mayPrune():
-		err = errors.Join(err, r.prune(ctx, store))
-	default:
-		expiries = append(expiries, s.clock.Now().Add(2*tendSpacing))
 	}
 	if err != nil {
 		return retry.OnError(err)
 	}
-	return retry.At(now, expiries...), nil
+	return retry.At(now, append(again, now.Add(tendInterval))...), nil
 }
 
 // retain returns when a snapshot expires, or zero. One expires only if its source is confirmed gone:
@@ -69,7 +62,7 @@ func (s *syncReconciler) retain(ctx context.Context, r *run, store *snapshot.Sto
 	if !ok {
 		return time.Time{}, nil
 	}
-	deletedAt := v1alpha1.Timestamp(item.Annotations[snapshot.AnnotationDeletedAt]).Time()
+	deletedAt := item.DeletedAt()
 	expiry := deletedAt.Add(r.retention)
 	if !deletedAt.IsZero() && now.Before(expiry) {
 		return expiry, nil
@@ -85,7 +78,7 @@ func (s *syncReconciler) retain(ctx context.Context, r *run, store *snapshot.Sto
 		}
 	}
 	if deletedAt.IsZero() {
-		return now.Add(r.retention + time.Second), store.SetDeletedAt(ctx, item, now)
+		return apitime.Deadline(now, r.retention), store.SetDeletedAt(ctx, item, now)
 	}
 	if err := store.Delete(ctx, item); err != nil {
 		return time.Time{}, err
@@ -113,57 +106,4 @@ func (r *run) gone(ctx context.Context, of v1alpha1.SnapshotSource) (bool, error
 		return true, nil
 	}
 	return false, err
-}
-
-// mayPrune is false until every object has been tried once. What an earlier run stored before it was cut
-// short looks unused until then, although the write that uses it may still be on its way.
-func (r *run) mayPrune() bool {
-	if r.surveyed || !r.sourcesTried.Load() {
-		return r.surveyed
-	}
-	for i := range r.sources {
-		if f, started := r.source(i); started && errors.Is(f.feed.Err(), kinds.ErrNotSynced) {
-			return false
-		}
-	}
-	r.surveyed = r.ledger.allTried()
-	return r.surveyed
-}
-
-// prune lists the store again while no snapshot is being saved, and deletes what is unused then.
-func (r *run) prune(ctx context.Context, store *snapshot.Store) error {
-	r.pruning.Lock()
-	defer r.pruning.Unlock()
-	items, err := r.list(ctx, store)
-	if err != nil {
-		return err
-	}
-	// A snapshot that has lost its labels is not listed, but is about to be mended.
-	written := r.ledger.written()
-	for _, item := range unused(items) {
-		if _, needed := written[item.Name]; !needed {
-			err = errors.Join(err, store.Delete(ctx, item))
-		}
-	}
-	return err
-}
-
-// unused returns the parts and Secrets that no snapshot uses. It returns none if a snapshot does not say what it uses.
-func unused(items []snapshot.Item) (found []*snapshot.Item) {
-	used := sets.New[string]()
-	for i := range items {
-		if items[i].IsSnapshot() {
-			summary, ok := items[i].Summary()
-			if !ok {
-				return nil
-			}
-			used.Insert(summary.Uses...)
-		}
-	}
-	for i := range items {
-		if !items[i].IsSnapshot() && !used.Has(items[i].Name) {
-			found = append(found, &items[i])
-		}
-	}
-	return found
 }

@@ -10,7 +10,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,7 +56,7 @@ func (r *Reconciler) currentBudgets(ctx context.Context, key types.NamespacedNam
 }
 
 // ensureBudget leaves pod with exactly one budget of ours, as hold.Budget describes it.
-func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) error {
+func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (created bool, err error) {
 	if len(budgets) == 0 {
 		return r.createBudget(ctx, pod)
 	}
@@ -70,41 +69,39 @@ func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets 
 	}
 	budgets[0], budgets[keep] = budgets[keep], budgets[0]
 	if err := r.repairBudget(ctx, &budgets[0], hold.Budget(pod, 0)); err != nil {
-		return err
+		return false, err
 	}
-	return r.deleteBudgets(ctx, budgets[1:])
+	return false, r.deleteBudgets(ctx, budgets[1:])
 }
 
-func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) error {
+func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) (created bool, err error) {
 	for attempt := range maxNames {
 		budget := hold.Budget(pod, attempt)
 		err := r.client.Create(ctx, budget)
 		if !apierrors.IsAlreadyExists(err) {
-			return wrap("create", budget, err)
+			return err == nil, wrap("create", budget, err)
 		}
 		var existing policyv1.PodDisruptionBudget
 		if err := r.live.Get(ctx, client.ObjectKeyFromObject(budget), &existing); err != nil {
-			return wrap("get", budget, err)
+			return false, wrap("get", budget, err)
 		}
 		if owner := hold.BudgetOwner(&existing); owner != nil && owner.UID == pod.UID {
-			return nil // The cache is behind.
+			return false, nil // The cache is behind.
 		}
 	}
-	return fmt.Errorf("PodDisruptionBudget %s and the next %d names belong to someone else", hold.Budget(pod, 0).Name, maxNames-1)
+	return false, fmt.Errorf("PodDisruptionBudget %s and the next %d names belong to someone else", hold.Budget(pod, 0).Name, maxNames-1)
 }
 
 func (r *Reconciler) repairBudget(ctx context.Context, have, want *policyv1.PodDisruptionBudget) error {
-	merged := labels.Merge(have.Labels, want.Labels)
-	recount := hold.Timestamp(r.clock.Now().Truncate(recountEvery))
-	nudge := overcounts(*have) && have.Annotations[annotationRecount] != recount
-	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, merged) && !nudge {
+	repaired := new(*have)
+	repaired.Spec, repaired.Labels = want.Spec, labels.Merge(have.Labels, want.Labels)
+	if overcounts(*have) {
+		repaired.Annotations = labels.Merge(have.Annotations, labels.Set{annotationRecount: hold.Timestamp(r.clock.Now().Truncate(recountEvery))})
+	}
+	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, repaired.Labels) && maps.Equal(have.Annotations, repaired.Annotations) {
 		return nil
 	}
-	repaired := have.DeepCopy()
-	if nudge {
-		metav1.SetMetaDataAnnotation(&repaired.ObjectMeta, annotationRecount, recount)
-	}
-	repaired.Spec, repaired.Labels = want.Spec, merged
+	repaired = repaired.DeepCopy() // Patch decodes the reply into it, and have belongs to the cache.
 	return wrap("repair", have, r.client.Patch(ctx, repaired, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{})))
 }
 

@@ -72,7 +72,11 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 	// The budget comes first either way: it is what protects, and the record may then be trusted.
 	var budgetErr error
 	if verdict.Held && r.usesBudgets(options) {
-		budgetErr = r.ensureBudget(ctx, pod, budgets)
+		var created bool
+		if created, budgetErr = r.ensureBudget(ctx, pod, budgets); created {
+			// The new budget brings us back for the record, behind the pods that still lack theirs.
+			return reconcile.Result{RequeueAfter: time.Second, Priority: new(protectedPriority)}, nil
+		}
 	} else if err := r.deleteBudgets(ctx, budgets); err != nil {
 		return retry.OnError(err)
 	}

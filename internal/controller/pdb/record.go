@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/apitime"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/plaintext"
@@ -38,7 +39,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 			cause := plaintext.Line(fmt.Sprint(f.Seen.Err), 512)
 			patch.SetCondition(corev1.PodCondition{
 				Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: "ProbeFailed",
-				Message: cause, LastTransitionTime: podstatus.RoundUp(v.UnknownSince),
+				Message: cause, LastTransitionTime: metav1.NewTime(apitime.RoundUp(v.UnknownSince)),
 			})
 			news = append(news, notice.Notice{Warning: true, Reason: "TrackerUnreachable", Message: "Cannot tell whether the pod is in use: " + cause})
 		}
@@ -108,17 +109,8 @@ func (r *Reconciler) withdraw(ctx context.Context, pod *corev1.Pod, budgets []po
 		return err
 	}
 	patch := podstatus.NewPatch(pod)
-	patch.RemoveCondition(hold.ConditionHeld)
-	patch.RemoveCondition(hold.ConditionUnreachable)
-	patch.Annotation(hold.AnnotationReport, nil)
-	patch.Annotation(hold.AnnotationVisits, nil)
-	hold.SetHints(patch, pod, false)
 	// A drain's record stays until the drain is over. Otherwise opting out for a second would restart its deadline.
-	if podstatus.Condition(pod, hold.ConditionDrain) == nil {
-		patch.RemoveCondition(hold.ConditionWarned)
-		patch.RemoveCondition(hold.ConditionRemoval)
-		patch.Label(hold.LabelPodUID, nil)
-	}
+	hold.Withdraw(patch, pod, podstatus.Condition(pod, hold.ConditionDrain) != nil)
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}

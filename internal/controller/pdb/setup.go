@@ -49,7 +49,7 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		For(&corev1.Pod{}).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.pollOnChange})).
 		WatchesRawSource(topic.Source("pdb")).
-		Watches(&policyv1.PodDisruptionBudget{}, handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)).
+		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
 		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
 		WatchesRawSource(scope.SettingsSource(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
 }

@@ -120,7 +120,6 @@ func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, l
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	defer r.Instances.PollNow(l.name)
 
 	var failures error

@@ -1,16 +1,13 @@
-// Package provider reports on each Provider, keeps it while Machines need it, and collects the
-// instances that no Machine owns.
+// Package provider reports on each Provider, keeps it while it has Machines or orphans, and collects
+// the instances that no Machine owns.
 package provider
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -22,7 +19,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/machines"
 	"github.com/holdfast-operator/holdfast/internal/notice"
 	"github.com/holdfast-operator/holdfast/internal/providers"
 	"github.com/holdfast-operator/holdfast/internal/resource"
@@ -94,23 +90,28 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.forget(req)
 		return reconcile.Result{}, nil
 	}
-	users, err := r.users(ctx, provider)
-	switch {
-	case err != nil:
-		return reconcile.Result{}, err
-	case provider.DeletionTimestamp == nil:
+	l := r.ledger(provider)
+	seen := l.look(r.Instances)
+	needs, err := r.needs(ctx, provider, seen)
+	if err == nil && provider.DeletionTimestamp != nil && !required(provider, needs).True {
+		// The last listing may be older than the last Machine, whose instance it then took to be owned.
+		seen = r.listNow(ctx, provider.Name)
+		if needs, err = r.needs(ctx, provider, seen); err == nil && !required(provider, needs).True {
+			return retry.OnError(resource.RemoveFinalizer(ctx, r.client, provider, providers.Finalizer))
+		}
+	}
+	if err == nil && provider.DeletionTimestamp == nil {
 		err = resource.AddFinalizer(ctx, r.client, provider, providers.Finalizer)
-	case len(users) == 0:
-		return retry.OnError(resource.RemoveFinalizer(ctx, r.client, provider, providers.Finalizer))
 	}
 	if err != nil {
 		return retry.OnError(err)
 	}
+	if len(needs.users) == 0 && provider.Status.Machines > 0 {
+		r.Instances.PollNow(provider.Name) // A deletion or an uninstall often follows, and goes by the counts.
+	}
 
-	l := r.ledger(provider)
-	seen := l.look(r.Instances)
 	l.enter(seen, r.Settings.Get().Machines.OrphanGracePeriod)
-	if err := errors.Join(r.report(ctx, provider, users, seen, l.fleet.Census()), r.collect(ctx, provider, l, seen)); err != nil {
+	if err := errors.Join(r.report(ctx, provider, needs, seen, l.fleet.Census()), r.collect(ctx, provider, l, seen)); err != nil {
 		return retry.OnError(err)
 	}
 	if seen.Err != nil {
@@ -119,31 +120,15 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	return reconcile.Result{}, nil
 }
 
-// users names the Machines that need the provider. It says that there are none only after counting
-// them all at the API server.
-func (r *reconciler) users(ctx context.Context, provider *v1alpha1.Provider) ([]string, error) {
-	all, err := machines.List(ctx, r.client, client.MatchingFields{machines.ByProvider: provider.Name})
-	names := usersIn(all, provider)
-	settled := meta.IsStatusConditionFalse(provider.Status.Conditions, v1alpha1.ConditionRequired) && provider.DeletionTimestamp == nil
-	if err != nil || len(names) > 0 || settled {
-		return names, err
+// listNow has a deadline of its own, since the watcher's may be longer than a pass.
+func (r *reconciler) listNow(ctx context.Context, name string) listing {
+	ctx, cancel := context.WithTimeout(ctx, lastListing)
+	defer cancel()
+	seen := r.Instances.Refresh(ctx, name)
+	if ctx.Err() != nil {
+		seen.Since = time.Now().Add(-lastListing) // The watcher records nothing of a listing that we gave up on.
 	}
-	if all, err = machines.List(ctx, r.live); err != nil {
-		return nil, fmt.Errorf("count the Machines: %w", err)
-	}
-	return usersIn(all, provider), nil
-}
-
-// usersIn leaves out a Machine that merely names a provider that is closed to it, or any tenant could
-// make a Provider undeletable.
-func usersIn(all []v1alpha1.Machine, provider *v1alpha1.Provider) (names []string) {
-	for i := range all {
-		if m := &all[i]; m.ProviderName() == provider.Name && (provider.Allows(m.Namespace) || m.Status.InstanceID != "") {
-			names = append(names, client.ObjectKeyFromObject(m).String())
-		}
-	}
-	slices.Sort(names)
-	return names
+	return seen
 }
 
 func (r *reconciler) forget(req reconcile.Request) {

@@ -34,19 +34,16 @@ func forgetMetrics(name string) {
 	}
 }
 
-func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, users []string, seen listing, census watchers.Census) error {
+func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n needs, seen listing, census watchers.Census) error {
 	before := provider.DeepCopy()
 	status := &provider.Status
-	status.ObservedGeneration, status.Machines = provider.Generation, int32(len(users))
+	status.ObservedGeneration = provider.Generation
+	status.Machines, status.Instances, status.Orphans = int32(len(n.users)), n.instances, n.orphans
 	set := func(kind string, state resource.State) {
 		resource.SetCondition(provider, &status.Conditions, kind, state)
 	}
 
-	required := resource.State{Reason: "Unused", Message: "No Machine uses the Provider"}
-	if len(users) > 0 {
-		required = resource.State{True: true, Reason: "InUse", Message: "It cannot be deleted while Machines use it, such as " + users[0]}
-	}
-	set(v1alpha1.ConditionRequired, required)
+	set(v1alpha1.ConditionRequired, required(provider, n))
 
 	var notices []notice.Notice
 	switch {
@@ -56,13 +53,6 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, us
 		notices = append(notices, notice.Notice{Warning: true, Reason: failure.Reason, Message: failure.Message})
 	case seen.State != watchers.Unknown:
 		set(v1alpha1.ConditionReady, resource.State{True: true, Reason: "Listed", Message: "The provider answers"})
-		status.Instances, status.Orphans = 0, 0
-		for _, instance := range seen.Value {
-			if running(instance.State) {
-				status.Instances++
-				status.Orphans += int32(resource.Gauge(instance.Orphan))
-			}
-		}
 	}
 	if census.BreakerOpen {
 		message := fmt.Sprintf("%d instances have no Machine, more than maxOrphans allows. The Machines may have been lost, so none is collected. "+

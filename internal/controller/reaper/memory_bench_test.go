@@ -3,6 +3,8 @@ package reaper
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"runtime"
 	"strconv"
 	"strings"
@@ -10,11 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -28,44 +26,38 @@ const benchObjects = 4000
 
 var benchConditions = strings.Split("A B C D E F G H", " ")
 
-// largeObjects serves every resource as pages of 64 KiB objects, decoded afresh and never kept.
-type largeObjects struct {
-	dynamic.NamespaceableResourceInterface
-}
+// largeObjects serves every resource as pages of 64 KiB objects, and watches on which nothing happens.
+// It has no connections, whose buffers would be counted.
+type largeObjects struct{}
 
-func (l largeObjects) Resource(schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
-	return l
-}
-
-func (l largeObjects) Namespace(string) dynamic.ResourceInterface { return l }
-
-func (largeObjects) Watch(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
-	watcher := watch.NewFake()
-	context.AfterFunc(ctx, watcher.Stop)
-	return watcher, nil
-}
-
-func (largeObjects) List(_ context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+func (largeObjects) RoundTrip(r *http.Request) (*http.Response, error) {
 	const at = `"2030-01-01T12:00:00Z"`
+	reply := func(body io.ReadCloser) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}, nil
+	}
+	if r.FormValue("watch") != "" {
+		body, _ := io.Pipe()
+		context.AfterFunc(r.Context(), func() { _ = body.Close() })
+		return reply(body)
+	}
 	var conditions []string
 	for _, name := range benchConditions {
 		conditions = append(conditions, fmt.Sprintf(`{"type": %q, "status": "True", "lastHeartbeatTime": %s}`, name, at))
 	}
-	first, _ := strconv.Atoi(options.Continue)
-	end := min(first+int(options.Limit), benchObjects)
-	page := &unstructured.UnstructuredList{Items: make([]unstructured.Unstructured, end-first)}
-	for i := range page.Items {
-		if err := page.Items[i].UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": "example.com/v1", "kind": "Tunnel",
-			"metadata": {"namespace": "edge-tunnels", "name": "tunnel-endpoint-%08d", "uid": "%036[1]d", "annotations": {"padding": "%s"}},
-			"spec": {"renewTime": %s}, "status": {"at": %[3]s, "conditions": [%s]}}`,
-			first+i, strings.Repeat("x", 64<<10), at, strings.Join(conditions, ","))); err != nil {
-			return nil, err
-		}
-	}
+	first, _ := strconv.Atoi(r.FormValue("continue"))
+	limit, _ := strconv.Atoi(r.FormValue("limit"))
+	end, next := min(first+limit, benchObjects), ""
 	if end < benchObjects {
-		page.SetContinue(strconv.Itoa(end))
+		next = strconv.Itoa(end)
 	}
-	return page, nil
+	var items []string
+	for i := first; i < end; i++ {
+		items = append(items, fmt.Sprintf(`{"apiVersion": "example.com/v1", "kind": "Tunnel",
+			"metadata": {"namespace": "edge-tunnels", "name": "tunnel-endpoint-%08d", "uid": "%036[1]d", "annotations": {"padding": "%s"}},
+			"spec": {"renewTime": %s}, "status": {"at": %[3]s, "conditions": [%s]}}`, i, strings.Repeat("x", 64<<10), at, strings.Join(conditions, ",")))
+	}
+	page := fmt.Sprintf(`{"metadata": {"resourceVersion": "1", "continue": %q}, "items": [%s]}`, next, strings.Join(items, ","))
+	return reply(io.NopCloser(strings.NewReader(page)))
 }
 
 // BenchmarkRetainedPerObject measures all that a policy's feeds, roster and fleet keep of each object,
@@ -84,19 +76,21 @@ func BenchmarkRetainedPerObject(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			source, err := heartbeat.NewSource(spec)
 			require.NoError(b, err)
-			p := &plan{policy: &v1alpha1.HeartbeatPolicy{}, source: source, timing: heartbeat.Timing{StaleAfter: time.Hour}}
+			c, err := kinds.NewClient(&rest.Config{QPS: -1}, &http.Client{Transport: largeObjects{}})
+			require.NoError(b, err)
+			p := &plan{policy: &v1alpha1.HeartbeatPolicy{}, kind: leaseKind, source: source, timing: heartbeat.Timing{StaleAfter: time.Hour}}
 			p.policy.Spec.Heartbeat = spec
 			for b.Loop() {
 				scanner, err := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[Ref]{Name: "bench", Members: bus.NewTopic("bench", func(r Ref) Ref { return r })})
 				require.NoError(b, err)
 				before := heap()
-				run := startRun(b.Context(), Options{Kinds: &kinds.Client{Objects: largeObjects{}}, Scanner: scanner}, p)
+				run := startRun(b.Context(), Options{Kinds: c, Scanner: scanner}, p)
 				require.Eventually(b, func() bool {
 					census, _ := run.fleet.Scan(b.Context())
 					return census.Healthy == benchObjects
 				}, 5*time.Minute, 50*time.Millisecond)
 				b.ReportMetric((heap()-before)/benchObjects, "retained-B/object")
-				run.stop()
+				run.Stop()
 			}
 		})
 	}

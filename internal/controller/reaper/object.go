@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/notice"
+	"github.com/holdfast-operator/holdfast/internal/resource"
 	"github.com/holdfast-operator/holdfast/internal/retry"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
@@ -126,8 +127,8 @@ func (r *objectReconciler) consult(ctx context.Context, s *subject, reader clien
 			continue
 		}
 		o := opinion{policy: policy.Name, action: policy.Spec.Action}
-		run := r.runs.get(policy.Name)
-		if run != nil && run.describes(policy) {
+		run := r.runs.Get(policy.Name)
+		if run != nil && resource.Describes(run.policy, policy) {
 			if v := run.fleet.Verdict(s.ref); v.UID == s.obj.GetUID() {
 				o.verdict = v
 			}

@@ -2,8 +2,11 @@ package reaper
 
 import (
 	"context"
+	"regexp"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
@@ -29,6 +32,9 @@ var leaseKind = kinds.Kind{
 // newPlan returns a kinds.Problem for anything that the policy's author or an admin must mend.
 func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPolicy) (*plan, error) {
 	spec := policy.Spec
+	if spec.Unreadable != "" {
+		return nil, kinds.Invalid("spec: a value of the wrong type or size is in %s", spec.Unreadable)
+	}
 	p := &plan{policy: policy.DeepCopy(), groupKind: spec.Target.GroupKind()}
 	selector, err := spec.Target.LabelSelector()
 	if err != nil {
@@ -38,10 +44,16 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 	if p.timing, err = heartbeat.ParseTiming(spec.Timing); err != nil {
 		return nil, kinds.Invalid("spec.%v", err)
 	}
+	if err := checkLimits(spec); err != nil {
+		return nil, err
+	}
 	if p.source, err = heartbeat.NewSource(spec.Heartbeat); err != nil {
 		return nil, kinds.Invalid("spec.heartbeat: %v", err)
 	}
-	if p.kind, err = c.Find(ctx, spec.Target.APIVersion, spec.Target.Kind); err != nil {
+	if p.kind, err = c.Find(ctx, spec.Target.APIVersion, spec.Target.Kind); apierrors.IsServiceUnavailable(err) {
+		// An aggregated API can stay down for long while the policy's own status can still be written.
+		return nil, &kinds.Problem{Reason: reasonBroken, Message: "Nothing is marked or deleted: " + err.Error()}
+	} else if err != nil {
 		return nil, err
 	}
 	if !p.kind.Namespaced && len(spec.Target.Namespaces) > 0 {
@@ -60,6 +72,22 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 	return p, p.checkAccess(ctx, c)
 }
 
+var share = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
+
+// checkLimits repeats the CRD's rules for a policy that was stored without them, since a limit that
+// is misread deletes too much or, in silence, nothing.
+func checkLimits(spec v1alpha1.HeartbeatPolicySpec) error {
+	switch limit := spec.MaxStale; {
+	case limit == nil || limit.IntVal < 0 || (limit.Type == intstr.String && !share.MatchString(limit.StrVal)):
+		return kinds.Invalid("spec.maxStale: write a count such as 3, or a share from 0%% to 100%%")
+	case spec.MaxConcurrent < 1:
+		return kinds.Invalid("spec.maxConcurrent: write a count of at least 1")
+	case spec.Action != v1alpha1.ActionReport && spec.Action != v1alpha1.ActionDelete:
+		return kinds.Invalid("spec.action: write Report or Delete")
+	}
+	return nil
+}
+
 func (p *plan) checkAccess(ctx context.Context, c *kinds.Client) error {
 	verbs := []string{"get", "list", "watch", "patch"}
 	if p.policy.Spec.Action == v1alpha1.ActionDelete {
@@ -69,9 +97,4 @@ func (p *plan) checkAccess(ctx context.Context, c *kinds.Client) error {
 		return err
 	}
 	return c.Require(ctx, leaseKind, p.leaseNamespaces, "get", "list", "watch")
-}
-
-// describes reports whether the plan was made from this very version of the policy's spec.
-func (p *plan) describes(policy *v1alpha1.HeartbeatPolicy) bool {
-	return p.policy.UID == policy.UID && p.policy.Generation == policy.Generation && policy.DeletionTimestamp == nil
 }

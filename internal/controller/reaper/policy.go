@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,11 +18,6 @@ import (
 
 // finalizer keeps a policy until its marks are cleared.
 const finalizer = "holdfast.dev/marks"
-
-// problemRetry is how often a missing CRD or permission is looked for.
-const problemRetry = 5 * time.Second
-
-var errDisabled = &kinds.Problem{Reason: "Disabled", Message: "features.heartbeats is off"}
 
 type policyReconciler struct {
 	Options
@@ -40,7 +34,7 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		if client.IgnoreNotFound(err) != nil {
 			return reconcile.Result{}, err
 		}
-		r.runs.stop(req.Name)
+		r.runs.Stop(req.Name)
 		r.runs.republish()
 		r.board.Forget(req.NamespacedName)
 		forgetMetrics(req.Name)
@@ -58,10 +52,12 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	if err := r.report(ctx, policy, run, problem); err != nil {
 		return retry.OnError(err)
 	}
-	mendable := problem != nil && problem != errDisabled && problem.Reason != kinds.ReasonInvalidSpec
-	// Discovery can lag behind a CRD's deletion, so the cause of a failure may show only later.
-	if mendable || (problem == nil && run.failing()) {
-		return reconcile.Result{RequeueAfter: problemRetry}, nil
+	switch {
+	case problem != nil:
+		return reconcile.Result{RequeueAfter: problem.RetryAfter()}, nil
+	case run.failing():
+		// Discovery can lag behind a CRD's deletion, so the cause of a failure may show only later.
+		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil
 	}
 	return reconcile.Result{}, nil
 }
@@ -69,14 +65,14 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 // ensureRun returns the run for the policy's current spec, or the reason why there can be none.
 func (r *policyReconciler) ensureRun(ctx context.Context, policy *v1alpha1.HeartbeatPolicy) (*run, error) {
 	if !r.Settings.Get().Features.Heartbeats {
-		return nil, cmp.Or[error](r.retire(ctx, policy), errDisabled)
+		return nil, cmp.Or(r.retire(ctx, policy), kinds.Disabled("heartbeats"))
 	}
-	current := r.runs.get(policy.Name)
-	if current != nil && current.describes(policy) {
+	current := r.runs.Get(policy.Name)
+	if current != nil && resource.Describes(current.policy, policy) {
 		return current, r.recheck(ctx, current)
 	}
 
-	r.runs.stop(policy.Name)
+	r.runs.Stop(policy.Name)
 	if policy.Status.ObservedGeneration != policy.Generation {
 		if err := r.clearMarks(ctx, policy, nil); err != nil {
 			return nil, err
@@ -101,7 +97,7 @@ func (r *policyReconciler) ensureRun(ctx context.Context, policy *v1alpha1.Heart
 		return nil, err
 	}
 	started := startRun(r.life, r.Options, p)
-	r.runs.add(started)
+	r.runs.Add(policy.Name, started)
 	return started, nil
 }
 
@@ -110,8 +106,9 @@ func (r *policyReconciler) recheck(ctx context.Context, current *run) error {
 	if !current.denied.Swap(false) && !current.failing() {
 		return nil
 	}
-	if _, err := newPlan(ctx, r.Kinds, current.policy); kinds.AsProblem(err) != nil {
-		r.runs.stop(current.policy.Name)
+	_, err := newPlan(ctx, r.Kinds, current.policy)
+	if problem := kinds.AsProblem(err); problem != nil && problem.Reason != reasonBroken {
+		r.runs.Stop(current.policy.Name)
 		return err
 	}
 	return nil
@@ -119,7 +116,7 @@ func (r *policyReconciler) recheck(ctx context.Context, current *run) error {
 
 // retire stops the policy, clears its marks and lets it be deleted.
 func (r *policyReconciler) retire(ctx context.Context, policy *v1alpha1.HeartbeatPolicy) error {
-	r.runs.stop(policy.Name)
+	r.runs.Stop(policy.Name)
 	if err := r.clearMarks(ctx, policy, nil); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type run struct {
 	// denied is set when a request was forbidden, until the policy's access has been checked again.
 	denied atomic.Bool
 
-	// writing is held for reading during each write, so that stop can wait them out.
+	// writing is held for reading during each write, so that Stop can wait them out.
 	writing sync.RWMutex
 	stopped bool
 }
@@ -71,7 +71,8 @@ func starting(err error) bool {
 	return errors.Is(err, errStarting) || errors.Is(err, kinds.ErrNotSynced)
 }
 
-func (r *run) stop() {
+// Stop returns once nothing more is written in the run's name.
+func (r *run) Stop() {
 	r.writing.Lock()
 	r.stopped = true
 	r.writing.Unlock()

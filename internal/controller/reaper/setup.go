@@ -48,7 +48,7 @@ type Options struct {
 
 // Setup adds both controllers to mgr. Observation ends with ctx.
 func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
-	runs := &registry{runs: map[string]*run{}}
+	runs := &registry{}
 	recorder := mgr.GetEventRecorder("holdfast")
 	policies := &policyReconciler{Options: o, life: ctx, client: mgr.GetClient(), runs: runs, board: notice.NewBoard(recorder, "Observe")}
 	objects := &objectReconciler{Options: o, cached: mgr.GetClient(), live: mgr.GetAPIReader(), runs: runs, board: notice.NewBoard(recorder, "Reap")}

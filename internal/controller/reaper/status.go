@@ -62,12 +62,15 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	return nil
 }
 
-const reasonStarting = "Starting"
+const (
+	reasonStarting = "Starting"
+	reasonBroken   = "ObservationBroken"
+)
 
 func readinessOf(p *plan, census watchers.Census) resource.State {
 	switch {
 	case census.Err != nil && !starting(census.Err):
-		return resource.State{Reason: "ObservationBroken", Message: "Nothing is marked or deleted: " + census.Err.Error()}
+		return resource.State{Reason: reasonBroken, Message: "Nothing is marked or deleted: " + census.Err.Error()}
 	case census.ObservedSince.IsZero():
 		return resource.State{Reason: reasonStarting, Message: "The objects are being listed"}
 	case len(census.UnseenSignals) > 0:

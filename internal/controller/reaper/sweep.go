@@ -20,13 +20,6 @@ func (r *policyReconciler) clearMarks(ctx context.Context, policy *v1alpha1.Hear
 	if where == nil {
 		return nil
 	}
-	kind, err := r.Kinds.Find(ctx, where.APIVersion, where.Kind)
-	if kinds.AsProblem(err) != nil {
-		return nil //nolint:nilerr // The kind is gone, and its objects with it.
-	}
-	if err != nil {
-		return err
-	}
 	unmark := func(obj *metav1.PartialObjectMetadata) bool {
 		mark, _ := heartbeat.ReadMark(obj)
 		if mark.Policy != policy.Name || obj.DeletionTimestamp != nil || (keep != nil && keep.Matches(where.GroupKind(), obj)) {
@@ -35,14 +28,12 @@ func (r *policyReconciler) clearMarks(ctx context.Context, policy *v1alpha1.Hear
 		delete(obj.Annotations, heartbeat.AnnotationMark)
 		return true
 	}
-	for _, namespace := range kinds.OrAll(where.Namespaces) {
-		err := r.Kinds.Sweep(ctx, kind, namespace, unmark)
-		if kinds.Refused(err) {
-			r.board.Post(ctx, policy, notice.Notice{Warning: true, Reason: "MarksLeft", Message: fmt.Sprintf(
-				"The annotation %s may be left on objects of kind %s: %v", heartbeat.AnnotationMark, kind.Name, err)})
-		} else if err != nil {
-			return fmt.Errorf("clear the marks on %s: %w", kind.Resource.GroupResource(), err)
-		}
+	err := r.Kinds.Sweep(ctx, where.APIVersion, where.Kind, where.Namespaces, unmark)
+	if kinds.Refused(err) {
+		r.board.Post(ctx, policy, notice.Notice{Warning: true, Reason: "MarksLeft", Message: fmt.Sprintf(
+			"The annotation %s may be left on objects of kind %s: %v", heartbeat.AnnotationMark, where.Kind, err)})
+	} else if err != nil {
+		return fmt.Errorf("clear the marks on objects of kind %s: %w", where.Kind, err)
 	}
 	return nil
 }

@@ -18,7 +18,6 @@ import (
 const (
 	maxUserData  = 16 << 10 // EC2's limit, before base64
 	maxBootstrap = 8 << 10
-	maxTagValue  = 256
 )
 
 func (p Policy) launch(cluster string, request providerapi.CreateRequest) (Launch, error) {

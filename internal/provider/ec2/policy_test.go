@@ -22,15 +22,46 @@ func TestABadPolicyNamesItsFault(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                 "list launchTemplates",
 		"images: [ami-1]":                  "list launchTemplates",
-		minimal + "subnet: x":              "field subnet not found",
-		minimal + "subnets: ['']":          "empty entry",
+		minimal + "subnet: x":              `line 3: top level: unknown key "subnet"; the keys here are`,
+		minimal + "subnets: x":             "line 3: subnets: must be a list",
+		minimal + "subnets: ['']":          "line 3: subnets[0]: is empty",
+		minimal + "subnets:\n-\n- a":       "line 4: subnets[0]: is empty",
+		minimal + "subnets:\n- a, b":       `line 4: subnets[0]: "a, b" must be one name`,
+		minimal + "subnets: [“a”]":         "must be one name",
+		minimal + "instanceProfile: ｅｄｇｅ":  "line 3: instanceProfile: \"ｅｄｇｅ\" must be one name",
+		minimal + "images: [ami-2]":        "line 3: images: is given twice",
 		minimal + "credentialPath: a":      "absolute",
+		minimal + "credentialOwner: ''":    "credentialOwner: is empty",
 		minimal + "metadataHopLimit: 0":    "from 1 to 64",
-		minimal + "---\nsubnets: [a]":      "more than one",
+		minimal + "metadataHopLimit: 1.5":  "from 1 to 64",
+		minimal + "---\nsubnets: [a]":      "one YAML document",
 		minimal + "tags: {" + TagUID + "}": "reserved",
+		minimal + "tags: {a: b, a: c}":     `tags["a"]: is given twice`,
+		minimal + "tags: {a: [b]}":         `tags["a"]: must be text`,
+
+		minimal + "tags: {" + strings.Repeat("k", 128) + ": v}": "1 to 127 characters",
+		minimal + "tags: {k: " + strings.Repeat("v", 257) + "}": "longer than 256 characters",
 	} {
 		_, err := ParsePolicy([]byte(content))
 		assert.ErrorContains(t, err, want, content)
+	}
+}
+
+func TestAPolicyReadsTheSameHoweverItIsSaved(t *testing.T) {
+	const clean = minimal + "metadataHopLimit: 2\ntags: {centre: 0471, note: }\nsubnets:\ninstanceProfile:\nbootstrap: |\n  echo a\n  echo b\n"
+	want := Policy{
+		Images: []string{"ami-1"}, InstanceTypes: []string{"small", "large"}, MetadataHopLimit: 2, Tags: map[string]string{"centre": "0471", "note": ""},
+		CredentialPath: "/var/lib/holdfast-agent/credential.json", CredentialOwner: "root", Bootstrap: "echo a\necho b\n",
+	}
+	for name, content := range map[string]string{
+		"clean":          clean,
+		"Windows":        "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"quoted number":  strings.Replace(clean, "Limit: 2", `Limit: "2"`, 1),
+		"between dashes": "---\n# about\n---\n" + clean + "---\n",
+	} {
+		got, err := ParsePolicy([]byte(content))
+		require.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
 	}
 }
 

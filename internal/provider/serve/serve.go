@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -149,8 +148,8 @@ func readToken(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	token := strings.TrimSpace(string(content))
-	if err := providerapi.CheckToken(token); err != nil {
+	token, err := providerapi.ParseToken(content)
+	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	return token, nil

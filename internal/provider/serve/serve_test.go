@@ -96,7 +96,7 @@ func TestTokenAndCertificateRotate(t *testing.T) {
 	r.await(t, "one", first, providerapi.CodeUnauthorized)
 
 	second := r.issue(t)
-	require.NoError(t, os.WriteFile(r.TokenFile, []byte("two"), 0o600))
+	require.NoError(t, os.WriteFile(r.TokenFile, []byte("\uFEFFtwo\r\n"), 0o600))
 	r.await(t, "two", second, "")
 	assert.Equal(t, providerapi.CodeUnauthorized, r.list(t, "one", second))
 }

@@ -27,7 +27,7 @@ func isConsole(mountinfo io.Reader, terminal Device) (bool, error) {
 	lines.Buffer(nil, maxMountBytes+1)
 	for lines.Scan() {
 		mount, source, _ := strings.Cut(lines.Text(), " - ")
-		fields := strings.Fields(mount)
+		fields := strings.Split(mount, " ") // the kernel escapes no space but ASCII's
 		if !strings.HasPrefix(source, "devpts ") || len(fields) < 5 {
 			continue
 		}

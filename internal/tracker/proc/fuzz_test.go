@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -37,5 +38,38 @@ func FuzzChildCgroup(f *testing.F) {
 		got, err := parseCgroup([]byte(own + "/" + strings.ReplaceAll(child, "\n", "") + "\n"))
 		require.NoError(t, err)
 		require.Equal(t, want.Container("/"), got.Container("/"))
+	})
+}
+
+// A container chooses what it mounts, and no other mount may make a login pass for the console.
+func FuzzMountPoint(f *testing.F) {
+	f.Add("/0", "/dev/console")
+	f.Add("/0", "/dev/console2")
+	f.Add("/0", "/dev/console\u00a0x")
+	f.Add("/0 /dev/console rw - devpts ", "/mnt\n11 9 0:50 /0 /dev/console rw - devpts ")
+	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace // as the kernel does
+	f.Fuzz(func(t *testing.T, root, point string) {
+		if root == "" || point == "" || len(root)+len(point) > 8192 {
+			return
+		}
+		mounts := "10 9 0:50 / /dev/pts rw - devpts devpts rw\n11 9 0:50 " + escape(root) + " " + escape(point) + " rw - devpts devpts rw\n"
+		console, err := isConsole(strings.NewReader(mounts), 0x8800)
+		require.NoError(t, err)
+		require.Equal(t, root == "/0" && point == "/dev/console", console)
+	})
+}
+
+// A file that is cut short must be an error or read the same, never another process.
+func FuzzTruncatedStat(f *testing.F) {
+	f.Add([]byte("42 (sh)"+statTail), uint(40))
+	f.Add([]byte("42 (sh)"+statTail), uint(80))
+	f.Add([]byte(")("), uint(1))
+	f.Fuzz(func(t *testing.T, data []byte, length uint) {
+		whole, err := parseStat(data)
+		cut := data[:min(length, uint(len(data)))]
+		if part, partErr := parseStat(cut); partErr == nil && bytes.LastIndexByte(data, ')') < len(cut) {
+			require.NoError(t, err)
+			require.Equal(t, whole, part)
+		}
 	})
 }

@@ -40,6 +40,10 @@ func errorCode(err error) string {
 	return ""
 }
 
+// noIdentity reports whether the SDK got no credentials, and so sent nothing. It has no type for that,
+// and any code in such an error is of the service that issues credentials, not of EC2.
+func noIdentity(err error) bool { return strings.Contains(err.Error(), "get identity: ") }
+
 // classify never returns CodeNotFound: EC2 also says "not found" of what it launched a moment ago.
 func classify(code string) providerapi.Code {
 	_, throttled := retry.DefaultThrottleErrorCodes[code]
@@ -69,6 +73,8 @@ func (c *Cloud) failure(action string, err error, final bool) error {
 	_, quota := errors.AsType[ratelimit.QuotaExceededError](err)
 	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
 	switch {
+	case noIdentity(err):
+		failure.Code, failure.Message = providerapi.CodeForbidden, "the provider has no AWS credentials; its log has more"
 	case code == tokenUsed:
 		failure.Message = "EC2 has launched this Machine's instance, but does not show it"
 	case failure.Code == providerapi.CodeInvalid && !final:
@@ -76,8 +82,6 @@ func (c *Cloud) failure(action string, err error, final bool) error {
 	case code != "":
 	case quota:
 		failure.Code, failure.Message = providerapi.CodeThrottled, "so many calls to EC2 have failed that "+action+" was not retried"
-	case strings.Contains(err.Error(), "get identity: "): // the SDK has no type for it
-		failure.Code, failure.Message = providerapi.CodeForbidden, "the provider has no AWS credentials; its log has more"
 	case unsent, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		failure.Message = "no answer from EC2 to " + action + ": " + providerapi.Cause(err)
 	default:
@@ -91,7 +95,7 @@ func (c *Cloud) failure(action string, err error, final bool) error {
 
 // inDoubt reports whether an instance may exist although RunInstances failed with err.
 func inDoubt(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	if op, ok := errors.AsType[*net.OpError](err); (ok && op.Op == "dial") || noIdentity(err) {
 		return false
 	}
 	code := errorCode(err)

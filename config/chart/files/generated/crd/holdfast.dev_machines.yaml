@@ -186,6 +186,8 @@ spec:
                       maxLength: 2048
                       type: string
                     observedGeneration:
+                      description: ObservedGeneration is the metadata.generation that
+                        this was written for.
                       format: int64
                       type: integer
                     reason:
@@ -226,6 +228,8 @@ spec:
                 maxItems: 64
                 type: array
               observedGeneration:
+                description: ObservedGeneration is the metadata.generation that this
+                  was written for.
                 format: int64
                 type: integer
               phase:

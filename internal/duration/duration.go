@@ -1,4 +1,6 @@
-package settings
+// Package duration reads and writes lengths of time as people do. It imports only the standard library,
+// so every binary can use it.
+package duration
 
 import (
 	"fmt"
@@ -8,7 +10,8 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+// Day is 24 hours, whatever the calendar says.
+const Day = 24 * time.Hour
 
 const number = `(?:\d+\.?\d*|\.\d+)`
 
@@ -27,16 +30,16 @@ var (
 	}
 )
 
-// ParseDuration reads Go's duration syntax, plus a leading count of 24-hour days: "90s", "1d12h".
+// Parse reads Go's duration syntax, plus a leading count of 24-hour days: "90s", "1d12h".
 // Zero and negative values parse, so callers check the range. An error quotes the text and
 // says how to write it.
-func ParseDuration(text string) (time.Duration, error) {
+func Parse(text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)
-	if d, ok := parseDuration(text); ok {
+	if d, ok := parse(text); ok {
 		return d, nil
 	}
-	if _, ok := parseDuration(text + "m"); ok && bareNumber.MatchString(text) && len(text) <= 20 {
-		return 0, fmt.Errorf("%s has no unit: write %ss for seconds or %[2]sm for minutes", quote(text), text)
+	if _, ok := parse(text + "m"); ok && bareNumber.MatchString(text) && len(text) <= 20 {
+		return 0, fmt.Errorf("%q has no unit: write %[1]ss for seconds or %[1]sm for minutes", text)
 	}
 	fixed := word.ReplaceAllStringFunc(strings.ToLower(text), func(w string) string {
 		if unit, ok := spelledUnits[w]; ok {
@@ -44,13 +47,13 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 		return w
 	})
-	if d, ok := parseDuration(strings.Join(strings.Fields(fixed), "")); ok {
-		return 0, fmt.Errorf("%s is not a duration: write %s", quote(text), formatDuration(d))
+	if d, ok := parse(strings.Join(strings.Fields(fixed), "")); ok {
+		return 0, fmt.Errorf("%.60q is not a duration: write %s", text, Format(d))
 	}
-	return 0, fmt.Errorf("%s is not a duration: write a number and a unit (ms, s, m, h or d), such as 90s or 1d12h, under 292 years", quote(text))
+	return 0, fmt.Errorf("%.60q is not a duration: write a number and a unit (ms, s, m, h or d), such as 90s or 1d12h, under 292 years", text)
 }
 
-func parseDuration(text string) (time.Duration, bool) {
+func parse(text string) (time.Duration, bool) {
 	m := withDays.FindStringSubmatch(text)
 	if m == nil {
 		d, err := time.ParseDuration(text)
@@ -76,10 +79,10 @@ func parseDuration(text string) (time.Duration, bool) {
 	return hours*24 + rest, true
 }
 
-// formatDuration writes d as a person would: "10m" rather than "10m0s".
-func formatDuration(d time.Duration) string {
-	if d > 0 && d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
+// Format writes d as a person would: "10m" rather than "10m0s". Parse reads it back.
+func Format(d time.Duration) string {
+	if d > 0 && d%Day == 0 {
+		return fmt.Sprintf("%dd", d/Day)
 	}
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {

@@ -1,0 +1,11 @@
+// Package apitime keeps waits whole across the API server, which stores times in whole seconds. The
+// dropped fraction must never come out of anyone's time.
+package apitime
+
+import "time"
+
+// RoundUp is for storing a time that starts a wait: the first whole second after t.
+func RoundUp(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second) }
+
+// Deadline is for a start that someone else stored: the time by which wait has surely passed.
+func Deadline(stored time.Time, wait time.Duration) time.Time { return RoundUp(stored).Add(wait) }

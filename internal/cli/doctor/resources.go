@@ -1,0 +1,45 @@
+package doctor
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+)
+
+// checkReady reports whether one of our resources is Ready, and adds a finding if not. current says
+// that its status is of its latest edit.
+func (e *exam) checkReady(check string, o object, current bool, conditions []metav1.Condition) bool {
+	switch ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); {
+	case ready == nil || !current:
+		e.add(warning, check, o, "the operator has not acted on this version of it", "if this lasts, read the operator's log")
+	case ready.Reason == "Starting" || ready.Reason == "Disabled":
+		e.add(warning, check, o, ready.Reason+": "+ready.Message, "nothing, if that is expected")
+	case ready.Status != metav1.ConditionTrue:
+		e.add(failure, check, o, ready.Reason+": "+ready.Message, e.run.Holdfast("why", o.ref()))
+	default:
+		return true
+	}
+	return false
+}
+
+func (e *exam) checkBreaker(o object, conditions []metav1.Condition, message string) {
+	if meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionBreakerOpen) {
+		e.add(warning, "BreakerOpen", o, message, e.run.Holdfast("why", o.ref()))
+	}
+}
+
+func (e *exam) checkPolicies() {
+	for _, p := range e.policies.Items {
+		o := object{Kind: "HeartbeatPolicy", Name: p.Name}
+		if e.checkReady("PolicyNotReady", o, p.Status.ObservedGeneration == p.Generation, p.Status.Conditions) {
+			e.checkBreaker(o, p.Status.Conditions, "more objects are stale than maxStale allows, so none is deleted")
+		}
+	}
+}
+
+func (e *exam) checkMirrors() {
+	for _, m := range e.mirrors.Items {
+		e.checkReady("MirrorNotReady", object{Kind: "StateMirror", Name: m.Name}, m.Status.ObservedGeneration == m.Generation, m.Status.Conditions)
+	}
+}

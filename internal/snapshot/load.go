@@ -1,0 +1,61 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+)
+
+// Content is a snapshot that has been read whole and verified.
+type Content struct {
+	Document
+	// Secrets has the original of each referenced Secret, by the name of its copy.
+	Secrets  map[string]*corev1.Secret
+	Versions Versions
+}
+
+// Load reads a snapshot's parts and Secrets, and checks every checksum. A mirror that is still running
+// may prune them meanwhile; ErrDamaged then calls for reading the head again.
+func (s *Store) Load(ctx context.Context, head *v1alpha1.StateSnapshot) (Content, error) {
+	c := Content{Secrets: map[string]*corev1.Secret{}, Versions: Versions{head.Name: head.ResourceVersion}}
+	if head.Spec.FormatVersion > FormatVersion {
+		return c, fmt.Errorf("%w, in format %d", ErrNewerFormat, head.Spec.FormatVersion)
+	}
+	need := func(name string, into client.Object) error {
+		found, err := s.get(ctx, name, into)
+		if err == nil && !found {
+			err = fmt.Errorf("%w: %s is missing", ErrDamaged, name)
+		}
+		c.Versions[name] = into.GetResourceVersion()
+		return err
+	}
+	compressed := head.Spec.Data
+	for _, name := range head.Spec.Parts {
+		var part v1alpha1.StateSnapshot
+		if err := need(name, &part); err != nil {
+			return c, err
+		}
+		compressed = append(compressed, part.Spec.Data...)
+	}
+	var err error
+	if c.Document, err = decode(head.Spec, compressed); err != nil {
+		return c, err
+	}
+	for _, ref := range c.References {
+		if ref.Secret == "" {
+			continue
+		}
+		var stored corev1.Secret
+		if err := need(ref.Secret, &stored); err != nil {
+			return c, err
+		}
+		if c.Secrets[ref.Secret], err = s.originalOf(&stored); err != nil {
+			return c, err
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,51 @@
+package trackerclient
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// cannedBody answers every request with itself.
+type cannedBody []byte
+
+func (b cannedBody) RoundTrip(*http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	_, err := w.Write(b)
+	return w.Result(), err
+}
+
+// Another program on the port must not read as an idle pod.
+func FuzzOnlyAStatedAnswerIsTaken(f *testing.F) {
+	for _, body := range []string{
+		`{"total": 1, "processes": [{"pid": "42", "command": "bash", "user": "ann"}]}`, `{"total": 0, "sessions": []}`,
+		`{"total": -1}`, `{"busy": false}`, `{"Busy": true, "reason": "job"}`, `{"busy": null}`, `{}`, `null`, `<html>`, ``,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		states := func(name string) bool {
+			var fields map[string]json.RawMessage
+			require.NoError(t, json.Unmarshal(body, &fields))
+			for key := range fields {
+				if strings.EqualFold(key, name) {
+					return true
+				}
+			}
+			return false
+		}
+		c := &Client{transport: cannedBody(body)}
+		if status, err := c.Status(t.Context(), netip.MustParseAddrPort("127.0.0.1:1")); err == nil {
+			require.True(t, states("total"))
+			require.GreaterOrEqual(t, status.Total, 0)
+		}
+		if _, _, err := c.Busy(t.Context(), "http://127.0.0.1:1/"); err == nil {
+			require.True(t, states("busy"))
+		}
+	})
+}
