@@ -72,16 +72,16 @@ func (r *rig) idle(b *testing.B, length time.Duration) figures {
 	require.NoError(b, r.cluster.Apply(b.Context(), fmt.Sprintf(everyFeature, cloud.Token, cloud.URL, time.Now().UTC().Format(time.RFC3339))))
 	kubectl("wait", "--for=condition=Ready", "--timeout=1m", "provider/instant", "heartbeatpolicy/tunnels", "statemirror/tunnels")
 	waitFor(b, "the instances", func() bool { return cloud.Live() == 3 })
+	// The Provider learns of them from its next listing, which may be half a minute away.
+	kubectl("wait", "--for=jsonpath={.status.instances}=3", "--timeout=2m", "provider/instant")
 	baseline, _ := r.startBaseline(b)
-	waitFor(b, "the writes of the set-up to end", func() bool {
-		from := time.Now()
-		time.Sleep(3 * time.Second)
-		return besidesLease(r.writes(b, operatorUser, from)) == 0
-	})
+	r.settle(b, time.Now())
 
 	began, before := time.Now(), usageOf(b, r.operator.PID())
 	time.Sleep(length)
-	writes, after := r.writes(b, operatorUser, began), usageOf(b, r.operator.PID())
+	after := usageOf(b, r.operator.PID())
+	writes, _ := r.writes(b, operatorUser, began)
+	baselineWrites, _ := r.writes(b, baselineUser, began)
 	require.Positive(b, writes[leaderLease], "the audit log does not show the operator")
 	require.False(b, baseline.Exited(), baseline.Tail())
 	if besidesLease(writes) > 0 {
@@ -89,7 +89,7 @@ func (r *rig) idle(b *testing.B, length time.Duration) figures {
 	}
 	return figures{
 		"window-s": length.Seconds(), "writes": besidesLease(writes), "lease-writes": writes[leaderLease],
-		"baseline-writes": besidesLease(r.writes(b, baselineUser, began)),
+		"baseline-writes": besidesLease(baselineWrites),
 		"rss-MiB":         after.rss, "cores": (after.cpuSeconds - before.cpuSeconds) / length.Seconds(),
 	}
 }

@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"context"
-	"encoding/json"
 	"os"
 	"slices"
 	"strconv"
@@ -10,15 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
 )
 
 const (
@@ -31,7 +20,7 @@ const (
 type figures map[string]float64
 
 // BenchmarkScale measures the operator, and the program in scalebaseline, on one control plane and one
-// set of pods. Each row is measured once. SCALE_IDLE (a duration) sets the idle window, and SCALE_PODS
+// set of pods. SCALE_IDLE (a duration) sets the idle window, and SCALE_PODS
 // the large size.
 func BenchmarkScale(b *testing.B) {
 	idle, large := 20*time.Second, 10_000
@@ -131,105 +120,4 @@ func (r *rig) hung() figures {
 	until := time.Now()
 	longest, fewest := r.trackers.waits(from, until, small)
 	return figures{"window-s": until.Sub(from).Seconds(), "longest-gap-s": longest.Seconds(), "fewest-polls": float64(fewest)}
-}
-
-func (r *rig) budgetCount() int { return len(r.budgets.ListKeys()) }
-
-func (r *rig) baselineLogins(b *testing.B) figures {
-	r.trackers.loggedIn.Store(small)
-	baseline, began := r.startBaseline(b)
-	waitFor(b, "the window's end", func() bool { return r.budgetCount() == small || time.Since(began) > window })
-	measured := figures{"logins-s": time.Since(began).Seconds(), "budgets": float64(r.budgetCount())}
-
-	baseline.Kill()
-	r.trackers.loggedIn.Store(0)
-	inParallel(b, 0, small/podsPerNamespace, func(ctx context.Context, i int) error {
-		budgets := r.cluster.Clientset.PolicyV1().PodDisruptionBudgets(r.pods[i*podsPerNamespace].Namespace)
-		return budgets.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
-	})
-	waitFor(b, "the baseline's budgets to go", func() bool { return r.budgetCount() == 0 })
-	return measured
-}
-
-// logins logs in to every pod at the worst moment, just after a sweep.
-func (r *rig) logins(b *testing.B) figures {
-	r.runOperator(b)
-	r.awaitCoverage(b, time.Now()) // Trackers that hung may still be in backoff.
-	r.awaitCoverage(b, r.lastSweep(b))
-	require.Zero(b, r.budgetCount())
-	began, before := time.Now(), usageOf(b, r.operator.PID())
-	r.trackers.loggedIn.Store(small)
-	waitFor(b, "every budget", func() bool { return r.budgetCount() == small })
-	took, unseen := time.Since(began), r.trackers.since(began)[0].asked.Sub(began)
-	time.Sleep(2 * time.Second) // Events are sent in the background.
-	after := usageOf(b, r.operator.PID())
-	return figures{
-		"logins-s": took.Seconds(), "unseen-s": unseen.Seconds(), "writes/login": besidesLease(r.writes(b, operatorUser, began)) / small,
-		"cpu-s": after.cpuSeconds - before.cpuSeconds, "peak-MiB": after.peak,
-	}
-}
-
-func besidesLease(writes map[string]float64) (sum float64) {
-	for resource, count := range writes {
-		if resource != leaderLease {
-			sum += count
-		}
-	}
-	return sum
-}
-
-// holdAll returns a held pod, once the first thousand all are.
-func (r *rig) holdAll(b *testing.B) (pod *corev1.Pod) {
-	r.runOperator(b)
-	r.trackers.loggedIn.Store(small)
-	waitFor(b, "every budget", func() bool { return r.budgetCount() == small })
-	waitFor(b, "the record of a hold", func() bool {
-		var err error
-		pod, err = r.cluster.Clientset.CoreV1().Pods(r.pods[0].Namespace).Get(b.Context(), r.pods[0].Name, metav1.GetOptions{})
-		require.NoError(b, err)
-		return pod.Annotations[hold.AnnotationReport] != ""
-	})
-	return pod
-}
-
-// plainLogins makes the operator's three writes for each of a thousand fresh pods, under its account,
-// with a client that does nothing else.
-func (r *rig) plainLogins(b *testing.B) figures {
-	model := r.holdAll(b)
-	held := model.Status.Conditions[slices.IndexFunc(model.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == hold.ConditionHeld })]
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"annotations": model.Annotations}, "status": map[string]any{"conditions": []corev1.PodCondition{held}},
-	})
-	require.NoError(b, err)
-	r.stopOperator()
-	r.grow(b, 2*small)
-	r.trackers.loggedIn.Store(2 * small)
-
-	kubeconfig, err := r.cluster.ServiceAccountKubeconfig(b.Context(), operatorproc.Namespace, operatorproc.ServiceAccount)
-	require.NoError(b, err)
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	require.NoError(b, err)
-	config.QPS = -1
-	api, err := kubernetes.NewForConfig(config)
-	require.NoError(b, err)
-
-	began := time.Now()
-	inParallel(b, small, 2*small, func(ctx context.Context, i int) error {
-		pod := r.pods[i]
-		if _, err := api.PolicyV1().PodDisruptionBudgets(pod.Namespace).Create(ctx, hold.Budget(pod, 0), metav1.CreateOptions{}); err != nil {
-			return err
-		}
-		if _, err := api.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
-			return err
-		}
-		_, err := api.EventsV1().Events(pod.Namespace).Create(ctx, &eventsv1.Event{
-			ObjectMeta: metav1.ObjectMeta{Name: pod.Name + ".held"},
-			Regarding:  corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			EventTime:  metav1.NowMicro(), ReportingController: "holdfast", ReportingInstance: "plain",
-			Type: corev1.EventTypeNormal, Action: "Hold", Reason: "Held", Note: "Evictions are refused, " + held.Message,
-		}, metav1.CreateOptions{})
-		return err
-	})
-	waitFor(b, "every budget", func() bool { return r.budgetCount() == 2*small })
-	return figures{"logins-s": time.Since(began).Seconds(), "writes/login": besidesLease(r.writes(b, operatorUser, began)) / small}
 }

@@ -194,15 +194,17 @@ func (r *rig) lastSweep(b *testing.B) time.Time {
 }
 
 // writes counts user's write requests by resource, refused ones included, in the API server's audit log.
-func (r *rig) writes(b *testing.B, user string, from time.Time) map[string]float64 {
+// ended is when the last one that was not for the lease was answered.
+func (r *rig) writes(b *testing.B, user string, from time.Time) (counts map[string]float64, ended time.Time) {
 	log, err := os.ReadFile(r.path("audit.log"))
 	require.NoError(b, err)
-	counts := map[string]float64{}
+	counts = map[string]float64{}
 	for line := range strings.Lines(string(log)) {
 		var entry struct {
 			User                     struct{ Username string }
 			ObjectRef                struct{ Resource, Namespace, Name string }
 			RequestReceivedTimestamp time.Time
+			StageTimestamp           time.Time
 		}
 		if !strings.HasSuffix(line, "\n") {
 			break // still being written
@@ -215,9 +217,10 @@ func (r *rig) writes(b *testing.B, user string, from time.Time) map[string]float
 			counts[leaderLease]++
 		} else {
 			counts[ref.Resource]++
+			ended = entry.StageTimestamp
 		}
 	}
-	return counts
+	return counts, ended
 }
 
 const leaderLease = "leader lease"

@@ -26,18 +26,7 @@ type fault struct {
 // injectFaults runs rounds until the duration has passed. A round has every fault once. Those of one
 // lane follow each other in a random order, and the lanes overlap.
 func (w *world) injectFaults(ctx context.Context) error {
-	// An operator cannot start with bad settings, so those share a lane with the faults that restart it.
-	lanes := [][]fault{{{"bad settings", w.badSettings}}}
-	if !w.soak {
-		lanes[0] = append(lanes[0], fault{"kill -9 of the leader", w.killLeader}, fault{"SIGSTOP of the leader", w.stopLeader}, fault{"API server restart", w.restartAPIServer})
-	}
-	for _, l := range []*link{w.trackers, w.provider, w.destination} {
-		var lane []fault
-		for _, m := range []mode{partition, garbage, oversized} {
-			lane = append(lane, fault{fmt.Sprintf("%s: %s", l.name, m), func(ctx context.Context, r *rand.Rand) error { return w.breakLink(ctx, r, l, m) }})
-		}
-		lanes = append(lanes, lane)
-	}
+	lanes := w.lanes()
 	for round, end := 0, time.Now().Add(w.duration); round == 0 || time.Now().Before(end); round++ {
 		var running sync.WaitGroup
 		for i, lane := range lanes {
@@ -47,7 +36,24 @@ func (w *world) injectFaults(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+	logf("the faults are over")
 	return nil
+}
+
+func (w *world) lanes() [][]fault {
+	// An operator cannot start with bad settings, so those share a lane with the faults that restart it.
+	operator := []fault{{"bad settings", w.badSettings}}
+	var trackers, providers, destination []fault
+	if !w.soak {
+		operator = append(operator, fault{"kill -9 of the leader", w.killLeader}, fault{"SIGSTOP of the leader", w.stopLeader}, fault{"API server restart", w.restartAPIServer})
+		trackers = append(trackers, fault{"kill -9 of the node tracker", w.killNodeTracker})
+	}
+	for _, m := range []mode{partition, garbage, oversized} {
+		trackers = append(trackers, fault{"trackers: " + string(m), func(ctx context.Context, r *rand.Rand) error { return w.breakTrackers(ctx, r, m) }})
+		providers = append(providers, w.linkFault("providers", &w.providerLinks, m))
+		destination = append(destination, w.linkFault("destination", &w.destinationLinks, m))
+	}
+	return [][]fault{operator, trackers, providers, destination}
 }
 
 func (w *world) runLane(ctx context.Context, r *rand.Rand, lane []fault) {
@@ -65,27 +71,28 @@ func (w *world) runLane(ctx context.Context, r *rand.Rand, lane []fault) {
 	}
 }
 
-func (w *world) breakLink(ctx context.Context, r *rand.Rand, l *link, m mode) (err error) {
-	if l == w.trackers {
-		defer w.open(&w.blind)()
-	}
-	fault := &linkFault{mode: m, over: make(chan struct{})}
-	l.fault.Store(fault)
-	defer close(fault.over)
-	defer l.fault.Store(nil)
-	if l == w.trackers {
-		if err := divertTrackers(ctx, "-I", l); err != nil {
-			return err
+func (w *world) linkFault(name string, set *linkSet, m mode) fault {
+	return fault{name + ": " + string(m), func(ctx context.Context, r *rand.Rand) error {
+		links := set.all()
+		for _, l := range links {
+			defer l.fail(m)()
 		}
-		defer func() { err = errors.Join(err, divertTrackers(ctx, "-D", l)) }()
-	}
+		return w.endure(ctx, r, links)
+	}}
+}
+
+// endure returns once a leader has met each of the broken links.
+func (w *world) endure(ctx context.Context, r *rand.Rand, links []*link) error {
 	// With no leader only the webhook would meet the fault.
 	if _, err := w.operators.leader(ctx); err != nil {
 		return err
 	}
 	pause(ctx, around(r, 4*time.Second))
-	return await(ctx, "the operator to meet the fault", func(context.Context) error {
-		return unless(fault.hits.Load() > 0, "no request has")
+	return await(ctx, "the operator to meet the fault", func(context.Context) (err error) {
+		for _, l := range links {
+			err = errors.Join(err, unless(l.fault.Load().hits.Load() > 0, "no request for the %s has", l.name))
+		}
+		return err
 	})
 }
 

@@ -4,13 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -50,21 +45,19 @@ func newHeartbeats(w *world) *heartbeats { return &heartbeats{world: w, tunnels:
 func (h *heartbeats) start(ctx context.Context) error {
 	for i := range liveTunnels {
 		name := fmt.Sprintf("live-%d", i)
-		if err := h.create(ctx, name, false); err != nil {
+		if err := h.add(ctx, name, false); err != nil {
 			return err
 		}
 		go every(ctx, time.Second, func() { h.visit(ctx, name) })
 	}
-	return errors.Join(h.create(ctx, "dying-0", true), h.apply(ctx, fmt.Sprintf(policy, staleAfter, grace)))
+	return errors.Join(h.add(ctx, "dying-0", true), h.apply(ctx, fmt.Sprintf(policy, staleAfter, grace)))
 }
 
-func (h *heartbeats) create(ctx context.Context, name string, dying bool) error {
+func (h *heartbeats) add(ctx context.Context, name string, dying bool) error {
 	t := &tunnel{dying: dying, beat: time.Now()}
-	err := await(ctx, "a new Tunnel", func(ctx context.Context) error {
-		obj := object("example.com/v1", "Tunnel", name)
-		obj.Object["status"] = map[string]any{"lastSynced": t.beat.Format(time.RFC3339Nano)}
-		return client.IgnoreAlreadyExists(h.api.Create(ctx, obj))
-	})
+	obj := object("example.com/v1", "Tunnel", name)
+	obj.Object["status"] = map[string]any{"lastSynced": t.beat.Format(time.RFC3339Nano)}
+	err := h.create(ctx, obj)
 	if err == nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -88,8 +81,7 @@ func (h *heartbeats) visit(ctx context.Context, name string) {
 	} else if err = h.patch(ctx, obj, `{"status": {"lastSynced": %q}}`, sent.Format(time.RFC3339Nano)); err == nil {
 		t.beat = sent
 	}
-	// An API server that is starting may not know the kind yet. That 404 names no object.
-	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !strings.Contains(err.Error(), strconv.Quote(name)) {
+	if !isGone(err, name) {
 		return
 	}
 	h.mu.Lock()
@@ -102,7 +94,7 @@ func (h *heartbeats) visit(ctx context.Context, name string) {
 		h.count(actReaped)
 	default:
 		h.count("excused: a Tunnel was deleted when its heartbeats really had stopped arriving")
-		_ = h.create(ctx, name, false) // If this fails, the run does not converge.
+		_ = h.add(ctx, name, false) // If this fails, the run does not converge.
 	}
 }
 
@@ -117,12 +109,13 @@ func (h *heartbeats) dying() string {
 	return ""
 }
 
-func (h *heartbeats) churn(ctx context.Context) {
-	for r, serial := h.random("tunnels"), 1; pause(ctx, around(r, h.pace(3*time.Second))); serial++ {
+func (h *heartbeats) churn(ctx, faults context.Context) (err error) {
+	for r, serial := h.random("tunnels"), 1; err == nil && pause(faults, around(r, h.pace(3*time.Second))); serial++ {
 		if h.dying() == "" {
-			_ = h.create(context.WithoutCancel(ctx), fmt.Sprintf("dying-%d", serial), true) // If this fails, so does the rest.
+			err = h.add(ctx, fmt.Sprintf("dying-%d", serial), true)
 		}
 	}
+	return err
 }
 
 func (h *heartbeats) check(ctx context.Context) { h.visit(ctx, h.dying()) }

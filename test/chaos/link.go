@@ -2,14 +2,14 @@ package main
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -63,6 +63,34 @@ func newLink(name string, next http.Handler) *link {
 	return l
 }
 
+// fail breaks the link until mend is called.
+func (l *link) fail(m mode) (mend func()) {
+	fault := &linkFault{mode: m, over: make(chan struct{})}
+	l.fault.Store(fault)
+	return func() {
+		l.fault.Store(nil)
+		close(fault.over)
+	}
+}
+
+// A linkSet has links that fail together. It is safe for concurrent use.
+type linkSet struct {
+	mu    sync.Mutex
+	links []*link
+}
+
+func (s *linkSet) add(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = append(s.links, l)
+}
+
+func (s *linkSet) all() []*link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.links)
+}
+
 func proxyTo(address string, transport http.RoundTripper) (http.Handler, error) {
 	target, err := url.Parse(address)
 	return &httputil.ReverseProxy{
@@ -104,18 +132,4 @@ func (l *link) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		_, _ = io.WriteString(w, `"}`)
 	}
-}
-
-// The node's pods and the trackers' port. The rules that name them exist only in the node's network.
-var toTrackers = []string{"OUTPUT", "-p", "tcp", "-d", "10.244.0.0/22", "--dport", "8080"}
-
-// divertTrackers adds ("-I") or deletes ("-D") the rules that send new connections to the link and break old ones.
-func divertTrackers(ctx context.Context, verb string, l *link) error {
-	rule := func(table string, target ...string) error {
-		_, err := command(ctx, "", "iptables", append(append([]string{"--wait", "-t", table, verb}, toTrackers...), target...)...)
-		return err
-	}
-	return errors.Join(
-		rule("nat", "-j", "DNAT", "--to-destination", l.Listener.Addr().String()),
-		rule("filter", "-j", "REJECT", "--reject-with", "tcp-reset"))
 }

@@ -1,20 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"crypto/rand"
 	"errors"
-	"io"
 	"maps"
-	"os"
-	"os/exec"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/creack/pty"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,122 +17,145 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A login is a shell on a terminal. It lasts for as long as its file does, whatever becomes of
-// kubectl and the API server, so we know when it ends without asking either.
+// A login is someone at work in a pod.
 type login struct {
-	pod, file string
-	uid       types.UID
-	since     time.Time
-	hangUp    func()
-	// budgeted is set once the pod has been seen with a budget. From then on nothing excuses an eviction.
+	pod     string
+	uid     types.UID
+	tracker tracker
+	since   time.Time
+	hangUp  func()
+	// budgeted is set once the pod has been seen with a budget. From then on no fault excuses an eviction.
 	budgeted atomic.Bool
+	// limit is the earliest time at which the hold may end while the login is open. Most have none.
+	limit atomic.Pointer[time.Time]
 }
 
-const shell = `trap '' HUP; echo logged-in; while [ -e "/logins/$0" ]; do sleep 0.5; done`
+func (l *login) withinLimit() bool {
+	limit := l.limit.Load()
+	return limit == nil || time.Now().Before(*limit)
+}
 
-func (h *holds) logIn(ctx context.Context, name string) (_ *login, err error) {
+// logins keeps the open logins of every workload, and judges what becomes of their pods.
+type logins struct {
+	*world
+
+	mu    sync.Mutex
+	byPod map[types.UID]*login
+}
+
+// An entrance returns once someone is at work in pod. They stay until hangUp, whatever becomes of the API server.
+type entrance func(ctx context.Context, pod *corev1.Pod) (hangUp func(), err error)
+
+// begin tries once.
+func (s *logins) begin(ctx context.Context, name string, t tracker, enter entrance) (*login, error) {
 	var before, after corev1.Pod
-	if err := h.api.Get(ctx, key(name), &before); err != nil {
+	if err := s.api.Get(ctx, key(name), &before); err != nil {
 		return nil, err
 	}
 	// The budget of an earlier login may be on its way out, and must not be taken for this one's.
-	if budget, err := h.hasBudget(ctx, before.UID); err != nil || budget || !running(&before) {
+	if budget, err := s.hasBudget(ctx, before.UID); err != nil || budget || !running(&before) {
 		return nil, errors.Join(err, errors.New("the pod is not ready for a login"))
 	}
-	id := rand.Text()
-	l := &login{pod: name, uid: before.UID, file: h.path("logins", id)}
-	if err := os.WriteFile(l.file, nil, 0o600); err != nil {
-		return nil, err
-	}
-	cmd := exec.Command("kubectl", "exec", "-it", name, "-c", "shell", "--", "sh", "-c", shell, id)
-	terminal, err := pty.Start(cmd)
+	hangUp, err := enter(ctx, &before)
 	if err != nil {
 		return nil, err
 	}
-	l.hangUp = func() {
-		_ = errors.Join(os.Remove(l.file), cmd.Process.Kill(), cmd.Wait(), terminal.Close())
-	}
-	defer func() {
-		if err != nil {
-			l.hangUp()
-		}
-	}()
-	prompt, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	defer context.AfterFunc(prompt, func() { _ = cmd.Process.Kill() })()
-	if !prints(terminal, "logged-in") {
-		return nil, errors.New("kubectl exec failed")
-	}
-	l.since = time.Now()
-	if err := h.api.Get(ctx, key(name), &after); err != nil || after.UID != l.uid || !running(&after) {
+	l := &login{pod: name, uid: before.UID, tracker: t, since: time.Now(), hangUp: hangUp}
+	if err := s.api.Get(ctx, key(name), &after); err != nil || after.UID != l.uid || !running(&after) {
+		hangUp()
 		return nil, errors.Join(err, errors.New("the pod went as the login began"))
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.logins[l.uid] = l
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byPod[l.uid] = l
 	return l, nil
 }
 
-func prints(terminal io.Reader, text string) bool {
-	for lines := bufio.NewScanner(terminal); lines.Scan(); {
-		if strings.TrimSpace(lines.Text()) == text {
-			return true
-		}
-	}
-	return false
+func (s *logins) await(ctx context.Context, name string, t tracker, enter entrance) (l *login, err error) {
+	err = await(ctx, "a login to pod "+name, func(ctx context.Context) (err error) {
+		l, err = s.begin(ctx, name, t, enter)
+		return err
+	})
+	return l, err
+}
+
+func (s *logins) awaitBudget(ctx context.Context, l *login) error {
+	return await(ctx, "a hold on pod "+l.pod, func(ctx context.Context) error {
+		_, err := s.verify(ctx, l)
+		return errors.Join(err, unless(l.budgeted.Load(), "it has no budget"))
+	})
 }
 
 // logOut first makes sure that the pod is still there, however long the API server takes to say.
-func (h *holds) logOut(ctx context.Context, l *login) {
-	err := await(ctx, "a last look at "+l.pod, func(ctx context.Context) error { return unless(h.verify(ctx, l), "it cannot be read") })
-	if err != nil {
-		h.abort(err)
-	}
-	h.mu.Lock()
-	delete(h.logins, l.uid)
-	h.mu.Unlock()
+func (s *logins) logOut(ctx context.Context, l *login) error {
+	defer s.end(l)
+	return await(ctx, "a last look at pod "+l.pod, func(ctx context.Context) error {
+		_, err := s.verify(ctx, l)
+		return err
+	})
+}
+
+func (s *logins) end(l *login) {
+	s.mu.Lock()
+	delete(s.byPod, l.uid)
+	s.mu.Unlock()
 	l.hangUp()
 }
 
-func (h *holds) loginTo(uid types.UID) *login {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.logins[uid]
+func (s *logins) to(uid types.UID) *login {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byPod[uid]
 }
 
-func (h *holds) openLogins() []*login {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Collect(maps.Values(h.logins))
+func (s *logins) check(ctx context.Context) {
+	s.mu.Lock()
+	open := slices.Collect(maps.Values(s.byPod))
+	s.mu.Unlock()
+	for _, l := range open {
+		_, _ = s.verify(ctx, l)
+	}
 }
 
-// verify reports whether it could read the pod. The order of its reads is what makes it sound on a slow machine.
-func (h *holds) verify(ctx context.Context, l *login) bool {
+// verify reports whether the pod has gone or is going. The order of its reads is what makes it sound on a slow machine.
+func (s *logins) verify(ctx context.Context, l *login) (gone bool, err error) {
 	wasBudgeted := l.budgeted.Load()
-	budget, budgetErr := h.hasBudget(ctx, l.uid)
+	budget, budgetErr := s.hasBudget(ctx, l.uid)
 	var pod corev1.Pod
-	err := h.api.Get(ctx, key(l.pod), &pod)
-	if client.IgnoreNotFound(err) != nil {
-		return false
+	if err = s.api.Get(ctx, key(l.pod), &pod); client.IgnoreNotFound(err) != nil {
+		return false, err
 	}
-	gone := apierrors.IsNotFound(err) || pod.UID != l.uid || pod.DeletionTimestamp != nil
+	gone = apierrors.IsNotFound(err) || pod.UID != l.uid || pod.DeletionTimestamp != nil
+	owed, limit := wasBudgeted && l.withinLimit(), l.limit.Load()
 	switch {
-	case h.loginTo(l.uid) != l: // It has ended, perhaps before the reads.
-	case gone && wasBudgeted:
-		h.violate("held pod %s was evicted, %s into a login that is still open", l.pod, time.Since(l.since).Round(time.Second))
-	case wasBudgeted && budgetErr == nil && !budget:
-		h.count("unprotected: looks that found a held pod without its budget")
+	case s.to(l.uid) != l: // It has ended, perhaps before the reads.
+	case gone && owed && limit != nil:
+		s.violate("held pod %s (%s) was removed %s before its hold could end", l.pod, l.tracker, time.Until(*limit).Round(time.Millisecond))
+	case gone && owed:
+		s.violate("held pod %s (%s) was removed, %s into a login that is still open", l.pod, l.tracker, time.Since(l.since).Round(time.Second))
+	case owed && budgetErr == nil && !budget:
+		s.count("unprotected: looks that found a held pod without its budget")
 	case !gone && budget && !l.budgeted.Swap(true):
-		h.count(actHeld)
+		s.count(l.tracker.act(actHeld))
 	}
-	return true
+	return gone, nil
 }
 
-func (h *holds) hasBudget(ctx context.Context, uid types.UID) (bool, error) {
+func (s *logins) hasBudget(ctx context.Context, uid types.UID) (bool, error) {
 	var budgets policyv1.PodDisruptionBudgetList
-	err := h.api.List(ctx, &budgets, client.InNamespace(namespace))
+	err := s.api.List(ctx, &budgets, client.InNamespace(namespace))
 	return slices.ContainsFunc(budgets.Items, func(budget policyv1.PodDisruptionBudget) bool {
 		owner := metav1.GetControllerOf(&budget)
 		return owner != nil && owner.UID == uid
 	}), err
+}
+
+// settled is for when every workload is.
+func (s *logins) settled(ctx context.Context) error {
+	var budgets policyv1.PodDisruptionBudgetList
+	err := s.api.List(ctx, &budgets, client.InNamespace(namespace))
+	for _, budget := range budgets.Items {
+		err = errors.Join(err, errors.New("budget "+budget.Name+" remains with nobody logged in"))
+	}
+	return err
 }

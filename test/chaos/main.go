@@ -10,22 +10,25 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 	"time"
 )
 
-// A workload is one feature's users, and the judge of what the operator does to them.
+// A workload is one feature's users, and the judge of what the operator does to them. It may also be a
+// starter, a checker or a settler.
 type workload interface {
-	// start returns once the feature is at work.
-	start(context.Context) error
-	// churn makes changes until its context ends.
-	churn(context.Context)
-	// check looks once for a broken promise. It is called from start to end, and what it cannot read it leaves for next time.
-	check(context.Context)
-	// settled returns what still differs from the state that the last changes asked for.
-	settled(context.Context) error
+	// churn makes changes until faults ends, and then finishes what it has begun.
+	churn(ctx, faults context.Context) error
 }
+
+// A starter returns once its feature is at work, before the first fault.
+type starter interface{ start(context.Context) error }
+
+// A checker looks once for a broken promise. It is called from start to end, and what it cannot read it leaves for next time.
+type checker interface{ check(context.Context) }
+
+// A settler returns what still differs from the state that the last changes asked for.
+type settler interface{ settled(context.Context) error }
 
 type options struct {
 	seed     uint64
@@ -78,42 +81,64 @@ func (w *world) run(ctx context.Context) error {
 	if err := w.install(ctx); err != nil {
 		return err
 	}
-	workloads := []workload{newHolds(w), newHeartbeats(w), newMachines(w), newMirror(w)}
-	if err := each(workloads, func(l workload) error { return l.start(ctx) }); err != nil {
+	workloads := []workload{
+		newHolds(w, sidecar, "with-sidecar"), newHolds(w, nodeTracker, "label-only"), &deadlines{world: w}, &idleness{w},
+		newHeartbeats(w), newFleet(w), newWorkers(w), newMirror(w),
+	}
+	if err := w.start(ctx, workloads); err != nil {
 		return err
 	}
 	logf("every feature is at work")
 
-	churning, stopChurn := context.WithCancel(ctx)
-	defer stopChurn()
-	var churners sync.WaitGroup
+	faults, endFaults := context.WithCancel(ctx)
+	defer endFaults()
 	growth := growth{terms: map[term]*[len(gauges)][]float64{}}
+	jobs := []func() error{func() error {
+		defer endFaults()
+		return w.injectFaults(ctx)
+	}}
 	for _, l := range workloads {
-		churners.Go(func() { l.churn(churning) })
-		go every(ctx, w.pace(time.Second), func() { l.check(ctx) })
+		jobs = append(jobs, func() error { return work(ctx, faults, l) })
 	}
 	if w.soak {
-		churners.Go(func() { every(churning, 5*time.Second, func() { growth.sample(churning, w) }) })
+		jobs = append(jobs, func() error {
+			every(faults, 5*time.Second, func() { growth.sample(faults, w) })
+			return nil
+		})
 	}
-	if err := w.injectFaults(ctx); err != nil {
+	if err := w.together(jobs...); err != nil {
 		return err
 	}
-	stopChurn()
-	churners.Wait()
-
-	logf("the faults are over")
-	err := each(workloads, func(l workload) error {
-		defer l.check(ctx)
-		return await(ctx, "convergence", l.settled)
-	})
-	if err != nil {
+	if err := await(ctx, "convergence", w.logins.settled); err != nil {
 		return err
 	}
 	logf("everything has converged")
-	err = errors.Join(await(ctx, "both replicas", w.operators.ready), w.operators.checkLogs(), w.requireCounted(
-		actHeld, actRefused, actEvicted, actRolled, actReaped, actLaunched, actTerminated, actReplaced, actCopied, actSecretCopied))
+	err := errors.Join(await(ctx, "both replicas", w.operators.ready), w.operators.checkLogs(), w.requireCounted(requiredActs()...))
 	if w.soak {
 		err = errors.Join(err, growth.judge())
+	}
+	return err
+}
+
+func (w *world) start(ctx context.Context, workloads []workload) error {
+	watch := func(c checker) { every(ctx, w.pace(time.Second), func() { c.check(ctx) }) }
+	go watch(w.logins)
+	var jobs []func() error
+	for _, l := range workloads {
+		if c, ok := l.(checker); ok {
+			go watch(c)
+		}
+		if s, ok := l.(starter); ok {
+			jobs = append(jobs, func() error { return s.start(ctx) })
+		}
+	}
+	return w.together(jobs...)
+}
+
+func work(ctx, faults context.Context, l workload) error {
+	err := l.churn(ctx, faults)
+	if s, ok := l.(settler); ok && err == nil {
+		err = await(ctx, "convergence", s.settled)
 	}
 	return err
 }

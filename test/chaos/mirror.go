@@ -72,10 +72,7 @@ func (m *mirror) start(ctx context.Context) error {
 		return err
 	}
 	for _, n := range m.networks {
-		err := await(ctx, "a new Network", func(ctx context.Context) error {
-			return errors.Join(client.IgnoreAlreadyExists(m.api.Create(ctx, object("v1", "Secret", n.name))),
-				client.IgnoreAlreadyExists(m.api.Create(ctx, object("example.com/v1", "Network", n.name))))
-		})
+		err := errors.Join(m.create(ctx, object("v1", "Secret", n.name)), m.create(ctx, object("example.com/v1", "Network", n.name)))
 		if err := errors.Join(err, m.writeSecret(ctx, n), m.writeState(ctx, n)); err != nil {
 			return err
 		}
@@ -107,36 +104,32 @@ func (m *mirror) startDestination(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.destination = newLink("destination", proxy)
-	m.destination.StartTLS()
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.destination.Certificate().Raw})
-	return m.apply(ctx, fmt.Sprintf(stateMirror, base64.StdEncoding.EncodeToString(kubeconfig(m.destination.URL, ca, token))))
+	l := newLink("destination", proxy)
+	l.StartTLS()
+	m.destinationLinks.add(l)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: l.Certificate().Raw})
+	return m.apply(ctx, fmt.Sprintf(stateMirror, base64.StdEncoding.EncodeToString(kubeconfig(l.URL, ca, token))))
 }
 
 func (m *mirror) writeState(ctx context.Context, n *network) error {
 	state := content(n.state.written.Add(1), n.padding)
-	return await(ctx, "a write of state", func(ctx context.Context) error {
-		return m.patch(ctx, object("example.com/v1", "Network", n.name),
-			`{"status": {"state": %q, "resources": [{"name": "key", "resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": %q}}]}}`, state, n.name)
-	})
+	return m.awaitPatch(ctx, object("example.com/v1", "Network", n.name),
+		`{"status": {"state": %q, "resources": [{"name": "key", "resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": %q}}]}}`, state, n.name)
 }
 
 func (m *mirror) writeSecret(ctx context.Context, n *network) error {
 	value := content(n.secret.written.Add(1), secretPadding)
-	return await(ctx, "a write of a Secret", func(ctx context.Context) error {
-		return m.patch(ctx, object("v1", "Secret", n.name), `{"stringData": {"value": %q}}`, value)
-	})
+	return m.awaitPatch(ctx, object("v1", "Secret", n.name), `{"stringData": {"value": %q}}`, value)
 }
 
 const secretPadding = 32
 
-func (m *mirror) churn(ctx context.Context) {
-	for r, turn := m.random("mirror"), 0; pause(ctx, around(r, m.pace(time.Second))); turn++ {
+func (m *mirror) churn(ctx, faults context.Context) (err error) {
+	for r, turn := m.random("mirror"), 0; err == nil && pause(faults, around(r, m.pace(time.Second))); turn++ {
 		write := []func(context.Context, *network) error{m.writeState, m.writeSecret}[turn%2]
-		if err := write(context.WithoutCancel(ctx), m.networks[r.IntN(len(m.networks))]); err != nil {
-			m.abort(err)
-		}
+		err = write(ctx, m.networks[r.IntN(len(m.networks))])
 	}
+	return err
 }
 
 func (m *mirror) check(ctx context.Context) {

@@ -14,9 +14,6 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -24,13 +21,13 @@ import (
 	"github.com/holdfast-operator/holdfast/test/process"
 )
 
-// No limit on a hold can pass during a run, so none excuses an eviction.
+// No limit on a hold can pass during a run, unless a pod asks for a shorter one.
 const goodSettings = `watchers:
   tty: {interval: 500ms, timeout: 1s}
   heartbeat: {interval: 500ms}
   instance: {interval: 1s, timeout: 3s}
   remote: {interval: 1s, timeout: 3s}
-holds: {idleTimeout: 24h, drainDeadline: 24h, unknownTimeout: 1h}
+holds: {idleTimeout: 24h, drainDeadline: 24h, drainAbandonedAfter: 1h, unknownTimeout: 1h}
 machines: {providerTimeout: 3s, notFoundSettle: 2s, orphanGracePeriod: 5s}
 mirrors: {debounce: 100ms, maxDelay: 1s}
 `
@@ -76,7 +73,7 @@ func (o *operators) start(ctx context.Context) error {
 	}
 	return await(ctx, "the API server to call the webhook", func(ctx context.Context) error {
 		// Admission comes before the pod is looked up, so there need not be one.
-		_ = o.clientset.PolicyV1().Evictions(namespace).Evict(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "none"}})
+		_, _ = o.evict(ctx, "none", "")
 		return unless(o.sum(ctx, "holdfast_webhook_evictions_total") > 0, "no review has arrived")
 	})
 }
@@ -92,9 +89,8 @@ func kubeconfig(server string, ca []byte, token string) []byte {
 }
 
 func (o *operators) register(ctx context.Context, service net.Addr) error {
-	manifest, err := os.ReadFile("config/webhook/configuration.yaml")
 	var config admissionv1.ValidatingWebhookConfiguration
-	if err := errors.Join(err, yaml.UnmarshalStrict(manifest, &config)); err != nil {
+	if err := readManifest("config/webhook/configuration.yaml", &config); err != nil {
 		return err
 	}
 	for i := range config.Webhooks {

@@ -12,17 +12,39 @@ import (
 
 // What each feature must have been seen to do. A run in which nothing happens breaks no promise.
 const (
-	actHeld         = "holds: logins that got a budget"
-	actRefused      = "holds: evictions refused during a login"
-	actEvicted      = "holds: idle pods evicted"
-	actRolled       = "rollouts: pods updated by the operator"
-	actReaped       = "heartbeats: silent objects deleted"
-	actLaunched     = "machines: instances launched"
-	actTerminated   = "machines: instances deleted"
-	actReplaced     = "machines: lost instances replaced"
-	actCopied       = "mirror: changes of state copied"
-	actSecretCopied = "mirror: changes of a Secret copied"
+	// These four are counted for each tracker.
+	actHeld    = "holds: logins that got a budget"
+	actRefused = "holds: evictions refused during a login"
+	actEvicted = "holds: pods evicted with nobody in them"
+	actRolled  = "rollouts: pods updated by the operator"
+
+	actDeadlineRefused = "deadlines: evictions refused by the webhook"
+	actDeadlinePassed  = "deadlines: held pods evicted after a short one"
+	actDeadlineKept    = "deadlines: held pods evicted after one that spanned every fault"
+	actTyped           = "idleness: pods held by typing for longer than the timeout"
+	actIdle            = "idleness: pods evicted with an idle terminal"
+	actReaped          = "heartbeats: silent objects deleted"
+	actLaunched        = "machines: instances launched"
+	actScaledDown      = "machines: instances deleted by a scale-down"
+	actReplaced        = "machines: lost instances replaced"
+	actNodeClosed      = "nodes: pods removed from a tainted Node"
+	actNodeDeleted     = "nodes: Nodes deleted with their Machine"
+	actWorkerDrained   = "nodes: Machines that waited for a logout"
+	actWorkerWaited    = "nodes: Machines that waited through every fault for their deadline"
+	actCopied          = "mirror: changes of state copied"
+	actSecretCopied    = "mirror: changes of a Secret copied"
 )
+
+func requiredActs() []string {
+	acts := []string{
+		actDeadlineRefused, actDeadlinePassed, actDeadlineKept, actTyped, actIdle, actReaped, actLaunched, actScaledDown, actReplaced,
+		actNodeClosed, actNodeDeleted, actWorkerDrained, actWorkerWaited, actCopied, actSecretCopied,
+	}
+	for _, t := range trackers {
+		acts = append(acts, t.act(actHeld), t.act(actRefused), t.act(actEvicted), t.act(actRolled))
+	}
+	return acts
+}
 
 // record is what the run has seen. It is safe for concurrent use.
 type record struct {
@@ -37,6 +59,19 @@ type record struct {
 // A span that is still open has no end.
 type span struct{ from, to time.Time }
 
+func (s span) length() time.Duration { return s.to.Sub(s.from) }
+
+// together runs jobs at once. The first error ends the run, so that no job waits in vain for another.
+func (r *record) together(jobs ...func() error) error {
+	return each(jobs, func(job func() error) error {
+		err := job()
+		if err != nil {
+			r.abort(err)
+		}
+		return err
+	})
+}
+
 // violate ends the run.
 func (r *record) violate(format string, args ...any) {
 	err := fmt.Errorf("VIOLATION: "+format, args...)
@@ -50,11 +85,15 @@ func (r *record) count(what string) {
 	r.counts[what]++
 }
 
-func (r *record) requireCounted(all ...string) (err error) {
+func (r *record) counted(what string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.counts[what]
+}
+
+func (r *record) requireCounted(all ...string) (err error) {
 	for _, what := range all {
-		err = errors.Join(err, unless(r.counts[what] > 0, "the run proves too little, since it had none of %q", what))
+		err = errors.Join(err, unless(r.counted(what) > 0, "the run proves too little, since it had none of %q", what))
 	}
 	return err
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the fault test on a node of its own, and removes the node. Arguments go to the program in this
-# folder. docs/development.md lists the variables.
+# folder. docs/faults.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 CLUSTER_DIR=${CHAOS_DIR:-/var/tmp/holdfast-chaos.$$}
@@ -13,7 +13,23 @@ break_guard() {
   unknown-is-idle)
     file=internal/hold/decide.go old='return decideUnknown(f)' new='return Verdict{Reason: ReasonIdle}'
     ;;
-  *) die "BREAK=$1 is not a guard: use unknown-is-idle" ;;
+  deadline-early)
+    file=internal/hold/decide.go old='case !f.Now.Before(drain.Deadline):' new='case !f.Now.Before(drain.Deadline.Add(-5 * time.Second)):'
+    ;;
+  deadline-reset)
+    file=internal/controller/drain/reconciler.go old='drain == nil ||'
+    new='drain == nil || r.firstHeard().Sub(drain.LastTransitionTime.Time) > 10*time.Second ||'
+    ;;
+  typing-is-idle)
+    file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'
+    ;;
+  drain-not-awaited)
+    file=internal/controller/machine/terminate.go old='!state.True && !t.now.Before(t.deadline)' new='!state.True'
+    ;;
+  node-left)
+    file=internal/controller/machine/terminate.go old='t.deleteInstance, t.deleteNodes}' new='t.deleteInstance}'
+    ;;
+  *) die "BREAK=$1 is not a guard: docs/faults.md lists them" ;;
   esac
   text=$(<"$file")
   [[ $text == *"$old"* ]] || die "$file no longer has '$old': update break_guard"

@@ -12,6 +12,14 @@ import (
 // patience limits each wait. Only a run that fails spends it.
 const patience = 4 * time.Minute
 
+// forever is a limit that no run reaches.
+const forever = 24 * time.Hour
+
+// secondsPast returns a limit that, counted from start, ends a few seconds from now.
+func secondsPast(start time.Time) time.Duration {
+	return time.Since(start).Truncate(time.Second) + 7*time.Second
+}
+
 // await repeats try until it succeeds.
 func await(ctx context.Context, what string, try func(context.Context) error) error {
 	for deadline := time.Now().Add(patience); ; {

@@ -3,17 +3,14 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -39,12 +36,15 @@ type world struct {
 	api       client.Client
 	clientset kubernetes.Interface
 	operators *operators
-	// The operator's ways out. Trackers are reached through theirs only during a fault.
-	trackers, provider, destination *link
+	logins    *logins
+	// The operator's ways out. Trackers are reached through theirs, which are by port, only during a fault.
+	trackerLinks                    map[int]*link
+	providerLinks, destinationLinks linkSet
 }
 
 func newWorld(o options, r *record) (*world, error) {
 	w := &world{options: o, record: r, nodeDir: os.Getenv("CLUSTER_DIR")}
+	w.operators, w.logins = &operators{world: w}, &logins{world: w, byPod: map[types.UID]*login{}}
 	// This program kills processes by a recorded PID and edits the firewall, so it must be sure where it is.
 	first, err := os.ReadFile("/proc/1/cmdline")
 	if err != nil || o.dir == "" || !strings.HasSuffix(string(first), "/node.sh\x00"+w.nodeDir+"\x00") {
@@ -55,8 +55,13 @@ func newWorld(o options, r *record) (*world, error) {
 		return nil, err
 	}
 	w.config.QPS, w.config.Timeout = -1, 20*time.Second
-	if err := errors.Join(rest.LoadTLSFiles(w.config), v1alpha1.AddToScheme(scheme.Scheme), os.MkdirAll(w.path("log"), 0o700)); err != nil {
+	if err := errors.Join(rest.LoadTLSFiles(w.config), v1alpha1.AddToScheme(scheme.Scheme)); err != nil {
 		return nil, err
+	}
+	for _, folder := range []string{"log", "flags", "agents/proc"} {
+		if err := os.MkdirAll(w.path(folder), 0o700); err != nil {
+			return nil, err
+		}
 	}
 	if w.api, err = client.New(w.config, client.Options{}); err != nil {
 		return nil, err
@@ -78,8 +83,10 @@ func (w *world) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.operators = &operators{world: w}
-	return w.operators.start(ctx)
+	if err := w.operators.start(ctx); err != nil {
+		return err
+	}
+	return w.installNodeTracker(ctx)
 }
 
 func (w *world) path(parts ...string) string { return filepath.Join(w.dir, filepath.Join(parts...)) }
@@ -97,35 +104,4 @@ func (w *world) pace(d time.Duration) time.Duration {
 		return 4 * d
 	}
 	return d
-}
-
-// apply retries, since a kind may be too new to be served.
-func (w *world) apply(ctx context.Context, manifest string) error {
-	return await(ctx, "a manifest to apply", func(ctx context.Context) error {
-		_, err := command(ctx, manifest, "kubectl", "apply", "--server-side", "-f", "-")
-		return err
-	})
-}
-
-func (w *world) patch(ctx context.Context, obj client.Object, format string, args ...any) error {
-	return w.api.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
-}
-
-func key(name string) client.ObjectKey { return client.ObjectKey{Namespace: namespace, Name: name} }
-
-func object(apiVersion, kind, name string) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": apiVersion, "kind": kind, "metadata": map[string]any{"namespace": namespace, "name": name},
-	}}
-}
-
-func command(ctx context.Context, input, name string, args ...string) (string, error) {
-	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", cmd, err, stderr.String())
-	}
-	return string(out), nil
 }

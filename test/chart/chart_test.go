@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -31,7 +32,8 @@ func TestChartRendersWhatKustomizeDoes(t *testing.T) {
 		"{}":                           {"default"},
 		"nodeTracker: {enabled: true}": {"node-tracker"},
 		"certManager: {enabled: true}": {"cert-manager"},
-		"{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}}": {"default", "monitoring"},
+		"{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}}":              {"default", "monitoring"},
+		"networkPolicy: {enabled: true, apiServer: [{ipBlock: {cidr: API_SERVER_CIDR}}]}": {"default", "network-policy"},
 	} {
 		t.Run(strings.Join(folders, "+"), func(t *testing.T) {
 			t.Parallel()
@@ -55,6 +57,23 @@ func TestChartRendersWhatKustomizeDoes(t *testing.T) {
 	}
 }
 
+func TestTheNetworkPolicyNamesEveryPortOfTheOperator(t *testing.T) {
+	t.Parallel()
+	all := kustomize(t, "default", "network-policy")
+	policy, pod := as[networkingv1.NetworkPolicy](t, all, "NetworkPolicy "+namespace+"/holdfast"), as[appsv1.Deployment](t, all, deployment).Spec.Template
+	assert.Subset(t, pod.Labels, policy.Spec.PodSelector.MatchLabels)
+	want, limited := map[string]bool{}, map[string]bool{}
+	for _, port := range pod.Spec.Containers[0].Ports {
+		want[port.Name] = port.ContainerPort == 9443
+	}
+	for _, rule := range policy.Spec.Ingress {
+		for _, port := range rule.Ports {
+			limited[port.Port.String()] = len(rule.From) > 0
+		}
+	}
+	assert.Equal(t, want, limited)
+}
+
 func TestSchemaTakesEverySetting(t *testing.T) {
 	t.Parallel()
 	values := "settings:\n  " + strings.ReplaceAll(string(settings.Default().YAML()), "\n", "\n  ")
@@ -64,6 +83,8 @@ func TestSchemaTakesEverySetting(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for values, cause := range map[string]string{
+		"networkPolicy: {enabled: true}":                    "networkPolicy.apiServer",
+		"networkPolicy: {apiServer: [{cidr: 10.0.0.0/28}]}": "cidr",
 		"replica: 3":                                                     "replica",
 		"features: {hold: false}":                                        "hold",
 		"features: {holds: 'no'}":                                        "holds",

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,6 +24,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/simnode"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 const patience, tick = time.Minute, 200 * time.Millisecond
@@ -36,37 +36,17 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) (err error) {
-	// These tests mostly wait, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		return err
-	}
-	ctx := context.Background()
-	if binary, err = binaries.Build(ctx, "holdfast"); err != nil {
-		return err
-	}
-	if cluster, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
-	}
-	defer func() { _ = cluster.Stop() }()
-	if node, err = simnode.Start(ctx, cluster, simnode.Options{}); err != nil {
-		return err
-	}
-	defer node.Stop()
-	operator, err := operatorproc.Start(ctx, cluster, operatorproc.Options{
-		Webhooks: true, Settings: "watchers: {tty: {interval: 200ms, timeout: 5s}}\nholds: {maxDrainDeadline: 3h}\n",
+	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
+		if binary, err = binaries.Build(ctx, "holdfast"); err != nil {
+			return err
+		}
+		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
+			return err
+		}
+		return s.Operator(ctx, new(*operatorproc.Operator), cluster, operatorproc.Options{
+			Webhooks: true, Settings: "watchers: {tty: {interval: 200ms, timeout: 5s}}\nholds: {maxDrainDeadline: 3h}\n",
+		})
 	})
-	if err != nil {
-		return err
-	}
-	m.Run()
-	return operator.Stop()
 }
 
 // space is a test's own namespace, and the user who runs holdfast in it.

@@ -81,7 +81,7 @@ workload() {
 }
 
 # The stand-in for the golang image is busybox with this machine's toolchain and caches mounted at
-# their own paths, which are part of the build cache's keys.
+# their own paths. Those and GOFLAGS are part of the build cache's keys.
 holdfast() {
   cd "$HERE/../.."
   go mod download
@@ -91,7 +91,7 @@ holdfast() {
   add_busybox
   cp --dereference --parents /etc/ssl/certs/ca-certificates.crt "$ROOT"
   commit go-stand-in --env "PATH=$goroot/bin:/bin" --env "GOMODCACHE=$modcache" --env "GOCACHE=$cache" \
-    --env GOPROXY=off --env GOTOOLCHAIN=local
+    --env "GOFLAGS=${GOFLAGS:-}" --env GOPROXY=off --env GOTOOLCHAIN=local
   buildah build --quiet --isolation chroot --pull-never --timestamp 0 --build-arg GO_IMAGE=go-stand-in \
     --build-arg TARGETOS=linux --build-arg "TARGETARCH=$(go env GOHOSTARCH)" \
     --volume "$goroot:$goroot:ro" --volume "$modcache:$modcache" --volume "$cache:$cache" --tag holdfast:dev . >/dev/null

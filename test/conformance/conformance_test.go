@@ -7,7 +7,6 @@ import (
 	"flag"
 	"net/http"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -39,10 +38,12 @@ func TestProvider(t *testing.T) {
 		return
 	}
 
-	token, err := os.ReadFile(*tokenFile)
+	content, err := os.ReadFile(*tokenFile)
+	require.NoError(t, err, "-token-file")
+	token, err := providerapi.ParseToken(content)
 	require.NoError(t, err, "-token-file")
 	target := conformance.Target{
-		URL: *providerURL, Token: strings.TrimSpace(string(token)), Patience: *patience,
+		URL: *providerURL, Token: token, Patience: *patience,
 		Config: json.RawMessage(*config), BadConfig: json.RawMessage(*badConfig),
 	}
 	// The token is not sent anywhere that the operator would not send it.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/holdfast-operator/holdfast/test/binaries"
 	"github.com/holdfast-operator/holdfast/test/process"
 )
 
@@ -26,7 +27,7 @@ var controllers = []string{
 func (cp *ControlPlane) run(program string, args ...string) (*process.Process, error) {
 	cmd := exec.Command(filepath.Join(cp.Assets, program), args...)
 	// An inherited ETCD_* variable that shadows a flag would stop etcd.
-	cmd.Env = []string{"HOME=" + cp.Dir}
+	cmd.Env = append(binaries.Env(), "HOME="+cp.Dir)
 	return process.Start(cmd)
 }
 

@@ -3,7 +3,6 @@ package controlplane_test
 import (
 	"context"
 	"crypto/tls"
-	"log"
 	"net"
 	"net/http/httptest"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/test/controlplane"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 const patience, tick = 3 * time.Minute, 100 * time.Millisecond
@@ -24,12 +24,10 @@ const patience, tick = 3 * time.Minute, 100 * time.Millisecond
 var cluster *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = controlplane.Start(context.Background(), controlplane.Options{}); err != nil {
-		log.Panic(err)
-	}
-	defer func() { _ = cluster.Stop() }()
-	m.Run()
+	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
+		cluster, err = s.Cluster(ctx, controlplane.Options{})
+		return err
+	})
 }
 
 func kubectl(t *testing.T, args ...string) string {

@@ -1,5 +1,5 @@
-// Package docs checks the README and docs/ against the product: links, paths, commands, manifests and
-// metrics. What the commands do is tested with each feature.
+// Package docs checks the README and docs/ against the product. The links, paths, flags and metrics
+// in their text are checked by `make test`. Their fenced blocks are run by TestManual, in `make test-config`.
 package docs
 
 import (
@@ -14,9 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/cli"
-	"github.com/holdfast-operator/holdfast/internal/settings"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/manual"
 )
 
 const root = "../.."
@@ -28,23 +26,11 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-// pages maps each page's path to its text.
-func pages(t *testing.T) map[string]string {
-	t.Helper()
-	paths, err := fs.Glob(os.DirFS(root), "docs/*.md")
-	require.NoError(t, err)
-	all := map[string]string{}
-	for _, path := range append(paths, "README.md") {
-		all[path] = read(t, path)
-	}
-	return all
-}
-
 // each calls check with the first group of every match in every page, of which there must be some.
 func each(t *testing.T, pattern string, check func(page, match string)) {
 	t.Helper()
 	found := 0
-	for page, text := range pages(t) {
+	for page, text := range manual.Pages(t) {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 			check(page, match[1])
 			found++
@@ -69,7 +55,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 		assert.Contains(t, anchors, anchor, "%s links to %s", page, link)
 	})
-	for page := range pages(t) {
+	for page := range manual.Pages(t) {
 		assert.True(t, page == "README.md" || strings.Contains(read(t, "README.md"), "("+page+")"), "the README does not list %s", page)
 	}
 }
@@ -96,30 +82,6 @@ func TestCommandLinesParse(t *testing.T) {
 				}
 			}
 		}
-	})
-}
-
-func TestManifestsAndSettingsAreAccepted(t *testing.T) {
-	cluster, err := controlplane.Start(t.Context(), controlplane.Options{NoControllerManager: true})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
-	require.NoError(t, operatorproc.Install(t.Context(), cluster))
-
-	each(t, "(?s)```yaml\n(apiVersion:.*?)```", func(page, manifest string) {
-		if strings.Contains(manifest, "kind: Kustomization") {
-			return
-		}
-		for _, namespace := range regexp.MustCompile(`namespace: ([a-z0-9-]+)`).FindAllStringSubmatch(manifest, -1) {
-			_, _ = cluster.Kubectl(t.Context(), "create", "namespace", namespace[1]) // It may exist.
-		}
-		apply := cluster.KubectlCommand(t.Context(), "apply", "--dry-run=server", "-f", "-")
-		apply.Stdin = strings.NewReader(manifest)
-		out, err := apply.CombinedOutput()
-		assert.NoError(t, err, "%s: %s", page, out)
-	})
-	each(t, "(?s)```yaml\n((?:features|watchers|holds|machines|mirrors):.*?)```", func(page, text string) {
-		_, err := settings.Parse(page, []byte(text))
-		assert.NoError(t, err)
 	})
 }
 

@@ -102,7 +102,7 @@ func (s *sandbox) timeReviews(b *testing.B, pod *corev1.Pod, wantAllowed bool) {
 		TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "holdfast-webhook." + operatorNamespace + ".svc"},
 	}}
 	defer caller.CloseIdleConnections()
-	url := "https://" + net.JoinHostPort(s.waitLeader().Status.PodIP, "9443") + "/eviction"
+	url := "https://" + net.JoinHostPort(s.waitLeader().Status.PodIP, "9443") + *config.Webhooks[0].ClientConfig.Service.Path
 	body := evictionReview(b, pod)
 
 	review := func() time.Duration {

@@ -59,6 +59,7 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	budgets := s.budgets(t, pod)
 	require.Len(t, budgets, 1)
 	assert.Equal(t, budget.UID, budgets[0].UID, "the hold was dropped and made again")
+	s.waitWebhookRefuses(pod)
 
 	require.NoError(t, target.applyText(t.Context(), fmt.Sprintf(
 		`{"apiVersion": "holdfast.dev/v1alpha1", "kind": "Machine", "metadata": {"name": "blocker", "namespace": %q}, "spec": {"providerRef": {"name": "absent"}}}`, s.namespace)))

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-go_test() { CGO_ENABLED=0 go test -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@"; }
+go_test() { CGO_ENABLED=0 go test -vet=off -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@"; }
 
 # Any of these means that the user has a cluster in mind. The tests check that it is named in full.
 if [[ ${E2E_KUBECONFIG:-}${E2E_CONTEXT:-}${E2E_IMAGE:-}${E2E_WORKLOAD_IMAGE:-} ]]; then

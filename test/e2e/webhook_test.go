@@ -100,6 +100,6 @@ func TestWebhookReturnsAfterItsConfigurationIsReplaced(t *testing.T) {
 	s.eventually("only the PDB refuses", func(c *assert.CollectT) {
 		require.ErrorContains(c, s.tryEviction(pod), "would violate the pod's disruption budget")
 	})
-	s.kubectl("apply", "-f", shipped) // which has no caBundle
+	s.kubectl("apply", "-f", shipped) // which has no caBundle and no token
 	s.waitWebhookRefuses(pod)
 }

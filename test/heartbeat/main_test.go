@@ -5,18 +5,12 @@ package heartbeat
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
-
-	"github.com/go-logr/logr"
-	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/simnode"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 // fastScans leaves the deadlines long, so that a loaded machine does not break observation.
@@ -29,45 +23,19 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) (err error) {
-	log.SetLogger(logr.Discard())
-	// These tests mostly wait, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "24"); err != nil {
-		return err
-	}
-	ctx := context.Background()
-	if cluster, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
-	}
-	defer func() { _ = cluster.Stop() }()
-	if node, err = simnode.Start(ctx, cluster, simnode.Options{}); err != nil {
-		return err
-	}
-	defer node.Stop()
-	if err := errors.Join(cluster.Apply(ctx, crd(probeKind)), cluster.Apply(ctx, sharedAccess)); err != nil {
-		return err
-	}
-	if operator, err = operatorproc.Start(ctx, cluster, operatorproc.Options{Settings: fastScans}); err != nil {
-		return err
-	}
-	m.Run()
-	return operator.Stop()
+	suite.Main(m, 24, func(ctx context.Context, s *suite.Suite) (err error) {
+		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
+			return err
+		}
+		if err := errors.Join(cluster.Apply(ctx, crd(probeKind)), cluster.Apply(ctx, sharedAccess)); err != nil {
+			return err
+		}
+		return s.Operator(ctx, &operator, cluster, operatorproc.Options{Settings: fastScans})
+	})
 }
 
 // whileOperatorIsDown kills the shared operator, calls do, and starts another.
 func whileOperatorIsDown(t *testing.T, do func()) {
 	t.Helper()
-	operator.Kill()
-	defer func() {
-		started, err := operatorproc.Start(context.Background(), cluster, operatorproc.Options{Settings: fastScans})
-		require.NoError(t, err)
-		operator = started
-	}()
-	do()
+	suite.Restart(t, &operator, cluster, operatorproc.Options{Settings: fastScans}, do)
 }

@@ -26,7 +26,7 @@ func (s *space) drainRecord(pod *corev1.Pod) *corev1.PodCondition {
 // drainUntilEvicted retries as a drain does, and returns when the pod went.
 func (s *space) drainUntilEvicted(pod *corev1.Pod) time.Time {
 	s.Helper()
-	s.eventually("the eviction", func() bool {
+	s.Eventually("the eviction", func() bool {
 		status, err := s.evict(pod, metav1.DeleteOptions{})
 		require.Contains(s, []int{429, 201}, status, err)
 		return status == 201
@@ -43,8 +43,8 @@ func TestADrainWarnsTwiceAndEndsTheHoldAtTheAdminsMaximum(t *testing.T) {
 	began := time.Now()
 	assert.GreaterOrEqual(t, s.drainUntilEvicted(pod).Sub(began), 12*time.Second)
 	assert.Equal(t, 2, strings.Count(session.Output(), node.Name), session.Output())
-	s.awaitEvent("dev", "DrainRequested", "the hold ends at")
-	s.awaitEvent("dev", "Released", "the drain deadline passed")
+	s.AwaitEvent("dev", "DrainRequested", "the hold ends at")
+	s.AwaitEvent("dev", "Released", "the drain deadline passed")
 }
 
 func TestDryRunsAndRolloutsStartNoDeadline(t *testing.T) {
@@ -56,7 +56,7 @@ func TestDryRunsAndRolloutsStartNoDeadline(t *testing.T) {
 	assert.Equal(t, 429, status)
 	eviction := &policyv1.Eviction{TypeMeta: metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"}, ObjectMeta: metav1.ObjectMeta{Name: "dev"}}
 	post := func(params ...string) error {
-		request := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.name).Resource("pods").Name("dev").SubResource("eviction").Body(eviction)
+		request := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("pods").Name("dev").SubResource("eviction").Body(eviction)
 		for _, name := range params {
 			request.Param(name, "All")
 		}
@@ -80,9 +80,9 @@ func TestTheDeadlineSurvivesARestartAndATenantsEdits(t *testing.T) {
 
 	first.Kill()
 	startOperator(t, operatorproc.Options{Settings: fastPolls, Webhooks: true})
-	s.patch(pod, `{"metadata": {"annotations": null, "labels": {"holdfast.dev/protect": null}}}`)
+	s.Patch(pod, `{"metadata": {"annotations": null, "labels": {"holdfast.dev/protect": null}}}`)
 	s.awaitFree(pod)
-	s.patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": "true"}}}`)
+	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": "true"}}}`)
 	s.awaitHeld(pod)
 
 	_, err := s.evict(pod, metav1.DeleteOptions{})
@@ -100,7 +100,7 @@ func TestUncordoningCancelsTheDeadline(t *testing.T) {
 	_, err = cluster.Kubectl(t.Context(), "uncordon", node.Name)
 	require.NoError(t, err)
 
-	s.awaitEvent("dev", "DrainCancelled", "was uncordoned")
+	s.AwaitEvent("dev", "DrainCancelled", "was uncordoned")
 	assert.Nil(t, s.drainRecord(pod))
 	assert.True(t, s.held(pod))
 }
@@ -108,7 +108,7 @@ func TestUncordoningCancelsTheDeadline(t *testing.T) {
 func TestADeadlineStandsWhileTheDrainTriesAndGoesWhenItStops(t *testing.T) {
 	withWebhooks(t, fastPolls+"holds: {drainDeadline: 1s, drainAbandonedAfter: 4s}")
 	s := newSpace(t)
-	s.create(teamBudget("team", "dev", 1)) // So the drain goes on being refused after our deadline.
+	s.Create(teamBudget("team", "dev", 1)) // So the drain goes on being refused after our deadline.
 	pod, _ := s.heldPod("dev")
 	s.assertEviction(pod, 429)
 	started := s.drainRecord(pod).LastTransitionTime
@@ -116,17 +116,17 @@ func TestADeadlineStandsWhileTheDrainTriesAndGoesWhenItStops(t *testing.T) {
 	for time.Since(started.Time) < 8*time.Second {
 		s.assertEviction(pod, 429)
 		require.Equal(t, started, s.drainRecord(pod).LastTransitionTime)
-		time.Sleep(4 * tick)
+		time.Sleep(200 * time.Millisecond)
 	}
-	s.eventually("the hold to end", func() bool { return !s.held(pod) })
-	s.awaitEvent("dev", "DrainCancelled", "drainAbandonedAfter")
+	s.Eventually("the hold to end", func() bool { return !s.held(pod) })
+	s.AwaitEvent("dev", "DrainCancelled", "drainAbandonedAfter")
 	s.awaitHeld(pod)
 }
 
 func TestATrackerThatCannotWarnIsReported(t *testing.T) {
 	withWebhooks(t, fastPolls)
 	s := newSpace(t)
-	s.create(protectedPod("dev"))
+	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
 	require.NoError(t, node.StopTracker(pod))
 	s.serveOn(pod, "8080", func(w http.ResponseWriter, r *http.Request) {
@@ -138,5 +138,5 @@ func TestATrackerThatCannotWarnIsReported(t *testing.T) {
 	})
 	s.awaitHeld(pod)
 	s.assertEviction(pod, 429)
-	s.awaitEvent("dev", "WarningNotDelivered", "cannot write to terminals")
+	s.AwaitEvent("dev", "WarningNotDelivered", "cannot write to terminals")
 }

@@ -35,16 +35,16 @@ func TestALoginHoldsExactlyItsPodWhateverOwnsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := parallelSpace(t)
 			for _, workload := range workloads {
-				s.create(workload)
+				s.Create(workload)
 			}
-			s.eventually("two pods", func() bool { return len(s.pods()) == 2 })
+			s.Eventually("two pods", func() bool { return len(s.pods()) == 2 })
 			busy, idle := s.readyPod(s.pods()[0].Name), s.readyPod(s.pods()[1].Name)
 			s.throughPolls(operator, "no budget while idle", func() bool { return len(s.budgets(busy)) == 0 })
 
 			session := s.login(busy)
 			s.awaitHeld(busy)
 			s.assertBudgetRefuses(busy, 1)
-			s.awaitEvent(busy.Name, "Held", `"sh" on pts/`)
+			s.AwaitEvent(busy.Name, "Held", `"sh" on pts/`)
 			assert.Equal(t, 1.0, s.metric(operator, "holdfast_held_pods", s.label()).Sum())
 			assert.Len(t, s.metric(operator, "holdfast_hold_age_seconds", s.label()), 1)
 			s.assertEviction(idle, 201)
@@ -52,7 +52,7 @@ func TestALoginHoldsExactlyItsPodWhateverOwnsIt(t *testing.T) {
 			session.Logout()
 			s.awaitFree(busy)
 			s.assertEviction(busy, 201)
-			s.eventually("the series to vanish", func() bool {
+			s.Eventually("the series to vanish", func() bool {
 				return len(s.metric(operator, "holdfast_held_pods", s.label()))+len(s.metric(operator, "holdfast_hold_age_seconds", s.label())) == 0
 			})
 		})
@@ -70,7 +70,7 @@ func TestAHoldInSteadyStateWritesNothing(t *testing.T) {
 	s := parallelSpace(t)
 	pod, session := s.heldPod("dev")
 	s.assertBudgetRefuses(pod, 1)
-	s.awaitEvent("dev", "Held", "")
+	s.AwaitEvent("dev", "Held", "")
 	s.throughPolls(operator, "the pod is held", func() bool { return s.held(pod) })
 	version, budget := s.pod("dev").ResourceVersion, s.budgets(pod)[0].ResourceVersion
 
@@ -87,21 +87,21 @@ func TestOurBudgetIsRestoredAndRepaired(t *testing.T) {
 
 	first := s.budgets(pod)[0]
 	require.NoError(t, api.Delete(t.Context(), &first))
-	s.eventually("a new budget", func() bool { return len(s.budgets(pod)) == 1 })
+	s.Eventually("a new budget", func() bool { return len(s.budgets(pod)) == 1 })
 	second := s.budgets(pod)[0]
 	assert.NotEqual(t, first.UID, second.UID)
 
-	s.patch(&second, `{"metadata": {"labels": null}, "spec": {"minAvailable": 0}}`)
-	s.eventually("the repair", func() bool { return s.budgets(pod)[0].Spec.MinAvailable.IntValue() == 1 })
+	s.Patch(&second, `{"metadata": {"labels": null}, "spec": {"minAvailable": 0}}`)
+	s.Eventually("the repair", func() bool { return s.budgets(pod)[0].Spec.MinAvailable.IntValue() == 1 })
 	s.assertBudgetRefuses(pod, 1)
 }
 
 func TestSomeoneElsesBudgetIsLeftAloneEvenWithOurName(t *testing.T) {
 	s := parallelSpace(t)
-	s.create(protectedPod("dev"))
+	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
 	squatter := teamBudget(hold.Budget(pod, 0).Name, "other", 7)
-	s.create(squatter)
+	s.Create(squatter)
 
 	session := s.login(pod)
 	s.awaitHeld(pod)
@@ -110,7 +110,7 @@ func TestSomeoneElsesBudgetIsLeftAloneEvenWithOurName(t *testing.T) {
 	s.awaitFree(pod)
 
 	var after policyv1.PodDisruptionBudget
-	require.True(t, s.get(squatter.Name, &after))
+	require.True(t, s.Get(squatter.Name, &after))
 	assert.Equal(t, squatter.UID, after.UID)
 	assert.Equal(t, squatter.Spec, after.Spec)
 	assert.Empty(t, after.Labels)
@@ -118,11 +118,11 @@ func TestSomeoneElsesBudgetIsLeftAloneEvenWithOurName(t *testing.T) {
 
 func TestAnOverlappingBudgetIsNamed(t *testing.T) {
 	s := parallelSpace(t)
-	s.create(teamBudget("before", "dev", 0))
+	s.Create(teamBudget("before", "dev", 0))
 	s.heldPod("dev")
-	s.awaitEvent("dev", "OverlappingBudget", "PodDisruptionBudget before")
-	s.create(teamBudget("after", "dev", 0))
-	s.awaitEvent("dev", "OverlappingBudget", "PodDisruptionBudget after")
+	s.AwaitEvent("dev", "OverlappingBudget", "PodDisruptionBudget before")
+	s.Create(teamBudget("after", "dev", 0))
+	s.AwaitEvent("dev", "OverlappingBudget", "PodDisruptionBudget after")
 }
 
 func TestTheReleaseAnnotationFreesThePodUntilItIsRemoved(t *testing.T) {
@@ -130,14 +130,14 @@ func TestTheReleaseAnnotationFreesThePodUntilItIsRemoved(t *testing.T) {
 	pod, _ := s.heldPod("dev")
 	s.annotate(pod, hold.AnnotationRelease, "true")
 	s.awaitFree(pod)
-	s.awaitEvent("dev", "Released", hold.AnnotationRelease)
+	s.AwaitEvent("dev", "Released", hold.AnnotationRelease)
 	s.annotate(pod, hold.AnnotationRelease, "false")
 	s.awaitHeld(pod)
 }
 
 func (s *space) awaitNoTrace(pod *corev1.Pod) {
 	s.Helper()
-	s.eventually("everything of ours to go", func() bool {
+	s.Eventually("everything of ours to go", func() bool {
 		now := s.pod(pod.Name)
 		return len(s.budgets(pod)) == 0 && now.Labels[hold.LabelPodUID] == "" && len(now.Annotations) == 0 &&
 			podstatus.Condition(now, hold.ConditionHeld) == nil
@@ -148,14 +148,14 @@ func (s *space) awaitNoTrace(pod *corev1.Pod) {
 func TestOptingOutLeavesNothingBehind(t *testing.T) {
 	s := parallelSpace(t)
 	pod, _ := s.heldPod("dev")
-	s.patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
+	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
 	s.awaitNoTrace(pod)
 
 	set := protectedSet("db", 1)
 	member := s.runSet(set)[0]
 	s.login(member)
 	s.awaitHeld(member)
-	s.patch(set, `{"metadata": {"labels": null}}`)
+	s.Patch(set, `{"metadata": {"labels": null}}`)
 	s.awaitNoTrace(member)
 }
 
@@ -163,13 +163,13 @@ func TestOurLabelIsPutRight(t *testing.T) {
 	s := parallelSpace(t)
 	pod, _ := s.heldPod("dev")
 	budget := s.budgets(pod)[0].UID
-	s.patch(pod, `{"metadata": {"labels": {"holdfast.dev/pod-uid": null}}}`)
-	s.eventually("the label", func() bool { return hold.Enrolled(s.pod("dev")) })
+	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/pod-uid": null}}}`)
+	s.Eventually("the label", func() bool { return hold.Enrolled(s.pod("dev")) })
 
 	clone := protectedPod("clone")
 	clone.Labels[hold.LabelPodUID] = string(pod.UID)
-	s.create(clone)
-	s.eventually("the clone's own label", func() bool { return hold.Enrolled(s.pod("clone")) })
+	s.Create(clone)
+	s.Eventually("the clone's own label", func() bool { return hold.Enrolled(s.pod("clone")) })
 	s.assertBudgetRefuses(pod, 1)
 	assert.Equal(t, budget, s.budgets(pod)[0].UID)
 }
@@ -181,7 +181,7 @@ func TestAReplacementPodInheritsNoHold(t *testing.T) {
 	s.awaitHeld(pod)
 
 	require.NoError(t, api.Delete(t.Context(), pod))
-	s.eventually("an enrolled replacement", func() bool {
+	s.Eventually("an enrolled replacement", func() bool {
 		now := s.pod("db-0")
 		return now.UID != pod.UID && now.UID != "" && hold.Enrolled(now)
 	})
@@ -201,7 +201,7 @@ func TestALoginProtectorWorkloadWorksAndMigratesWithoutAGap(t *testing.T) {
 	s.awaitHeld(pod)
 
 	budget := s.budgets(pod)[0].UID
-	s.patch(set, `{"metadata": {"labels": {"login-protector.cybozu.io/protect": null, "holdfast.dev/protect": "true"}}}`)
+	s.Patch(set, `{"metadata": {"labels": {"login-protector.cybozu.io/protect": null, "holdfast.dev/protect": "true"}}}`)
 	s.throughPolls(operator, "the same budget stays", func() bool {
 		budgets := s.budgets(pod)
 		return len(budgets) == 1 && budgets[0].UID == budget
@@ -222,11 +222,11 @@ func TestMistakesAreReported(t *testing.T) {
 	rolling := protectedSet("rolling", 0)
 	rolling.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{}
 	for _, obj := range []client.Object{unclear, badPort, untracked, rolling} {
-		s.create(obj)
+		s.Create(obj)
 	}
 
-	s.awaitEvent("unclear", "InvalidLabel", `is "yes"`)
-	s.awaitEvent("bad-port", "InvalidOptions", "use a port from 1 to 65535")
-	s.awaitEvent("rolling", "RolloutBypassesHolds", "OnDelete")
-	s.awaitEvent("untracked", "TrackerUnreachable", "has no tracker")
+	s.AwaitEvent("unclear", "InvalidLabel", `is "yes"`)
+	s.AwaitEvent("bad-port", "InvalidOptions", "use a port from 1 to 65535")
+	s.AwaitEvent("rolling", "RolloutBypassesHolds", "OnDelete")
+	s.AwaitEvent("untracked", "TrackerUnreachable", "has no tracker")
 }

@@ -18,22 +18,15 @@ import (
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 )
 
-func (s *space) kubectl(args ...string) string {
-	s.Helper()
-	out, err := cluster.Kubectl(s.Context(), append([]string{"-n", s.name}, args...)...)
-	require.NoError(s, err)
-	return strings.TrimSpace(out)
-}
-
 func TestANamespaceLimitedOperatorNeedsNoClusterWideRights(t *testing.T) {
 	ownOperator(t)
 	inside, outside := newSpace(t), newSpace(t)
-	inside.kubectl("create", "rolebinding", "limited", "--clusterrole=holdfast", "--user=limited")
+	inside.Kubectl("create", "rolebinding", "limited", "--clusterrole=holdfast", "--user=limited")
 	kubeconfig, err := cluster.UserKubeconfig("limited")
 	require.NoError(t, err)
-	op := startOperator(t, operatorproc.Options{Settings: fastPolls, Kubeconfig: kubeconfig, Args: []string{"--watch-namespaces", inside.name}})
+	op := startOperator(t, operatorproc.Options{Settings: fastPolls, Kubeconfig: kubeconfig, Args: []string{"--watch-namespaces", inside.Namespace}})
 
-	outside.create(protectedPod("dev"))
+	outside.Create(protectedPod("dev"))
 	inside.heldPod("dev")
 	set := protectedSet("db", 1)
 	inside.runSet(set)
@@ -61,8 +54,8 @@ func TestSecureMetricsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 	defer address.Release()
 	op := startOperator(t, operatorproc.Options{Args: []string{"--metrics-secure", "--webhook-bind-address", address.Port(9443)}})
 	s := newSpace(t)
-	s.kubectl("create", "serviceaccount", "prometheus")
-	s.kubectl("create", "clusterrolebinding", s.name, "--clusterrole=holdfast-metrics-reader", "--serviceaccount="+s.name+":prometheus")
+	s.Kubectl("create", "serviceaccount", "prometheus")
+	s.Kubectl("create", "clusterrolebinding", s.Namespace, "--clusterrole=holdfast-metrics-reader", "--serviceaccount="+s.Namespace+":prometheus")
 
 	var published corev1.Secret
 	require.NoError(t, api.Get(t.Context(), types.NamespacedName{Namespace: operatorproc.Namespace, Name: "holdfast-tracker-tls"}, &published))
@@ -82,9 +75,9 @@ func TestSecureMetricsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 
 	assert.Equal(t, http.StatusUnauthorized, scrape(""))
 	assert.Equal(t, http.StatusUnauthorized, scrape("guess"))
-	assert.Equal(t, http.StatusForbidden, scrape(s.kubectl("create", "token", "default")))
-	good := s.kubectl("create", "token", "prometheus")
-	s.eventually("the reader's scrape", func() bool { return scrape(good) == http.StatusOK })
+	assert.Equal(t, http.StatusForbidden, scrape(s.Kubectl("create", "token", "default")))
+	good := s.Kubectl("create", "token", "prometheus")
+	s.Eventually("the reader's scrape", func() bool { return scrape(good) == http.StatusOK })
 
 	for i := 0; scrape(fmt.Sprint("guess", i)) != http.StatusTooManyRequests; i++ {
 		require.Less(t, i, 500, "guesses are never limited")

@@ -6,19 +6,15 @@ package integration
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/simnode"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 // fastPolls leaves the probe's deadline long, so that a loaded machine makes no tracker unknown.
@@ -32,35 +28,15 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func run(m *testing.M) (err error) {
-	log.SetLogger(logr.Discard())
-	// These tests mostly wait, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		return err
-	}
-	ctx := context.Background()
-	if cluster, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
-	}
-	defer func() { _ = cluster.Stop() }()
-	if api, err = client.NewWithWatch(cluster.Config, client.Options{}); err != nil {
-		return err
-	}
-	if node, err = simnode.Start(ctx, cluster, simnode.Options{}); err != nil {
-		return err
-	}
-	defer node.Stop()
-	if operator, err = operatorproc.Start(ctx, cluster, sharedOperator); err != nil {
-		return err
-	}
-	m.Run()
-	return operator.Stop()
+	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
+		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
+			return err
+		}
+		if api, err = client.NewWithWatch(cluster.Config, client.Options{}); err != nil {
+			return err
+		}
+		return s.Operator(ctx, &operator, cluster, sharedOperator)
+	})
 }
 
 var sharedOperator = operatorproc.Options{Settings: fastPolls}
@@ -69,9 +45,9 @@ var sharedOperator = operatorproc.Options{Settings: fastPolls}
 func ownOperator(t *testing.T) {
 	t.Helper()
 	t.Cleanup(func() {
-		var err error
-		operator, err = operatorproc.Start(context.Background(), cluster, sharedOperator)
+		started, err := operatorproc.Start(context.Background(), cluster, sharedOperator)
 		require.NoError(t, err)
+		operator = started
 	})
 	require.NoError(t, operator.Stop())
 }

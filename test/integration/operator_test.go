@@ -21,7 +21,7 @@ func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
 	pod, _ := s.heldPod("dev")
 	budget := s.budgets(pod)[0].UID
 	require.NoError(t, node.StopTracker(pod))
-	s.awaitEvent("dev", "TrackerUnreachable", "connection refused")
+	s.AwaitEvent("dev", "TrackerUnreachable", "connection refused")
 	since := podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable).LastTransitionTime
 
 	first.Kill()
@@ -31,7 +31,7 @@ func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
 
 	require.NoError(t, second.WriteSettings(fastPolls+"holds: {unknownTimeout: 10s}"))
 	s.awaitFree(pod)
-	s.awaitEvent("dev", "Released", "unknownTimeout")
+	s.AwaitEvent("dev", "Released", "unknownTimeout")
 
 	require.NoError(t, node.StartTracker(t.Context(), pod))
 	s.awaitHeld(pod)
@@ -47,13 +47,13 @@ func TestWhatChangedWhileWeWereDownIsCaughtUp(t *testing.T) {
 	first.Kill()
 
 	session.Logout()
-	s.patch(optedOut, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
+	s.Patch(optedOut, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
 	arrived := s.runSet(protectedSet("db", 1))[0]
 	s.login(arrived)
 	clone := protectedPod("clone")
 	clone.Labels[hold.LabelPodUID] = string(copied.UID)
-	s.create(clone)
-	s.eventually("the budget to count the clone", func() bool { return s.budgets(copied)[0].Status.DisruptionsAllowed == 1 })
+	s.Create(clone)
+	s.Eventually("the budget to count the clone", func() bool { return s.budgets(copied)[0].Status.DisruptionsAllowed == 1 })
 
 	startOperator(t, sharedOperator)
 	s.awaitFree(left)
@@ -89,16 +89,18 @@ func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {
 func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
 	op := withSettings(t, rarePolls)
 	s := newSpace(t)
-	s.create(protectedPod("dev"))
+	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
-	s.eventually("the first poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
+	s.Eventually("the first poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
 	session := s.login(pod)
 
 	require.NoError(t, op.WriteSettings(fastPolls))
+	// A probe that was already due can bring the hold before the file has been read.
+	s.Eventually("the reload", func() bool { return s.metric(op, "holdfast_settings_reloads_total", `result="applied"`).Sum() == 1 })
 	s.awaitHeld(pod)
 
 	require.NoError(t, op.WriteSettings("watchers: {tty: {intervall: 1h}}"))
-	s.eventually("the complaint", func() bool { return strings.Contains(op.Logs(), "watchers.tty.intervall") })
+	s.Eventually("the complaint", func() bool { return strings.Contains(op.Logs(), "watchers.tty.intervall") })
 	assert.Zero(t, s.metric(op, "holdfast_settings_valid").Sum())
 	session.Logout()
 	s.awaitFree(pod)
@@ -124,7 +126,7 @@ func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
 func TestAFrozenTrackerDelaysNoOtherPod(t *testing.T) {
 	op := withSettings(t, "watchers: {tty: {interval: 200ms, timeout: 1m, concurrency: 2}}")
 	s := newSpace(t)
-	s.create(protectedPod("frozen"))
+	s.Create(protectedPod("frozen"))
 	require.NoError(t, node.FreezeTracker(s.readyPod("frozen")))
 	s.throughPolls(op, "sweeps go on", func() bool { return true })
 	s.heldPod("dev")

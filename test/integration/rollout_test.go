@@ -20,8 +20,8 @@ import (
 func (s *space) watchDisruption() func() (order []string, fewestReady int) {
 	s.Helper()
 	var list corev1.PodList
-	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.name)))
-	from := &client.ListOptions{Namespace: s.name}
+	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.Namespace)))
+	from := &client.ListOptions{Namespace: s.Namespace}
 	from.Raw = from.AsListOptions()
 	from.Raw.ResourceVersion = list.ResourceVersion
 	changes, err := api.Watch(s.Context(), &corev1.PodList{}, from)
@@ -66,21 +66,21 @@ func TestARolloutGoesAroundAHeldPodAndFinishesAfterLogout(t *testing.T) {
 	disruption := s.watchDisruption()
 
 	s.setImage(set, "app:2")
-	s.awaitEvent("db", "RolloutWaiting", "pod db-2 is held")
-	s.eventually("the rest to be updated", func() bool { return s.runs("db-0", "app:2") })
+	s.AwaitEvent("db", "RolloutWaiting", "pod db-2 is held")
+	s.Eventually("the rest to be updated", func() bool { return s.runs("db-0", "app:2") })
 	s.throughPolls(operator, "the held pod stays", func() bool { return s.intact(pods[2]) })
 	assert.Equal(t, 1.0, s.metric(operator, "holdfast_pending_updates", s.label()).Sum())
 
 	session.Logout()
 	s.awaitRolledOut(set)
-	s.awaitEvent("db", "RolloutComplete", "")
+	s.AwaitEvent("db", "RolloutComplete", "")
 	order, fewestReady := disruption()
 	assert.ElementsMatch(t, []string{"db-3", "db-1", "db-0", "db-2"}, order)
 	assert.Equal(t, "db-2", order[3])
 	assert.Equal(t, 3, fewestReady)
 
 	require.NoError(t, api.Delete(t.Context(), set))
-	s.eventually("the series to vanish", func() bool { return len(s.metric(operator, "holdfast_pending_updates", s.label())) == 0 })
+	s.Eventually("the series to vanish", func() bool { return len(s.metric(operator, "holdfast_pending_updates", s.label())) == 0 })
 }
 
 func TestABadRevisionStopsAfterOnePodAndACorrectedOneRecovers(t *testing.T) {
@@ -93,7 +93,7 @@ func TestABadRevisionStopsAfterOnePodAndACorrectedOneRecovers(t *testing.T) {
 			s.throughPolls(operator, "all pods are probed", func() bool { return true })
 
 			s.setImage(set, bad)
-			s.awaitEvent("db", "RolloutWaiting", "updated pod db-2 is not ready")
+			s.AwaitEvent("db", "RolloutWaiting", "updated pod db-2 is not ready")
 			s.throughPolls(operator, "the others stay", func() bool { return s.intact(pods[0]) && s.intact(pods[1]) })
 
 			s.setImage(set, "app:2")
@@ -120,10 +120,10 @@ func TestARolloutHonoursTheTeamsBudget(t *testing.T) {
 	set := protectedSet("db", 1)
 	pod := s.runSet(set)[0]
 	budget := teamBudget("quorum", "db", 1)
-	s.create(budget)
+	s.Create(budget)
 
 	s.setImage(set, "app:2")
-	s.awaitEvent("db", "EvictionRefused", "quorum")
+	s.AwaitEvent("db", "EvictionRefused", "quorum")
 	assert.True(t, s.intact(pod))
 
 	require.NoError(t, api.Delete(t.Context(), budget))
@@ -144,13 +144,13 @@ func TestARolloutProbesAgainBeforeItEvicts(t *testing.T) {
 	s := newSpace(t)
 	set := protectedSet("db", 2)
 	pods := s.runSet(set)
-	s.eventually("both pods to be seen idle", func() bool {
+	s.Eventually("both pods to be seen idle", func() bool {
 		return s.metric(op, "holdfast_watcher_targets", `watcher="tty"`, `state="absent"`).Sum() >= 2
 	})
 
 	s.login(pods[1])
 	s.setImage(set, "app:2")
-	s.eventually("the idle pod to be updated", func() bool { return s.runs("db-0", "app:2") })
+	s.Eventually("the idle pod to be updated", func() bool { return s.runs("db-0", "app:2") })
 	assert.True(t, s.intact(pods[1]))
 	s.awaitHeld(pods[1])
 }
@@ -164,8 +164,8 @@ func TestARolloutWaitsForAnUnreachablePodUntilUnknownTimeout(t *testing.T) {
 	require.NoError(t, node.StopTracker(pod))
 
 	s.setImage(set, "app:2")
-	s.awaitEvent("db", "RolloutWaiting", "the tracker does not answer")
-	s.eventually("the eviction", func() bool { return !s.intact(pod) })
+	s.AwaitEvent("db", "RolloutWaiting", "the tracker does not answer")
+	s.Eventually("the eviction", func() bool { return !s.intact(pod) })
 	assert.GreaterOrEqual(t, time.Since(stopped), 5*time.Second)
 	s.awaitRolledOut(set)
 }

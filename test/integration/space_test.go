@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,45 +13,33 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/simnode"
-)
-
-const (
-	patience = 90 * time.Second
-	tick     = 50 * time.Millisecond
+	"github.com/holdfast-operator/holdfast/test/testspace"
 )
 
 type text = map[string]string
 
-// space is one test's namespace.
-type space struct {
-	*testing.T
-	name string
-}
+// space is one test's namespace, which goes when the test ends.
+type space struct{ *testspace.Space }
 
 func newSpace(t *testing.T) *space {
 	t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	require.NoError(t, api.Create(t.Context(), namespace))
-	s := &space{T: t, name: namespace.Name}
-	s.eventually("the default service account", func() bool { return s.get("default", &corev1.ServiceAccount{}) })
+	s := &space{testspace.New(t, cluster)}
 	t.Cleanup(func() {
 		if t.Failed() {
-			state, _ := cluster.Kubectl(context.Background(), "-n", s.name, "get", "pods,pdb,sts,events")
-			t.Log(state)
+			t.Log(cluster.Kubectl(context.Background(), "-n", s.Namespace, "get", "pods,pdb,sts"))
 			for line := range strings.Lines(operator.Logs()) {
-				if strings.Contains(line, s.name) {
+				if strings.Contains(line, s.Namespace) {
 					t.Log(strings.TrimSpace(line))
 				}
 			}
 		}
-		require.NoError(t, api.Delete(context.Background(), namespace))
+		require.NoError(t, api.Delete(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}))
 	})
 	return s
 }
@@ -63,19 +50,11 @@ func parallelSpace(t *testing.T) *space {
 	return newSpace(t)
 }
 
-// eventually polls on the test's goroutine, so that done may use require.
-func (s *space) eventually(what string, done func() bool) {
-	s.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
-		require.True(s, time.Now().Before(deadline), "gave up waiting for %s", what)
-	}
-}
-
 // throughPolls asserts that invariant holds while op finishes several more sweeps.
 func (s *space) throughPolls(op *operatorproc.Operator, what string, invariant func() bool) {
 	s.Helper()
 	sweeps := map[float64]bool{}
-	s.eventually("more sweeps", func() bool {
+	s.Eventually("more sweeps", func() bool {
 		require.True(s, invariant(), what)
 		sweeps[s.metric(op, "holdfast_watcher_last_sweep_timestamp_seconds", `watcher="tty"`).Sum()] = true
 		return len(sweeps) > 6
@@ -89,49 +68,31 @@ func (s *space) metric(op *operatorproc.Operator, name string, labels ...string)
 	return all.Select(name, labels...)
 }
 
-func (s *space) label() string { return fmt.Sprintf("namespace=%q", s.name) }
-
-func (s *space) create(obj client.Object) {
-	s.Helper()
-	obj.SetNamespace(s.name)
-	require.NoError(s, api.Create(s.Context(), obj))
-}
-
-func (s *space) get(name string, into client.Object) bool {
-	s.Helper()
-	err := api.Get(s.Context(), types.NamespacedName{Namespace: s.name, Name: name}, into)
-	require.NoError(s, client.IgnoreNotFound(err))
-	return err == nil
-}
-
-func (s *space) patch(obj client.Object, patch string) {
-	s.Helper()
-	require.NoError(s, api.Patch(s.Context(), obj, client.RawPatch(types.StrategicMergePatchType, []byte(patch))))
-}
+func (s *space) label() string { return fmt.Sprintf("namespace=%q", s.Namespace) }
 
 func (s *space) annotate(obj client.Object, key, value string) {
 	s.Helper()
-	s.patch(obj, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, key, value))
+	s.Patch(obj, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, key, value))
 }
 
 // pod returns the named pod as it is now, or an empty one.
 func (s *space) pod(name string) *corev1.Pod {
 	s.Helper()
 	pod := &corev1.Pod{}
-	s.get(name, pod)
+	s.Get(name, pod)
 	return pod
 }
 
 func (s *space) pods() []corev1.Pod {
 	s.Helper()
 	var list corev1.PodList
-	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.name)))
+	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.Namespace)))
 	return list.Items
 }
 
 func (s *space) readyPod(name string) (pod *corev1.Pod) {
 	s.Helper()
-	s.eventually(name+" to be ready", func() bool {
+	s.Eventually(name+" to be ready", func() bool {
 		pod = s.pod(name)
 		return podstatus.IsTrue(pod, corev1.PodReady)
 	})
@@ -148,7 +109,7 @@ func (s *space) login(pod *corev1.Pod) *simnode.Session {
 // heldPod makes an opted-in pod, logs in to it and waits for the hold.
 func (s *space) heldPod(name string) (*corev1.Pod, *simnode.Session) {
 	s.Helper()
-	s.create(protectedPod(name))
+	s.Create(protectedPod(name))
 	pod := s.readyPod(name)
 	session := s.login(pod)
 	s.awaitHeld(pod)
@@ -159,7 +120,7 @@ func (s *space) heldPod(name string) (*corev1.Pod, *simnode.Session) {
 func (s *space) budgets(pod *corev1.Pod) []policyv1.PodDisruptionBudget {
 	s.Helper()
 	var list policyv1.PodDisruptionBudgetList
-	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.name)))
+	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.Namespace)))
 	selected := pod.DeepCopy()
 	metav1.SetMetaDataLabel(&selected.ObjectMeta, hold.LabelPodUID, string(pod.UID))
 	return slices.DeleteFunc(list.Items, func(b policyv1.PodDisruptionBudget) bool { return !hold.Selects(&b, selected) })
@@ -172,21 +133,21 @@ func (s *space) held(pod *corev1.Pod) bool {
 
 func (s *space) awaitHeld(pod *corev1.Pod) {
 	s.Helper()
-	s.eventually(pod.Name+" to be held", func() bool { return s.held(pod) })
+	s.Eventually(pod.Name+" to be held", func() bool { return s.held(pod) })
 }
 
 func (s *space) awaitFree(pod *corev1.Pod) {
 	s.Helper()
-	s.eventually(pod.Name+" to be free", func() bool { return !s.held(pod) && len(s.budgets(pod)) == 0 })
+	s.Eventually(pod.Name+" to be free", func() bool { return !s.held(pod) && len(s.budgets(pod)) == 0 })
 }
 
 // evict sends one eviction and returns its HTTP status.
 func (s *space) evict(pod *corev1.Pod, options metav1.DeleteOptions) (int, error) {
 	var status int
-	err := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.name).Resource("pods").Name(pod.Name).SubResource("eviction").
+	err := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(&policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: s.name, Name: pod.Name},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: s.Namespace, Name: pod.Name},
 		DeleteOptions: &options,
 	}).Do(s.Context()).StatusCode(&status).Error()
 	return status, err
@@ -201,7 +162,7 @@ func (s *space) assertEviction(pod *corev1.Pod, want int) {
 // assertBudgetRefuses waits for the controller manager first, since a budget with no status refuses anything.
 func (s *space) assertBudgetRefuses(pod *corev1.Pod, healthy int32) {
 	s.Helper()
-	s.eventually("the budget's status", func() bool {
+	s.Eventually("the budget's status", func() bool {
 		budgets := s.budgets(pod)
 		return len(budgets) == 1 && budgets[0].Status.ExpectedPods == 1 && budgets[0].Status.CurrentHealthy == healthy &&
 			budgets[0].Status.ObservedGeneration == budgets[0].Generation
@@ -213,18 +174,11 @@ func (s *space) assertBudgetRefuses(pod *corev1.Pod, healthy int32) {
 func (s *space) events(about, reason string) (notes []string) {
 	s.Helper()
 	var list eventsv1.EventList
-	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.name)))
+	require.NoError(s, api.List(s.Context(), &list, client.InNamespace(s.Namespace)))
 	for _, event := range list.Items {
 		if event.Regarding.Name == about && event.Reason == reason {
 			notes = append(notes, event.Note)
 		}
 	}
 	return notes
-}
-
-func (s *space) awaitEvent(about, reason, containing string) {
-	s.Helper()
-	s.eventually(fmt.Sprintf("a %s Event on %s that says %q", reason, about, containing), func() bool {
-		return strings.Contains(strings.Join(s.events(about, reason), "\n"), containing) && len(s.events(about, reason)) > 0
-	})
 }

@@ -1,18 +1,30 @@
 package integration
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"path"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/pki"
 	"github.com/holdfast-operator/holdfast/internal/podstatus"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
 )
@@ -31,11 +43,11 @@ func withWebhooks(t *testing.T, settings string) *operatorproc.Operator {
 // exec gets as far as admission. The simulated node has no kubelet to connect to.
 func (s *space) exec(pod *corev1.Pod, user string) {
 	s.Helper()
-	err := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.name).Resource("pods").Name(pod.Name).SubResource("exec").
+	err := cluster.Clientset.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		SetHeader("Impersonate-User", user).SetHeader("Impersonate-Group", "system:masters").
 		Param("container", "app").Param("command", "secret-argument").Param("stdin", "true").Param("stdout", "true").Param("tty", "true").
 		Do(s.Context()).Error()
-	require.NotContains(s, fmt.Sprint(err), "denied")
+	assert.NotContains(s, fmt.Sprint(err), "denied")
 }
 
 // serveOn answers on a port of the pod's own address.
@@ -53,9 +65,9 @@ func TestAStandbyRefusesAnEvictionThatNoPollHasSeenComing(t *testing.T) {
 	options := operatorproc.Options{Settings: rarePolls, LeaderElect: true, Webhooks: true}
 	leader := startOperator(t, options)
 	s := newSpace(t)
-	s.create(protectedPod("dev"))
+	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
-	s.eventually("the only poll", func() bool { return s.metric(leader, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
+	s.Eventually("the only poll", func() bool { return s.metric(leader, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
 	standby := startOperator(t, options)
 
 	s.login(pod)
@@ -70,29 +82,137 @@ func TestAStandbyRefusesAnEvictionThatNoPollHasSeenComing(t *testing.T) {
 func TestAnExecNamesItsUserAndIsSeenWithoutWaitingForAPoll(t *testing.T) {
 	op := withWebhooks(t, rarePolls)
 	s := newSpace(t)
-	s.create(protectedPod("dev"))
+	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
-	s.eventually("the only poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
+	s.Eventually("the only poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
 
 	s.login(pod)
 	s.exec(pod, "on-call")
 	s.awaitHeld(pod)
-	s.awaitEvent("dev", "Entered", "on-call")
-	s.eventually("the user's name", func() bool {
+	s.AwaitEvent("dev", "Entered", "on-call")
+	s.Eventually("the user's name", func() bool {
 		report := hold.ReadReport(s.pod("dev"))
 		return len(report.Sessions) == 1 && report.Sessions[0].KubernetesUser == "on-call"
 	})
 	assert.NotContains(t, fmt.Sprint(s.pod("dev").Annotations, op.Logs()), "secret-argument")
 
-	for i := range 10 {
-		user := fmt.Sprintf("user-%d", i)
-		s.exec(pod, user)
-		s.awaitEvent("dev", "Entered", user)
+	// People who enter at the same moment each get an Event.
+	for i := range 5 {
+		users := []string{fmt.Sprint("ann-", i), fmt.Sprint("bob-", i)}
+		var entering sync.WaitGroup
+		for _, user := range users {
+			entering.Go(func() { s.exec(pod, user) })
+		}
+		entering.Wait()
+		for _, user := range users {
+			s.AwaitEvent("dev", "Entered", user)
+		}
 	}
 	assert.Len(t, hold.Visits(s.pod("dev")), 6)
 
-	s.patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
+	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
 	s.awaitNoTrace(pod)
+}
+
+func (s *space) registered() []registrationv1.ValidatingWebhook {
+	s.Helper()
+	var config registrationv1.ValidatingWebhookConfiguration
+	require.NoError(s, api.Get(s.Context(), client.ObjectKey{Name: pki.WebhookConfiguration}, &config))
+	return config.Webhooks
+}
+
+// review posts to the operator what the API server would, if user had asked for pod's subresource.
+func (s *space) review(url string, pod *corev1.Pod, subresource, user string) (status int, answer string) {
+	s.Helper()
+	roots := x509.NewCertPool()
+	require.True(s, roots.AppendCertsFromPEM(s.registered()[0].ClientConfig.CABundle))
+	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	response, err := caller.Post(url, "application/json", strings.NewReader(fmt.Sprintf(
+		`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "namespace": %q, "name": %q,
+		"subResource": %q, "userInfo": {"username": %q}, "object": {"tty": true}}}`, s.Namespace, pod.Name, subresource, user)))
+	require.NoError(s, err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(s, err)
+	return response.StatusCode, string(body)
+}
+
+func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
+	op := withWebhooks(t, fastPolls)
+	s := newSpace(t)
+	pod, _ := s.heldPod("dev")
+
+	refused := func() float64 { return s.metric(op, "controller_runtime_webhook_requests_total", `code="403"`).Sum() }
+	refusedBefore := refused()
+	for hook, subresource := range (text{"/eviction": "eviction", "/visit": "exec"}) {
+		for _, token := range []string{"", "/" + strings.Repeat("0", 32)} {
+			status, answer := s.review(op.WebhookURL+hook+token, pod, subresource, "stranger")
+			assert.Equal(t, http.StatusForbidden, status)
+			assert.NotContains(t, answer, "pts/")
+		}
+	}
+	assert.Equal(t, 4.0, refused()-refusedBefore)
+
+	// The same reviews do count at the registered addresses.
+	eviction, visit := *s.registered()[0].ClientConfig.URL, *s.registered()[1].ClientConfig.URL
+	_, answer := s.review(eviction, pod, "eviction", "drainer")
+	assert.Contains(t, answer, "is held")
+	assert.Equal(t, "drainer", s.drainRecord(pod).Message)
+	s.review(visit, pod, "exec", "visitor")
+	s.AwaitEvent("dev", "Entered", "visitor")
+	assert.NotContains(t, fmt.Sprint(s.pod("dev")), "stranger")
+
+	metrics, err := op.Metrics(t.Context())
+	require.NoError(t, err)
+	assert.NotContains(t, fmt.Sprint(metrics, op.Logs()), path.Base(eviction))
+
+	require.NoError(t, api.Delete(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: operatorproc.Namespace, Name: pki.AuthoritySecret}}))
+	s.Eventually("a new token", func() bool { return *s.registered()[0].ClientConfig.URL != eviction })
+	status, _ := s.review(eviction, pod, "eviction", "stranger")
+	assert.Equal(t, http.StatusForbidden, status)
+	s.Eventually("the API server to use it", func() bool {
+		_, err := s.evict(pod, dryRun)
+		return strings.Contains(fmt.Sprint(err), "is held")
+	})
+}
+
+// Nothing is behind the Service here, so only what is stored can be checked.
+func TestApplyingTheInstallAgainKeepsTheToken(t *testing.T) {
+	withWebhooks(t, rarePolls)
+	s := newSpace(t)
+	const install = "../../config/webhook"
+	kubectl := func(args ...string) {
+		_, err := cluster.Kubectl(t.Context(), args...)
+		require.NoError(t, err)
+	}
+	defer kubectl("delete", "--ignore-not-found", "-k", install)
+	token := path.Base(*s.registered()[0].ClientConfig.URL)
+	for _, mode := range []string{"--server-side=false", "--server-side=true"} {
+		kubectl("delete", "--ignore-not-found", "-k", install)
+		kubectl("apply", mode, "-k", install)
+		s.Eventually("the token", func() bool { return ptr.Deref(s.registered()[1].ClientConfig.Service.Path, "") == "/visit/"+token })
+		generation := func() string {
+			out, err := cluster.Kubectl(t.Context(), "get", "validatingwebhookconfiguration", pki.WebhookConfiguration, "-o", "jsonpath={.metadata.generation}")
+			require.NoError(t, err)
+			return out
+		}
+		before := generation()
+		kubectl("apply", mode, "-k", install)
+		assert.Equal(t, before, generation(), "apply %s changed the webhooks", mode)
+	}
+}
+
+func TestTheNetworkPolicyIsRefusedUntilItIsFilledIn(t *testing.T) {
+	t.Parallel()
+	manifest, err := cluster.Kubectl(t.Context(), "kustomize", "../../config/network-policy")
+	require.NoError(t, err)
+	create := func(manifest string) error {
+		var policy networkingv1.NetworkPolicy
+		require.NoError(t, yaml.UnmarshalStrict([]byte(manifest), &policy))
+		return api.Create(t.Context(), &policy, client.DryRunAll)
+	}
+	assert.ErrorContains(t, create(manifest), "API_SERVER_CIDR")
+	assert.NoError(t, create(strings.Replace(manifest, "API_SERVER_CIDR", "10.0.0.0/28", 1)))
 }
 
 func TestOtherPodsAreAdmittedWithoutAnAPICall(t *testing.T) {
@@ -100,9 +220,9 @@ func TestOtherPodsAreAdmittedWithoutAnAPICall(t *testing.T) {
 	s := newSpace(t)
 	other := protectedPod("other-0")
 	other.Labels = nil
-	s.create(other)
+	s.Create(other)
 	pod := s.readyPod("other-0")
-	s.eventually("a quiet stretch in which the webhook was asked", func() bool {
+	s.Eventually("a quiet stretch in which the webhook was asked", func() bool {
 		calls, allowed := s.metric(op, "rest_client_requests_total").Sum(), s.metric(op, "holdfast_webhook_evictions_total").Sum()
 		require.Positive(t, calls)
 		for range 20 {
@@ -118,7 +238,7 @@ func TestOtherPodsAreAdmittedWithoutAnAPICall(t *testing.T) {
 func TestATeamsBudgetNeverTurnsARefusalIntoA500(t *testing.T) {
 	withWebhooks(t, fastPolls)
 	s := newSpace(t)
-	s.create(teamBudget("team", "dev", 0))
+	s.Create(teamBudget("team", "dev", 0))
 	pod, session := s.heldPod("dev")
 	for range 10 {
 		require.Len(t, s.budgets(pod), 2)
@@ -129,7 +249,7 @@ func TestATeamsBudgetNeverTurnsARefusalIntoA500(t *testing.T) {
 			status, err = s.evict(pod, dryRun)
 			require.Contains(t, []int{429, 201}, status, err)
 		}
-		s.eventually("the release", func() bool { return !s.held(pod) })
+		s.Eventually("the release", func() bool { return !s.held(pod) })
 		session = s.login(pod)
 		s.awaitHeld(pod)
 	}
@@ -140,7 +260,7 @@ func TestOurOutageBlocksOnlyHeldPods(t *testing.T) {
 	op := startOperator(t, operatorproc.Options{Settings: fastPolls, Webhooks: true})
 	s := newSpace(t)
 	busy, _ := s.heldPod("busy")
-	s.create(protectedPod("idle"))
+	s.Create(protectedPod("idle"))
 	idle := s.readyPod("idle")
 
 	op.Process.Kill() // Only the process: its webhooks stay registered.
@@ -153,7 +273,7 @@ func TestEnforcementByWebhookAloneMakesNoBudget(t *testing.T) {
 	s := newSpace(t)
 	pod, session := s.heldPod("dev")
 	require.NoError(t, op.WriteSettings(fastPolls+"holds: {enforcement: webhook}"))
-	s.eventually("the budget to go", func() bool { return len(s.budgets(pod)) == 0 })
+	s.Eventually("the budget to go", func() bool { return len(s.budgets(pod)) == 0 })
 	s.assertEviction(pod, 429)
 
 	require.NoError(t, node.FreezeTracker(pod))
@@ -176,7 +296,7 @@ func TestABusyProbeHoldsAPodThatHasNoTracker(t *testing.T) {
 	runner := protectedPod("runner")
 	runner.Spec.Containers = runner.Spec.Containers[:1]
 	runner.Annotations = text{hold.AnnotationBusyProbe: "8888/busy"}
-	s.create(runner)
+	s.Create(runner)
 	pod := s.readyPod("runner")
 	var done atomic.Bool
 	s.serveOn(pod, "8888", func(w http.ResponseWriter, r *http.Request) {
@@ -195,10 +315,26 @@ func TestAnIdleTerminalStopsHoldingUntilSomeoneTypes(t *testing.T) {
 	pod, session := s.heldPod("dev")
 	s.annotate(pod, hold.AnnotationIdleTimeout, "3s")
 	s.awaitFree(pod)
-	s.eventually("typing to hold the pod again", func() bool {
+	s.Eventually("typing to hold the pod again", func() bool {
 		require.NoError(t, session.Type("\n"))
 		return s.held(pod)
 	})
+}
+
+func TestLabelsAndAnnotationsAsPeopleWriteThemWorkOrAreNamed(t *testing.T) {
+	s := parallelSpace(t)
+	written := protectedPod("dev")
+	written.Labels[hold.LabelProtect] = "True"
+	written.Annotations = text{hold.AnnotationIdleTimeout: "5 sec", hold.AnnotationDrainDeadline: "5"}
+	s.Create(written)
+	pod := s.readyPod("dev")
+	s.login(pod)
+	s.awaitHeld(pod)
+	s.AwaitEvent("dev", "InvalidOptions", `"5 sec" is not a duration: write 5s`)
+	s.AwaitEvent("dev", "InvalidOptions", `"5" has no unit`)
+
+	s.annotate(pod, hold.AnnotationRelease, "True")
+	s.awaitFree(pod)
 }
 
 func TestAutoscalerHintsComeAndGoWithTheHold(t *testing.T) {
@@ -207,7 +343,7 @@ func TestAutoscalerHintsComeAndGoWithTheHold(t *testing.T) {
 	const karpenter, safeToEvict = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	theirs := protectedPod("dev")
 	theirs.Annotations = text{corev1.PodDeletionCost: "-5", safeToEvict: "false", "team": "x"}
-	s.create(theirs)
+	s.Create(theirs)
 	pod := s.readyPod("dev")
 
 	session := s.login(pod)
@@ -221,8 +357,8 @@ func TestAutoscalerHintsComeAndGoWithTheHold(t *testing.T) {
 	s.login(pod)
 	s.awaitHeld(pod)
 	s.annotate(pod, corev1.PodDeletionCost, "9")
-	s.eventually("our value again", func() bool { return s.pod("dev").Annotations[corev1.PodDeletionCost] == "2147483647" })
-	s.patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
-	s.eventually("the opt-out", func() bool { return !hold.Enrolled(s.pod("dev")) })
+	s.Eventually("our value again", func() bool { return s.pod("dev").Annotations[corev1.PodDeletionCost] == "2147483647" })
+	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
+	s.Eventually("the opt-out", func() bool { return !hold.Enrolled(s.pod("dev")) })
 	assert.Equal(t, text{corev1.PodDeletionCost: "9", safeToEvict: "false", "team": "x"}, s.pod("dev").Annotations)
 }

@@ -3,11 +3,14 @@ package integration
 import (
 	"fmt"
 
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -57,7 +60,7 @@ func teamBudget(name, app string, minAvailable int32) *policyv1.PodDisruptionBud
 // runSet creates set and returns its pods once they are ready.
 func (s *space) runSet(set *appsv1.StatefulSet) []*corev1.Pod {
 	s.Helper()
-	s.create(set)
+	s.Create(set)
 	pods := make([]*corev1.Pod, *set.Spec.Replicas)
 	for i := range pods {
 		pods[i] = s.readyPod(fmt.Sprintf("%s-%d", set.Name, i))
@@ -67,7 +70,8 @@ func (s *space) runSet(set *appsv1.StatefulSet) []*corev1.Pod {
 
 func (s *space) setImage(set *appsv1.StatefulSet, image string) {
 	s.Helper()
-	s.patch(set, fmt.Sprintf(`{"spec": {"template": {"spec": {"containers": [{"name": "app", "image": %q}]}}}}`, image))
+	patch := fmt.Appendf(nil, `{"spec": {"template": {"spec": {"containers": [{"name": "app", "image": %q}]}}}}`, image)
+	require.NoError(s, api.Patch(s.Context(), set, client.RawPatch(types.StrategicMergePatchType, patch)))
 }
 
 func (s *space) runs(pod, image string) bool {
@@ -85,9 +89,9 @@ func (s *space) intact(pod *corev1.Pod) bool {
 
 func (s *space) awaitRolledOut(set *appsv1.StatefulSet) {
 	s.Helper()
-	s.eventually("the rollout to settle", func() bool {
+	s.Eventually("the rollout to settle", func() bool {
 		var now appsv1.StatefulSet
-		s.get(set.Name, &now)
+		s.Get(set.Name, &now)
 		return now.Status.ObservedGeneration == now.Generation && now.Status.CurrentRevision == now.Status.UpdateRevision &&
 			now.Status.CurrentReplicas == *now.Spec.Replicas && now.Status.ReadyReplicas == *now.Spec.Replicas
 	})

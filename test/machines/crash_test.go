@@ -31,7 +31,7 @@ var (
 
 const (
 	crashRuns = 100
-	// parking has a worker and a slot for every run of a batch.
+	// parking has a worker of the provider's for every run of a batch.
 	parking = watching + "machines: {workers: 256, setWorkers: 64, providerTimeout: 25s}\n"
 )
 

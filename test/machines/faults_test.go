@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/providerapi"
 	"github.com/holdfast-operator/holdfast/test/fakeprovider"
 )
@@ -103,32 +104,39 @@ func TestALostAnswerLaunchesNoDuplicate(t *testing.T) {
 	assert.Zero(t, s.cloud.Live(), "an instance that was never recorded is deleted too")
 }
 
-// Not parallel, and with no time-out to free a worker: the healthy Machine can only get one that the
-// hung provider was denied.
-func TestAHungProviderDelaysNoOther(t *testing.T) {
+// Not parallel, and with no time-out to free a worker: as many calls hang as there are workers, and more.
+func TestHungProvidersDelayNoOther(t *testing.T) {
 	restart(t, watching+"machines: {workers: 4, providerTimeout: 25s}\n", func() {})
 	defer restart(t, usual, func() {})
-	hung, healthy := newSite(t), newSite(t)
-	var begun atomic.Int32
+	healthy, hung := newSite(t), []*site{newSite(t), newSite(t), newSite(t)}
+	var begun, ended atomic.Int32
 	mended := make(chan struct{})
-	hung.cloud.SetHook(func(ctx context.Context, call fakeprovider.Call) error {
-		if call.Op == fakeprovider.Create && !call.After {
-			begun.Add(1)
-			select {
-			case <-mended:
-			case <-ctx.Done():
+	for _, s := range hung {
+		s.cloud.SetHook(func(ctx context.Context, call fakeprovider.Call) error {
+			if call.Op == fakeprovider.Create && !call.After {
+				begun.Add(1)
+				defer ended.Add(1)
+				select {
+				case <-mended:
+				case <-ctx.Done():
+				}
 			}
-		}
-		return ctx.Err()
-	})
-	hung.addSet("set", 6, hung.spec())
-	hung.Eventually("the calls to hang", func() bool { return begun.Load() >= 2 && len(hung.machines()) == 6 })
+			return ctx.Err()
+		})
+		s.addSet("set", 3, s.spec())
+	}
+	healthy.Eventually("the calls to hang", func() bool { return begun.Load() >= 6 })
 	m := healthy.launch("m", healthy.spec())
 	healthy.remove(m)
 	healthy.awaitGone(m)
-	assert.EqualValues(t, 2, begun.Load(), "one provider gets half of the workers")
+	healthy.addMachine("unmanaged", v1alpha1.MachineSpec{})
+	healthy.await("unmanaged", "Ready", "WaitingForAgent")
+	assert.Zero(t, ended.Load(), "nothing waited for a call to time out")
+	assert.EqualValues(t, 6, begun.Load(), "each provider gets half as many calls as there are workers")
 	close(mended)
-	hung.awaitLaunched(6)
+	for _, s := range hung {
+		s.awaitLaunched(3)
+	}
 }
 
 func TestInvalidConfigBacksOff(t *testing.T) {

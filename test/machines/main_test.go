@@ -4,17 +4,11 @@ package machines
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
-
-	"github.com/go-logr/logr"
-	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 const (
@@ -30,51 +24,27 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	suite.Main(m, 24, func(ctx context.Context, s *suite.Suite) (err error) {
+		if cluster, err = s.Cluster(ctx, controlplane.Options{}); err != nil {
+			return err
+		}
+		if err := operatorproc.Install(ctx, cluster); err != nil {
+			return err
+		}
+		if gateway, err = startProxy(ctx); err != nil {
+			return err
+		}
+		s.Defer(gateway.server.Close)
+		return s.Operator(ctx, &operator, cluster, behindGateway(usual))
+	})
 }
 
-func run(m *testing.M) (err error) {
-	log.SetLogger(logr.Discard())
-	// These tests mostly wait, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "24"); err != nil {
-		return err
-	}
-	ctx := context.Background()
-	if cluster, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
-	}
-	defer func() { _ = cluster.Stop() }()
-	if err := operatorproc.Install(ctx, cluster); err != nil {
-		return err
-	}
-	if gateway, err = startProxy(ctx); err != nil {
-		return err
-	}
-	defer gateway.server.Close()
-	if err := startOperator(usual); err != nil {
-		return err
-	}
-	if m.Run() != 0 {
-		fmt.Fprintln(os.Stderr, operator.Tail())
-	}
-	return operator.Stop()
-}
-
-func startOperator(settings string) error {
-	started, err := operatorproc.Start(context.Background(), cluster, operatorproc.Options{Settings: settings, Kubeconfig: gateway.kubeconfig})
-	if err == nil {
-		operator = started
-	}
-	return err
+func behindGateway(settings string) operatorproc.Options {
+	return operatorproc.Options{Settings: settings, Kubeconfig: gateway.kubeconfig}
 }
 
 // restart kills the shared operator with SIGKILL, calls meanwhile, and starts another.
 func restart(t *testing.T, settings string, meanwhile func()) {
 	t.Helper()
-	operator.Kill()
-	defer func() { require.NoError(t, startOperator(settings)) }()
-	meanwhile()
+	suite.Restart(t, &operator, cluster, behindGateway(settings), meanwhile)
 }

@@ -239,6 +239,25 @@ func TestDeletingTheNodeTerminatesItsMachine(t *testing.T) {
 	assert.Zero(t, s.cloud.Live())
 }
 
+func TestDeletingANodeThatCopiedAProviderIDEndsNothing(t *testing.T) {
+	s := parallelSite(t)
+	m, genuine := s.launchNode("m", s.spec())
+	copied := s.addNode("copy", m.Status.ProviderID)
+	s.Eventually("the second claim", func() bool { return len(s.node(copied.Name).Finalizers) > 0 })
+	s.AwaitEvent("m", "SeveralNodes", copied.Name)
+
+	s.remove(copied)
+	s.AwaitEvent("m", "NodeDeletionHeld", "also has Node "+genuine.Name)
+	s.Patch(copied, `{"metadata": {"labels": null}}`)
+	s.awaitGone(copied)
+	s.awaitClaim("m", genuine.Name)
+	assert.Nil(t, s.machine("m").DeletionTimestamp)
+	assert.False(t, tainted(s.node(genuine.Name)))
+
+	s.remove(genuine)
+	s.awaitGone(m, genuine)
+}
+
 func TestAWrittenStatusDrainsAndDeletesNothing(t *testing.T) {
 	s := parallelSite(t)
 	other, claimed := s.launchNode("other", s.spec())

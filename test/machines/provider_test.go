@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/providerapi"
 	"github.com/holdfast-operator/holdfast/test/fakeprovider"
 )
@@ -82,6 +84,36 @@ func TestARequiredProviderStays(t *testing.T) {
 	s.remove(m)
 	s.awaitGone(m, provider)
 	assert.Zero(t, s.cloud.Live())
+
+	// Its workers have gone with it, and one of the same name gets new ones.
+	s.Create(&v1alpha1.Provider{ObjectMeta: metav1.ObjectMeta{Name: provider.Name}, Spec: provider.Spec})
+	s.launch("again", s.spec())
+}
+
+func TestADeletedProviderCollectsItsOrphansFirst(t *testing.T) {
+	s := parallelSite(t)
+	provider := s.awaitProvider("Required", "Unused")
+	s.plant("a", "b") // So shortly before the deletion that the last listing hardly has them.
+	s.remove(provider)
+	s.awaitProvider("Required", "HasOrphans")
+	s.awaitProvider("BreakerOpen", "TooManyOrphans")
+
+	s.fail(fakeprovider.List, providerapi.Errorf(providerapi.CodeInternal, "down"))
+	s.awaitProvider("Ready", "ProviderInternal")
+	s.Patch(provider, `{"spec": {"maxOrphans": "100%"}}`)
+	s.awaitProvider("Required", "HasOrphans")
+	assert.Equal(t, 2, s.cloud.Live())
+	s.cloud.SetHook(nil)
+	s.awaitGone(provider)
+	assert.Zero(t, s.cloud.Live())
+}
+
+func TestAnEmptyProviderThatIsDownCanBeDeleted(t *testing.T) {
+	s := parallelSite(t)
+	s.fail(fakeprovider.List, providerapi.Errorf(providerapi.CodeInternal, "down"))
+	provider := s.awaitProvider("Ready", "ProviderInternal")
+	s.remove(provider)
+	s.awaitGone(provider)
 }
 
 func TestAProviderServesOnlyAllowedNamespaces(t *testing.T) {

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,6 +30,7 @@ func TestDriftIsRepaired(t *testing.T) {
 	for _, damage := range []func() error{
 		func() error { return stored.Delete(t.Context(), r.head("a")) },
 		func() error { return patch(r.head("a"), `{"spec": {"data": "AAAA"}}`) },
+		func() error { return patch(r.head("a"), `{"spec": {"size": 1.0000000001}}`) }, // stored, though no integer
 		func() error { return patch(r.head("a"), `{"metadata": {"labels": null}}`) },
 		func() error { return patch(secret, `{"stringData": {"key": "forged"}}`) },
 		func() error { return stored.Delete(t.Context(), secret) },
@@ -37,6 +39,22 @@ func TestDriftIsRepaired(t *testing.T) {
 		r.awaitCount(snapshot.RoleCurrent, 1)
 		assert.Equal(t, "one", string(r.awaitState("a", "first").Secrets[secret.Name].Data["key"]))
 	}
+}
+
+// Had the operator been frozen here, what it read earlier would overwrite what its successor has stored.
+func TestTheSourceIsReadAfterTheSnapshotThatItReplaces(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).start()
+	obj := r.network("a", "first")
+	r.awaitState("a", "first")
+	r.awaitPolls()
+	changed := obj.DeepCopy()
+	r.link.beforeRead.Store(new(func() {
+		assert.NoError(t, r.API.Patch(t.Context(), changed, client.RawPatch(types.MergePatchType, []byte(`{"status": {"state": "third"}}`))))
+	}))
+	r.set(obj, "second")
+	r.awaitState("a", "third")
+	assert.EqualValues(t, 2, r.link.writes.Load())
 }
 
 func TestAKubeconfigIsRefusedOrRotated(t *testing.T) {
@@ -129,14 +147,14 @@ func TestKillingTheOperatorAtAnyWriteLeavesAWholeSnapshot(t *testing.T) {
 	large := noise(520 << 10)
 	r.link.allowance.Store(0)
 	r.set(obj, large, "Secret/new")
-	// The writes are a Secret, two parts, the snapshot, and the deletion of the old Secret.
-	for write, want := range []string{"old", "old", "old", "old", "new"} {
+	// The writes are the reservation, a Secret, two parts and the snapshot, and then those that prune.
+	for write, want := range []string{"old", "old", "old", "old", "old", "new"} {
 		r.Eventually("a parked write", func() bool { return r.link.parked.Load() > int64(write) })
 		whileOperatorIsDown(t, func() {
 			content := r.load("a")
 			assert.Equal(t, want, string(content.Secrets[content.References[0].Secret].Data["key"]), "write %d", write)
 			assert.True(t, stateOf(content) == map[string]string{"old": "old", "new": large}[want], "write %d", write) //nolint:testifylint // Equal would print megabytes.
-			r.link.allowance.Store(1)
+			r.link.allowance.Store(map[string]int64{"old": 1, "new": math.MaxInt64}[want])
 		})
 	}
 	r.awaitCount(snapshot.RoleSecret, 1)

@@ -25,6 +25,8 @@ type link struct {
 	// Once allowance is used up, a write is parked until its sender goes away, and never arrives.
 	allowance, parked atomic.Int64
 	writes, lists     atomic.Int64
+	// beforeRead, if set, is called once, before the next read of a single object goes through.
+	beforeRead atomic.Pointer[func()]
 }
 
 func newLink(t *testing.T) *link {
@@ -32,8 +34,13 @@ func newLink(t *testing.T) *link {
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(destination.Config))
+	// Not client-go's shared transport: the API server answers one test's bad token by closing the
+	// connection, with every other test's requests on it.
+	secure, err := rest.TLSConfigFor(rest.AnonymousClientConfig(destination.Config))
 	require.NoError(t, err)
+	transport := &http.Transport{TLSClientConfig: secure, ForceAttemptHTTP2: true}
+	t.Cleanup(transport.CloseIdleConnections)
+	proxy.Transport = transport
 
 	l := &link{}
 	l.allowance.Store(math.MaxInt64)
@@ -44,6 +51,8 @@ func newLink(t *testing.T) *link {
 		case r.Method == http.MethodGet:
 			if r.URL.Query().Has("labelSelector") {
 				l.lists.Add(1)
+			} else if do := l.beforeRead.Swap(nil); do != nil {
+				(*do)()
 			}
 		case l.allowance.Add(-1) < 0:
 			_, _ = io.Copy(io.Discard, r.Body)

@@ -5,24 +5,19 @@ package mirror
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
-	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/internal/snapshot"
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 const (
@@ -40,50 +35,26 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	suite.Main(m, 24, func(ctx context.Context, s *suite.Suite) error {
+		var starting errgroup.Group
+		starting.Go(func() error { return startSource(ctx, s) })
+		starting.Go(func() error { return startDestination(ctx, s) })
+		return starting.Wait()
+	})
 }
 
-func run(m *testing.M) (err error) {
-	log.SetLogger(logr.Discard())
-	// These tests mostly wait, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "24"); err != nil {
-		return err
-	}
-	ctx := context.Background()
-	var starting errgroup.Group
-	starting.Go(func() error { return startSource(ctx) })
-	starting.Go(func() error { return startDestination(ctx) })
-	err = starting.Wait()
-	for _, cluster := range []*controlplane.ControlPlane{source, destination} {
-		if cluster != nil {
-			defer func() { _ = cluster.Stop() }()
-		}
-	}
-	if err == nil {
-		m.Run()
-	}
-	if operator != nil {
-		err = errors.Join(err, operator.Stop())
-	}
-	return err
-}
-
-func startSource(ctx context.Context) (err error) {
-	if source, err = controlplane.Start(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
+func startSource(ctx context.Context, s *suite.Suite) (err error) {
+	if source, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
 		return err
 	}
 	if err := source.Apply(ctx, networks); err != nil {
 		return err
 	}
-	operator, err = operatorproc.Start(ctx, source, operatorproc.Options{Settings: quick})
-	return err
+	return s.Operator(ctx, &operator, source, operatorproc.Options{Settings: quick})
 }
 
-func startDestination(ctx context.Context) (err error) {
-	if destination, err = controlplane.Start(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
+func startDestination(ctx context.Context, s *suite.Suite) (err error) {
+	if destination, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
 		return err
 	}
 	for _, command := range []string{
@@ -111,13 +82,7 @@ func startDestination(ctx context.Context) (err error) {
 // whileOperatorIsDown kills the shared operator, calls do, and starts another.
 func whileOperatorIsDown(t *testing.T, do func()) {
 	t.Helper()
-	operator.Kill()
-	defer func() {
-		started, err := operatorproc.Start(context.Background(), source, operatorproc.Options{Settings: quick})
-		require.NoError(t, err)
-		operator = started
-	}()
-	do()
+	suite.Restart(t, &operator, source, operatorproc.Options{Settings: quick}, do)
 }
 
 var networks = crd("Network") + grant("networks", `

@@ -148,7 +148,7 @@ func (o *Operator) launch(binary string, opts Options) error {
 		args = append(args, "--webhook-bind-address="+free[2])
 	}
 	cmd := exec.Command(binary, append(args, opts.Args...)...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+opts.Kubeconfig, fmt.Sprintf(`GORACE=atexit_sleep_ms=0 log_path="%s"`, o.raceLog()))
+	cmd.Env = append(append(binaries.Env(), os.Environ()...), "KUBECONFIG="+opts.Kubeconfig, fmt.Sprintf(`GORACE=atexit_sleep_ms=0 log_path="%s"`, o.raceLog()))
 	o.Process, err = process.Start(cmd)
 	return err
 }

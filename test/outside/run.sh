@@ -22,7 +22,7 @@ git -C "$work/origin.git" fetch -q --update-shallow "$PWD" "HEAD:refs/heads/main
 cp test/outside/testdata/* "$work"
 cd "$work"
 export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module" GIT_ALLOW_PROTOCOL=file:https
-export GOPRIVATE=$module GOPROXY="file://$modcache/cache/download" GOSUMDB=off GOFLAGS=-mod=mod GOBIN=$work/bin CGO_ENABLED=0
+export GOPRIVATE=$module GOPROXY="file://$modcache/cache/download" GOSUMDB=off GOFLAGS="${GOFLAGS:-} -mod=mod" GOBIN=$work/bin CGO_ENABLED=0
 
 go install "$module/cmd/...@$commit"
 bin/holdfast version | grep "${commit:0:12}"
@@ -32,4 +32,4 @@ done
 
 go mod init example.com/outside
 go get "$module@$commit"
-go test -count 1 .
+go test -vet=off -count 1 .

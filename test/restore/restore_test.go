@@ -134,6 +134,22 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		assert.Contains(t, state(t, 0, "restore", "--source-cluster", "this", "--name", "prod"), "from cluster "+next.id)
 		assertEqualToOriginals(t, originals[0])
 	})
+	stage("a replaced snapshot comes back only when it is named", func(t *testing.T) {
+		require.NoError(t, next.client.Delete(t.Context(), object("Network", "big")))
+		next.create(t, "Network", "big", `"spec": {}`)
+		next.setStatus(t, "big", `{"state": {"blob": "reborn"}}`)
+		next.store(t, vault, "big", map[string]any{"blob": "reborn"})
+		replaced := vault.kubectl(t, "get", "statesnapshots", "-n", "backups", "-l", snapshot.LabelRole+"="+snapshot.RoleReplaced, "-o", "jsonpath={.items[*].metadata.name}")
+		assert.Regexp(t, `big +replaced .*`+replaced, state(t, 0, "list", "--snapshot", replaced))
+
+		check := untouched(t)
+		assert.Contains(t, state(t, 0, "restore", "--source-cluster", "this"), "2 equal")
+		assert.Contains(t, state(t, 1, "restore", "--snapshot", "absent"), "has no snapshot absent")
+		assert.Contains(t, state(t, 1, "restore", "--snapshot", replaced), "only --force overwrites")
+		check()
+		assert.Contains(t, state(t, 0, "restore", "--snapshot", replaced, "--force"), "1 snapshot from cluster "+next.id)
+		assertEqualToOriginals(t, originals...)
+	})
 	stage("a schema that prunes the state is caught", func(t *testing.T) {
 		next.setStatus(t, "prod", `null`)
 		next.kubectl(t, "patch", "crd", "networks.example.com", "--type=json", "-p",

@@ -16,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/snapshot"
 	"github.com/holdfast-operator/holdfast/test/binaries"
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/operatorproc"
@@ -86,6 +88,23 @@ func (s *site) mirrorTo(t *testing.T, kubeconfig, objects string) {
 		"--type=json", "-p", `[{"op": "add", "path": "/spec/sources/0/fields/-", "value": ".spec.cidr"}]`)))
 	_, err = s.Kubectl(t.Context(), "wait", "statemirror/networks", "--for=jsonpath={.status.synced}="+objects, "--timeout=2m")
 	require.NoError(t, err, operator.Tail())
+}
+
+// store saves a Network's state as its mirror would, which is quicker than running one.
+func (s *site) store(t *testing.T, vault *site, network string, state map[string]any) {
+	c, closeIdle, err := snapshot.Connect(vault.Config)
+	require.NoError(t, err)
+	defer closeIdle()
+	store := &snapshot.Store{Client: c, Namespace: "backups", Mirror: "networks", Cluster: s.id}
+	source := v1alpha1.SnapshotSource{
+		Cluster: s.id, APIVersion: "example.com/v1", Kind: "Network", Namespace: "default", Name: network, UID: string(s.get(t, "Network", network).GetUID()),
+	}
+	encoded, err := snapshot.Document{Source: source, Fields: []snapshot.Field{{Path: []string{"status", "state"}, Value: state}}}.Encode()
+	require.NoError(t, err)
+	head, err := store.Head(t.Context(), snapshot.Name(store.Mirror, source))
+	require.NoError(t, err)
+	_, err = store.Save(t.Context(), head, snapshot.Draft{Source: source, Encoded: encoded}, time.Now())
+	require.NoError(t, err)
 }
 
 // holdfast requires the exit status, and returns both outputs.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"os/exec"
@@ -24,6 +23,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 	"github.com/holdfast-operator/holdfast/test/simnode"
+	"github.com/holdfast-operator/holdfast/test/suite"
 )
 
 const patience, tick = time.Minute, 20 * time.Millisecond
@@ -35,17 +35,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = controlplane.Start(context.Background(), controlplane.Options{}); err != nil {
-		log.Panic(err)
-	}
-	defer func() { _ = cluster.Stop() }()
-	if node, err = simnode.Start(context.Background(), cluster, simnode.Options{}); err != nil {
-		log.Panic(err)
-	}
-	defer node.Stop()
-	pods = cluster.Clientset.CoreV1().Pods("default")
-	m.Run()
+	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
+		if cluster, node, err = s.ClusterWithNode(ctx); err == nil {
+			pods = cluster.Clientset.CoreV1().Pods("default")
+		}
+		return err
+	})
 }
 
 func TestEachTrackerSeesOnlyItsOwnPod(t *testing.T) {

@@ -60,8 +60,10 @@ func New(t *testing.T, cluster *controlplane.ControlPlane) *Space {
 // Eventually polls until done, which may use require.
 func (s *Space) Eventually(what string, done func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
+	deadline := time.Now().Add(patience)
+	for pause := tick / 8; !done(); pause = min(2*pause, tick) {
 		require.True(s, time.Now().Before(deadline), "gave up waiting for %s", what)
+		time.Sleep(pause)
 	}
 }
 

@@ -98,9 +98,14 @@ func table(r *results) string {
 	row("One sweep of 1,000 pods", "0.5 s", f("%.2f s; slowest %.2f s", sweep, g("holdfast/sweep slowest-s")), sweep <= 0.5, baselineSweep("baseline/sweep"))
 	row("The same with 100 trackers hung", "healthy pods polled in every 2 s sweep", hung("holdfast/hung"),
 		g("holdfast/hung fewest-polls") >= float64(int(g("holdfast/hung window-s")/2)) && g("holdfast/hung longest-gap-s") < 3, hung("baseline/hung"))
-	row("1,000 logins at once, until all have PDBs", "10 s", f("%.1f s, %.1f of them before the next sweep", logins, g("holdfast/logins unseen-s")), logins <= 10,
+	row("1,000 logins at once, until all have PDBs", "10 s", f("%.1f s; slowest %.1f s", logins, g("holdfast/logins slowest-s")), logins <= 10,
 		f("cut off at %.1f s, after %.0f PDBs", g("baseline/logins logins-s"), g("baseline/logins budgets")))
-	row("The same, against a plain client's writes", "1.5 times", f("%.2f times %.1f s; %.2f writes a login", logins/plain, plain, g("holdfast/logins writes/login")), logins <= 1.5*plain, "")
+	row("The same against a plain client that creates the PDBs", "1.5 times", f("%.2f times %.1f s", logins/plain, plain), logins <= 1.5*plain, "")
+	seen := g("holdfast/logins seen-s")
+	row("The same without the wait for the next sweep", "1.5 times", f("%.2f times", seen/plain), seen <= 1.5*plain, "")
+	written, plainWritten := g("holdfast/logins written-s"), g("plain/logins written-s")
+	row("From the logins to the last of their writes, against a plain client", "1.5 times",
+		f("%.2f times %.1f s; %.2f writes a login", written/plainWritten, plainWritten, g("holdfast/logins writes/login")), written <= 1.5*plainWritten, "")
 	row("RSS with 1,000 pods, none held", "55 MiB", memory("holdfast/sweep"), rss <= 55, memory("baseline/sweep"))
 	row("RSS with 1,000 pods, just after all log in", "55 MiB", memory("holdfast/held"), g("holdfast/held rss-MiB") <= 55, "")
 	pods, largeSweep, largeRSS := g("holdfast/large pods"), g("holdfast/large sweep-s"), g("holdfast/large rss-MiB")

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+const (
+	// image is the node's own, which has busybox. The tracker is mounted from the build.
+	image    = "holdfast-pause:dev"
+	podGrace = time.Second
+)
+
+// podSpec is for a pod that people log in to.
+func (w *world) podSpec(t tracker) corev1.PodSpec {
+	spec := corev1.PodSpec{
+		AutomountServiceAccountToken:  new(false),
+		TerminationGracePeriodSeconds: new(int64(podGrace.Seconds())),
+		Containers:                    []corev1.Container{{Name: "shell", Image: image}},
+	}
+	if t == sidecar {
+		spec.ShareProcessNamespace = new(true)
+		spec.Containers = append(spec.Containers, corev1.Container{Name: hold.SidecarName, Image: image, Command: []string{"/bin.d/holdfast-tracker"}})
+	}
+	w.mountFolders(&spec)
+	return spec
+}
+
+// mountFolders gives each container the build in /bin.d, and in /flags the files by which we steer it.
+func (w *world) mountFolders(spec *corev1.PodSpec) {
+	for _, folder := range []struct{ name, at string }{{"bin", "/bin.d"}, {"flags", "/flags"}} {
+		spec.Volumes = append(spec.Volumes, corev1.Volume{
+			Name: folder.name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: w.path(folder.name)}},
+		})
+		for i := range spec.Containers {
+			c := &spec.Containers[i]
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: folder.name, MountPath: folder.at, ReadOnly: true})
+		}
+	}
+}
+
+func optedIn(name string, annotations map[string]string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{hold.LabelProtect: "true"}, Annotations: annotations}
+}
+
+// heldPod makes a pod and enters it, and returns once it has a budget.
+func (w *world) heldPod(ctx context.Context, meta metav1.ObjectMeta, t tracker, enter entrance) (*login, error) {
+	if err := w.create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: w.podSpec(t)}); err != nil {
+		return nil, err
+	}
+	l, err := w.logins.await(ctx, meta.Name, t, enter)
+	if err != nil {
+		return nil, err
+	}
+	return l, w.logins.awaitBudget(ctx, l)
+}
+
+func running(pod *corev1.Pod) bool {
+	ready := pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning
+	for _, container := range pod.Status.ContainerStatuses {
+		ready = ready && container.Ready
+	}
+	return ready
+}
+
+// evict tries once, and returns when that was.
+func (w *world) evict(ctx context.Context, name string, uid types.UID) (span, error) {
+	from := time.Now()
+	err := w.clientset.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(name).SubResource("eviction").MaxRetries(0).
+		Body(&policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: name},
+			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(uid)),
+		}).Do(ctx).Error()
+	return span{from, time.Now()}, err
+}
+
+// awaitEviction calls try, which evicts, until the pod of a login that stays open has gone, and counts that as act.
+func (w *world) awaitEviction(ctx context.Context, l *login, act string, try func() error) error {
+	defer w.logins.end(l)
+	return await(ctx, "the eviction of pod "+l.pod, func(ctx context.Context) error {
+		refusal := try()
+		if gone, err := w.logins.verify(ctx, l); !gone {
+			return errors.Join(errors.New("it is still there"), refusal, err)
+		}
+		w.count(act)
+		return nil
+	})
+}

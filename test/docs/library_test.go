@@ -1,0 +1,88 @@
+package docs
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache/informertest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/bus/bustest"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// This file runs the samples of docs/library.md. TestManual checks that it has them word for word.
+
+var service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+
+func listServices(context.Context) ([]*corev1.Service, error) { return []*corev1.Service{service}, nil }
+
+func countConnections(context.Context, *corev1.Service) (watchers.State, int, error) {
+	return watchers.Present, 3, nil
+}
+
+func setUpDrainer(mgr manager.Manager, reconciler reconcile.Reconciler) error {
+	topic := bus.NewObjectTopic[*corev1.Service]("backends")
+	watcher, err := watchers.NewPoller(watchers.Config[reconcile.Request, *corev1.Service, int]{
+		Name:  "backends",
+		Topic: topic,
+		List:  listServices,     // func(ctx) ([]*corev1.Service, error)
+		Probe: countConnections, // func(ctx, *corev1.Service) (watchers.State, int, error)
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		mgr.Add(watcher),
+		mgr.AddHealthzCheck("backends", watcher.Check),
+		builder.ControllerManagedBy(mgr).For(&corev1.Service{}).
+			WatchesRawSource(topic.Source("drainer")).Complete(reconciler),
+	)
+}
+
+// emptyCluster has no Service to report, so only the watcher can cause a reconcile.
+type emptyCluster struct{ manager.Manager }
+
+func (emptyCluster) GetCache() cache.Cache { return &informertest.FakeInformers{} }
+
+func TestSampleWatcherReachesItsReconciler(t *testing.T) {
+	mgr, requests := emptyCluster{bustest.NewManager(t)}, make(chan reconcile.Request, 1)
+	require.NoError(t, setUpDrainer(mgr, reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
+		requests <- request
+		return reconcile.Result{}, nil
+	})))
+	bustest.Start(t, mgr)
+	select {
+	case request := <-requests:
+		assert.Equal(t, client.ObjectKeyFromObject(service), request.NamespacedName)
+	case <-time.After(time.Minute):
+		require.FailNow(t, "nothing was reconciled")
+	}
+}
+
+func TestSampleInjectionReturnsTheReconcilersResult(t *testing.T) {
+	topic := bus.NewObjectTopic[*corev1.Service]("backends")
+	reconciler := reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+		return reconcile.Result{RequeueAfter: time.Hour}, nil
+	})
+
+	mgr, observed := bustest.NewManager(t), bustest.Observe(reconciler)
+	require.NoError(t, builder.ControllerManagedBy(mgr).Named("drainer").
+		WatchesRawSource(topic.Source("drainer")).Complete(observed))
+	bustest.Start(t, mgr)
+	result, err := bustest.Inject(t, topic, observed, service)
+
+	require.NoError(t, err)
+	assert.Equal(t, time.Hour, result.RequeueAfter)
+}

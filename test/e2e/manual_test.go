@@ -1,0 +1,57 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast-operator/holdfast/test/manual"
+)
+
+// This file runs what the pages say to do with a real kubelet. test/docs runs the rest.
+
+// kubectlArgs returns what follows kubectl in a command that has no quotes.
+func kubectlArgs(command string) []string {
+	_, args, _ := strings.Cut(command, "kubectl ")
+	return strings.Fields(args)
+}
+
+func TestReadmesLoginHoldsTheSample(t *testing.T) {
+	s := newSandbox(t)
+	s.applySample("statefulset.yaml")
+	pod := s.waitReady("workbench-0")
+
+	shell := session{s.start(kubectlArgs(manual.Command(t, "README.md", "kubectl exec"))...)}
+	shell.expect("$ ", 1)
+	s.waitHeld(pod)
+	shell.logout()
+	s.waitFree(pod)
+}
+
+func TestLogCommandsShowTheOperatorsLog(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{
+		manual.Command(t, "docs/troubleshooting.md", "kubectl -n holdfast-system logs"),
+		manual.Command(t, "docs/development.md", "test/cluster/cluster.sh run kubectl"), // run.sh starts this test the same way
+	} {
+		out, err := target.kubectl(t.Context(), kubectlArgs(command)...)
+		require.NoError(t, err)
+		assert.Contains(t, out, `"level":`, command)
+	}
+}
+
+func TestLoginHoldsThePod(t *testing.T) {
+	s := newSandbox(t)
+	pod := s.startPod("busy")
+
+	shell := s.login(pod) // kubectl exec -it, on a pseudo-terminal
+	s.waitHeld(pod)
+	s.requireEvictionRefused(pod)
+
+	shell.logout()
+	s.waitFree(pod)
+}
