@@ -83,7 +83,8 @@ func (s *sandbox) refreshView(table processTable) error {
 	sessions := map[int]bool{}
 	for pid := range s.members {
 		if stat, ok := s.member(pid); ok {
-			sessions[stat.Session] = true
+			// Every process that is being reaped shows session -1, whoever started it.
+			sessions[stat.Session] = stat.Session > 0
 			continue
 		}
 		delete(s.members, pid)
