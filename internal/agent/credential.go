@@ -9,10 +9,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/textfile"
 )
 
@@ -60,7 +60,7 @@ func readCredential(path string) (agentapi.Credential, error) {
 		if field[1] == "" {
 			return c, fmt.Errorf("%s: %s is missing", path, field[0])
 		}
-		if strings.ContainsFunc(field[1], func(r rune) bool { return r <= ' ' || r > '~' }) {
+		if !plaintext.VisibleASCII(field[1]) {
 			return c, fmt.Errorf("%s: %s holds a space, a line break or another character that is not printable ASCII", path, field[0])
 		}
 	}

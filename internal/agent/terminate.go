@@ -9,7 +9,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/apitime"
-	"github.com/holdfast-operator/holdfast/internal/duration"
 )
 
 // Reasons of AgentDrained.
@@ -58,10 +57,7 @@ func deadlineOf(m *machine) time.Time {
 	if deadline, err := time.Parse(time.RFC3339, m.Status.TerminationDeadline); err == nil && !deadline.IsZero() {
 		return deadline.Add(-m.skew)
 	}
-	grace, err := duration.Parse(m.Spec.TerminationGracePeriod)
-	if err != nil || grace < 0 {
-		grace = agentapi.DefaultGracePeriod
-	}
+	grace := agentapi.GracePeriod(m.Spec.TerminationGracePeriod)
 	deleted, err := time.Parse(time.RFC3339, m.Metadata.DeletionTimestamp)
 	if err != nil {
 		return time.Now().Add(grace)

@@ -1,10 +1,24 @@
 // Package agentapi is what the operator, providers and holdfast-agent agree on. It imports nothing of Kubernetes.
 package agentapi
 
-import "time"
+import (
+	"time"
 
-// DefaultGracePeriod is the CRD's terminationGracePeriod. It also stands in for one that cannot be read.
-const DefaultGracePeriod = 15 * time.Minute
+	"github.com/holdfast-operator/holdfast/internal/duration"
+)
+
+// defaultGracePeriod is the CRD's.
+const defaultGracePeriod = 15 * time.Minute
+
+// GracePeriod reads a Machine's terminationGracePeriod. The default stands in for one that was stored
+// past validation.
+func GracePeriod(text string) time.Duration {
+	grace, err := duration.Parse(text)
+	if err != nil || grace < 0 {
+		return defaultGracePeriod
+	}
+	return grace
+}
 
 // Conditions that an agent writes on its Machine, besides one for each of its checks.
 const (

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/duration"
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/trackerapi"
 )
@@ -162,7 +163,7 @@ func (r *optionReader) readBusyProbe() {
 	portText, path, _ := strings.Cut(strings.TrimSpace(value), "/")
 	port, ok := parsePort(portText)
 	target, err := url.ParseRequestURI("/" + path)
-	if !ok || err != nil || len(path) > maxBusyPath || strings.ContainsFunc(path, func(c rune) bool { return c <= ' ' || c > '~' || c == '#' }) {
+	if !ok || err != nil || len(path) > maxBusyPath || !plaintext.VisibleASCII(path) || strings.Contains(path, "#") {
 		r.problem(key, value, "use a port and a path on this pod, such as 8888/busy")
 		return
 	}

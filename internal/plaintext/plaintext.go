@@ -30,3 +30,8 @@ func Line(s string, limit int) string {
 	}
 	return (s[:cut] + ellipsis)[:min(cut+len(ellipsis), limit)]
 }
+
+// VisibleASCII reports whether s has nothing but printable ASCII other than the space.
+func VisibleASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}

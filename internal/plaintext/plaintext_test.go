@@ -25,6 +25,12 @@ func TestLineKeepsOnlyWhatPrints(t *testing.T) {
 	}
 }
 
+func TestVisibleASCIIRunsFromTheExclamationMarkToTheTilde(t *testing.T) {
+	for in, want := range map[string]bool{"": true, "!a~": true, "a b": false, "a\n": false, "\x7f": false, "é": false, "\xff": false} {
+		assert.Equal(t, want, plaintext.VisibleASCII(in), "%q", in)
+	}
+}
+
 func FuzzLine(f *testing.F) {
 	f.Add("\x1b]0;title\x07é", uint8(2))
 	f.Fuzz(func(t *testing.T, in string, limit uint8) {

@@ -64,7 +64,7 @@ func ParseToken(content []byte) (string, error) {
 		return "", errors.New("the token is empty")
 	case len(token) > maxToken:
 		return "", fmt.Errorf("the token is longer than %d bytes", maxToken)
-	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+	case !plaintext.VisibleASCII(token):
 		return "", errors.New("the token must be one line of printable ASCII with no spaces")
 	default:
 		return token, nil

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -79,7 +78,9 @@ func (r *run) sweep(ctx context.Context, what string, where v1alpha1.Target, str
 
 func (r *run) cleanMachines(ctx context.Context) error {
 	return errors.Join(
-		each(ctx, r, &corev1.NodeList{}, func(node *corev1.Node) error { return edit(ctx, r, "withdraw the claim on Node", node, unclaim) }),
+		each(ctx, r, &corev1.NodeList{}, func(node *corev1.Node) error {
+			return edit(ctx, r, "withdraw the claim on Node", node, machines.Unclaim)
+		}),
 		each(ctx, r, &corev1.ServiceAccountList{}, func(account *corev1.ServiceAccount) error {
 			if !strings.HasPrefix(account.Name, agentapi.AccountName("")) || account.Annotations[machines.AnnotationMachine] == "" {
 				return nil
@@ -96,10 +97,4 @@ func (r *run) cleanMachines(ctx context.Context) error {
 		each(ctx, r, &v1alpha1.MachineSetList{}, func(set *v1alpha1.MachineSet) error { return r.release(ctx, "MachineSet", set) }),
 		each(ctx, r, &v1alpha1.ProviderList{}, func(provider *v1alpha1.Provider) error { return r.release(ctx, "Provider", provider) }),
 	)
-}
-
-func unclaim(node *corev1.Node) bool {
-	before := node.DeepCopy()
-	machines.Unclaim(node)
-	return !equality.Semantic.DeepEqual(before, node)
 }

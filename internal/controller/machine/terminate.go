@@ -45,10 +45,7 @@ type termination struct {
 
 // terminate reports whether the last stage is over.
 func (p *pass) terminate(ctx context.Context) (finished bool, err error) {
-	grace, err := p.m.Spec.TerminationGracePeriod.Parse()
-	if err != nil || grace < 0 {
-		grace = agentapi.DefaultGracePeriod // Validation keeps such a value out.
-	}
+	grace := agentapi.GracePeriod(string(p.m.Spec.TerminationGracePeriod))
 	t := &termination{pass: p, deadline: apitime.Deadline(p.m.DeletionTimestamp.Time, grace)}
 	p.m.Status.TerminationDeadline = v1alpha1.NewTimestamp(t.deadline)
 	p.wakeAt = append(p.wakeAt, t.deadline)

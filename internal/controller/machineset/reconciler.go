@@ -87,6 +87,8 @@ type view struct {
 	plan    plan
 	backoff v1alpha1.Backoff
 	allowed allowance
+	// invalid names what is wrong with the spec, if anything is.
+	invalid string
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -141,11 +143,11 @@ func (r *reconciler) observe(ctx context.Context, req reconcile.Request, live bo
 	}
 	members = slices.DeleteFunc(members, func(m v1alpha1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
 
-	v := &view{set: set, hash: templateHash(set.Spec.Template)}
+	v := &view{set: set, hash: templateHash(set.Spec.Template), invalid: invalid(set.Spec)}
 	v.tally = count(members, v.hash)
 	v.backoff, v.allowed = account(set.Status.Backoff, members, v.hash, r.clock.Now())
 	switch {
-	case set.DeletionTimestamp == nil && invalid(set.Spec) != "":
+	case set.DeletionTimestamp == nil && v.invalid != "":
 	case set.DeletionTimestamp == nil:
 		v.plan = next(set.Spec, v.tally)
 		v.plan.create = min(v.plan.create, v.allowed.limit)

@@ -80,8 +80,8 @@ func readiness(v *view) resource.State {
 	switch {
 	case v.set.DeletionTimestamp != nil:
 		return resource.State{Reason: "Deleting", Message: "The set goes when all of its Machines have"}
-	case invalid(v.set.Spec) != "":
-		return resource.State{Reason: "InvalidSpec", Message: "No Machine is added or removed until you correct, in the spec: " + invalid(v.set.Spec)}
+	case v.invalid != "":
+		return resource.State{Reason: "InvalidSpec", Message: "No Machine is added or removed until you correct, in the spec: " + v.invalid}
 	case v.allowed.failing && ready(t.current) < replicas:
 		return resource.State{Reason: v1alpha1.ConditionReplacementsFailing, Message: "New Machines keep failing. The last was " + v.backoff.LastFailure}
 	case v.plan.held != nil:

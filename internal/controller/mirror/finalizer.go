@@ -30,18 +30,16 @@ func (s *syncReconciler) finalize(ctx context.Context, r *run, kind kinds.Kind, 
 	if deleted == nil {
 		return time.Time{}, r.guard(ctx, kind, obj, r.finalCopy > 0)
 	}
-	if !copied && controllerutil.ContainsFinalizer(obj, sourceFinalizer(r.mirror.Name)) {
-		if giveUpAt := apitime.Deadline(deleted.Time, r.finalCopy); s.clock.Now().Before(giveUpAt) {
-			return giveUpAt, nil
-		}
-		if err := r.guard(ctx, kind, obj, false); err != nil {
-			return time.Time{}, err
-		}
+	uncopied := !copied && controllerutil.ContainsFinalizer(obj, sourceFinalizer(r.mirror.Name))
+	if giveUpAt := apitime.Deadline(deleted.Time, r.finalCopy); uncopied && s.clock.Now().Before(giveUpAt) {
+		return giveUpAt, nil
+	}
+	err := r.guard(ctx, kind, obj, false)
+	if err == nil && uncopied {
 		s.board.Post(ctx, r.mirror, notice.Notice{Warning: true, Reason: "FinalCopyTimedOut", Related: obj, Message: fmt.Sprintf(
 			"%s %s was let go after finalCopyTimeout, without a copy of its final state", kind.Name, kinds.KeyOf(obj))})
-		return time.Time{}, nil
 	}
-	return time.Time{}, r.guard(ctx, kind, obj, false)
+	return time.Time{}, err
 }
 
 // guard adds or removes our finalizer. It lets go of only the version that was read, so that a change

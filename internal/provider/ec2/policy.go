@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/holdfast-operator/holdfast/internal/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/yamlfile"
 )
 
@@ -77,7 +78,7 @@ func checkName(name string) error {
 }
 
 func checkASCII(name string) error {
-	if strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if !plaintext.VisibleASCII(name) {
 		return fmt.Errorf("%.70q must be one name or ID, in ASCII with no space", name)
 	}
 	return nil
