@@ -15,6 +15,9 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/.lint-cache
 # `make lint` vets everything. go test would analyse every dependency again for each set of flags.
 GO_TEST := go test -vet=off
 
+# Each test binary built with -race would otherwise sleep for a second as it exits.
+test: export GORACE ?= atexit_sleep_ms=0
+
 # go.mod pins it. `go tool` takes no build flags from GOFLAGS, and would compile its dependencies again.
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen
 

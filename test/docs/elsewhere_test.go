@@ -68,8 +68,8 @@ func dropThoseRunElsewhere(t *testing.T, pending map[string][]manual.Sample) {
 
 // isCIStep reports whether a command makes a target that CI does. Its variables may differ, but must have an effect.
 func isCIStep(t *testing.T, s manual.Sample, sources map[string]string) bool {
-	command := regexp.MustCompile(`^(make [\w-]+)((?: \w+=\S+)*)$`).FindStringSubmatch(s.Text)
-	if command == nil || !regexp.MustCompile(`(?m)^ *step `+command[1]+`$`).MatchString(read(t, ".ci/run")) {
+	command := regexp.MustCompile(`^make ([\w-]+)((?: \w+=\S+)*)$`).FindStringSubmatch(s.Text)
+	if command == nil || !regexp.MustCompile(`(?m)^step make( \S+)* `+command[1]+`( |$)`).MatchString(read(t, ".ci/run")) {
 		return false
 	}
 	readers := read(t, "Makefile") + read(t, "test/e2e/run.sh") + read(t, "test/chaos/run.sh") + read(t, "test/cluster/env.sh")
