@@ -69,7 +69,7 @@ func dropThoseRunElsewhere(t *testing.T, pending map[string][]manual.Sample) {
 // isCIStep reports whether a command makes a target that CI does. Its variables may differ, but must have an effect.
 func isCIStep(t *testing.T, s manual.Sample, sources map[string]string) bool {
 	command := regexp.MustCompile(`^make ([\w-]+)((?: \w+=\S+)*)$`).FindStringSubmatch(s.Text)
-	if command == nil || !regexp.MustCompile(`(?m)^step make( \S+)* `+command[1]+`( |$)`).MatchString(read(t, ".ci/run")) {
+	if command == nil || !slices.Contains(ciTargets(t), command[1]) {
 		return false
 	}
 	readers := read(t, "Makefile") + read(t, "test/e2e/run.sh") + read(t, "test/chaos/run.sh") + read(t, "test/cluster/env.sh")
@@ -86,6 +86,15 @@ func isCIStep(t *testing.T, s manual.Sample, sources map[string]string) bool {
 		return strings.HasPrefix(file, folder) && slices.ContainsFunc(testFunction.FindAllStringSubmatch(sources[file], -1), func(name []string) bool { return run.MatchString(name[1]) })
 	}), "%s\nPKG and RUN select no test", s)
 	return true
+}
+
+// ciTargets lists what CI makes in full. A step with a variable or another flag may do less, so it does not count.
+func ciTargets(t *testing.T) (targets []string) {
+	step := regexp.MustCompile(`(?m)^step make(?: --jobs=\d+ --output-sync)?((?: \w[\w-]*)+)$`)
+	for _, match := range step.FindAllStringSubmatch(read(t, ".ci/run"), -1) {
+		targets = append(targets, strings.Fields(match[1])...)
+	}
+	return targets
 }
 
 var testFunction = regexp.MustCompile(`(?m)^func (Test\w+)`)
