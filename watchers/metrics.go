@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/holdfast-operator/holdfast/internal/refcount"
+	"github.com/holdfast-operator/holdfast/internal/kube/refcount"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
-	"github.com/holdfast-operator/holdfast/internal/trackerclient"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // SessionKind is what a Session is.

@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
-	"github.com/holdfast-operator/holdfast/internal/trackerclient"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // keepReply is how long a node's reply waits for the rest of its sweep.

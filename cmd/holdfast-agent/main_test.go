@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/test/binaries"
 	"github.com/holdfast-operator/holdfast/test/process"
@@ -223,7 +223,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 func TestTheAgentLinksNothingOfKubernetes(t *testing.T) {
 	imports, err := exec.Command("go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
-	assert.Contains(t, string(imports), "internal/agentapi")
+	assert.Contains(t, string(imports), "internal/agent/agentapi")
 	assert.NotContains(t, string(imports), "k8s.io")
 }
 

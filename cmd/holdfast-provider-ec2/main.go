@@ -14,8 +14,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/provider/ec2"
 	"github.com/holdfast-operator/holdfast/internal/provider/ec2/sdk"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/internal/provider/serve"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
 )
 
 func main() {

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/assets"
 	"github.com/holdfast-operator/holdfast/test/binaries"
 	"github.com/holdfast-operator/holdfast/test/loopback"

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 
 	"github.com/holdfast-operator/holdfast/internal/provider/local"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/internal/provider/serve"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
 )
 
 func init() { local.LaunchIfAsked() }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 func TestHold(t *testing.T) {

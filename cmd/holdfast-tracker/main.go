@@ -10,7 +10,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/holdfast-operator/holdfast/internal/tracker/hold"
+	"github.com/holdfast-operator/holdfast/internal/tracker/holdcommand"
 )
 
 const usage = `Usage:
@@ -69,7 +69,7 @@ func holdCommand(flags *flag.FlagSet) func(context.Context) int {
 		if flags.NArg() == 0 {
 			return misused(flags, "hold needs a command to run")
 		}
-		status, err := hold.Run(flags.Arg(0), flags.Args()[1:]...)
+		status, err := holdcommand.Run(flags.Arg(0), flags.Args()[1:]...)
 		if err != nil {
 			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker hold:", err)
 		}
@@ -82,7 +82,7 @@ func installCommand(flags *flag.FlagSet) func(context.Context) int {
 		if flags.NArg() != 1 || flags.Arg(0) == "" {
 			return misused(flags, "install needs one folder")
 		}
-		if err := hold.Install(flags.Arg(0)); err != nil {
+		if err := holdcommand.Install(flags.Arg(0)); err != nil {
 			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker install:", err)
 			return failed
 		}

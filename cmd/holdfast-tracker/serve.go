@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 func sidecarCommand(flags *flag.FlagSet) func(context.Context) int {

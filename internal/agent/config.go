@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/textfile"
-	"github.com/holdfast-operator/holdfast/internal/yamlfile"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/text/textfile"
+	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
 const (

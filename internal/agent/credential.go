@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/textfile"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/textfile"
 )
 
 // credentialFile is the credential in use and its copy on disk. It is safe for concurrent use.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/duration"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 const (

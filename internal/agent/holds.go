@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 const (

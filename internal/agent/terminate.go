@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/apitime"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
 )
 
 // Reasons of AgentDrained.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
@@ -45,7 +45,7 @@ var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, F
 
 // editPod lets edit change the pod's annotations, writes them back and prints what edit returned.
 // If someone else wrote in between, it starts again from their result.
-func editPod(cmd *cobra.Command, c *kube.Client, name string, dry dryRun, edit func(context.Context, *corev1.Pod) (string, error)) error {
+func editPod(cmd *cobra.Command, c *apiclient.Client, name string, dry dryRun, edit func(context.Context, *corev1.Pod) (string, error)) error {
 	ctx := cmd.Context()
 	var outcome string
 	err := retry.RetryOnConflict(conflictBackoff, func() error {

@@ -12,7 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -152,7 +152,7 @@ func TestBlockersFollowTheEvictionAPI(t *testing.T) {
 		"unready, none healthy":   {testPod(unready), budgets{team(0, 0)}, []string{blockedByBudget}},
 	} {
 		var got []string
-		for _, b := range blockersOf(c.pod, defaults.View(c.pod), c.budgets, kube.Commands{}) {
+		for _, b := range blockersOf(c.pod, defaults.View(c.pod), c.budgets, apiclient.Commands{}) {
 			got = append(got, b.Reason)
 		}
 		assert.Equal(t, c.want, got, name)

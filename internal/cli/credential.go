@@ -15,10 +15,10 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/agentaccount"
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
+	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
 )
 
 // accountWait gives the operator ten seconds to make the account of a Machine that was just created.
@@ -37,7 +37,7 @@ func newCredential() *cobra.Command {
 		Short:   "Print the credential for an unmanaged Machine's agent",
 		Example: `  (umask 077; holdfast machine credential proxy-1 > credential.json)`,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	cmd.Flags().StringVar(&server, "agent-server", "", "`URL` at which the agent reaches the API server (default: the setting machines.apiServer, or else your own)")
 	cmd.Flags().DurationVar(&lifetime, "duration", time.Hour, "time that the agent has to start and renew the token, at least 10m")
 	cmd.ValidArgsFunction = flags.Completion(only.complete)
@@ -68,7 +68,7 @@ func newCredential() *cobra.Command {
 }
 
 // issueCredential leaves making the account to the operator, whose finalizer is what removes it again.
-func issueCredential(ctx context.Context, c *kube.Client, name, server string, lifetime time.Duration) (credential agentapi.Credential, err error) {
+func issueCredential(ctx context.Context, c *apiclient.Client, name, server string, lifetime time.Duration) (credential agentapi.Credential, err error) {
 	m := &v1alpha1.Machine{}
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, m); err != nil {
 		return credential, err

@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
-	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 func newExtend() *cobra.Command {
@@ -27,7 +27,7 @@ func newExtend() *cobra.Command {
 			"The longer deadline also applies to later drains of the same pod.",
 		Example: "  holdfast extend dev-0 --by 30m",
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	dry.bind(cmd)
 	cmd.Flags().StringVar(&byText, "by", "", "time to add, such as 30m or 1d")
 	cobra.CheckErr(cmd.MarkFlagRequired("by"))

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
 const policyKindName, markedKindName = "HeartbeatPolicy", "Marked"
@@ -82,14 +82,14 @@ func policyState(p *v1alpha1.HeartbeatPolicy) (state, message string) {
 	return policyObserving, ready.Message
 }
 
-func readPolicies(ctx context.Context, c *kube.Client, q kube.Query) ([]v1alpha1.HeartbeatPolicy, error) {
+func readPolicies(ctx context.Context, c *apiclient.Client, q apiclient.Query) ([]v1alpha1.HeartbeatPolicy, error) {
 	var list v1alpha1.HeartbeatPolicyList
 	err := c.Read(ctx, &list, q)
 	slices.SortFunc(list.Items, func(a, b v1alpha1.HeartbeatPolicy) int { return strings.Compare(a.Name, b.Name) })
 	return list.Items, err
 }
 
-func listPolicies(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
+func listPolicies(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
 	policies, err := readPolicies(ctx, c, q.Named(name))
 	var rows []row
 	for _, p := range policies {
@@ -110,8 +110,8 @@ func listPolicies(ctx context.Context, c *kube.Client, q kube.Query, name string
 }
 
 // listMarked lists only the kinds in which a policy counts a mark, so a healthy fleet costs nothing.
-func listMarked(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
-	policies, err := readPolicies(ctx, c, kube.Query{})
+func listMarked(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
+	policies, err := readPolicies(ctx, c, apiclient.Query{})
 	if err != nil {
 		return nil, err
 	}

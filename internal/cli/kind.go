@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 )
 
 // kinds is what status and why know, in the order of status's tables. To add one, describe it in
@@ -42,9 +42,9 @@ type kind struct {
 	columns, wideColumns []string
 	// list returns status's rows, or is nil. It reads with Client.Read, which is all that --watch needs.
 	// If name is set it returns that object alone.
-	list func(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error)
+	list func(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error)
 	// why explains one object, or is nil.
-	why func(ctx context.Context, c *kube.Client, name string) (explanation, error)
+	why func(ctx context.Context, c *apiclient.Client, name string) (explanation, error)
 }
 
 // row is one object in status.
@@ -146,7 +146,7 @@ func (s kindSet) parseOne(args []string) (ref, error) {
 }
 
 // complete offers kinds and live names for the arguments that parse reads.
-func (s kindSet) complete(ctx context.Context, c *kube.Client, args []string, typed string) ([]string, error) {
+func (s kindSet) complete(ctx context.Context, c *apiclient.Client, args []string, typed string) ([]string, error) {
 	k, prefix := s[0], ""
 	var words []string
 	switch word, _, slash := strings.Cut(typed, "/"); {

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
@@ -162,7 +162,7 @@ func describeProvider(p *v1alpha1.Provider) providerItem {
 	return item
 }
 
-func listMachines(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+func listMachines(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
 	var list v1alpha1.MachineList
 	err = c.Read(ctx, &list, q.Named(name))
 	for i := range list.Items {
@@ -177,7 +177,7 @@ func listMachines(ctx context.Context, c *kube.Client, q kube.Query, name string
 	return rows, err
 }
 
-func listSets(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+func listSets(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
 	var list v1alpha1.MachineSetList
 	err = c.Read(ctx, &list, q.Named(name))
 	for i := range list.Items {
@@ -189,7 +189,7 @@ func listSets(ctx context.Context, c *kube.Client, q kube.Query, name string) (r
 	return rows, err
 }
 
-func listProviders(ctx context.Context, c *kube.Client, q kube.Query, name string) (rows []row, err error) {
+func listProviders(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
 	var list v1alpha1.ProviderList
 	err = c.Read(ctx, &list, q.Named(name))
 	for i := range list.Items {

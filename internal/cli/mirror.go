@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -57,7 +57,7 @@ func describeMirror(m *v1alpha1.StateMirror) mirrorItem {
 	return item
 }
 
-func listMirrors(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
+func listMirrors(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
 	var list v1alpha1.StateMirrorList
 	err := c.Read(ctx, &list, q.Named(name))
 	var rows []row
@@ -74,7 +74,7 @@ func listMirrors(ctx context.Context, c *kube.Client, q kube.Query, name string)
 	return rows, err
 }
 
-func whyMirror(ctx context.Context, c *kube.Client, name string) (e explanation, err error) {
+func whyMirror(ctx context.Context, c *apiclient.Client, name string) (e explanation, err error) {
 	var m v1alpha1.StateMirror
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, &m); err != nil {
 		return e, err

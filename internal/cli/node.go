@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 var nodeKind = &kind{
@@ -25,7 +25,7 @@ var nodeKind = &kind{
 	why:           whyNode,
 }
 
-func whyNode(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whyNode(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	var e explanation
 	var node corev1.Node
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, &node); apierrors.IsForbidden(err) {
@@ -35,7 +35,7 @@ func whyNode(ctx context.Context, c *kube.Client, name string) (explanation, err
 		return e, err
 	}
 	var list corev1.PodList
-	q := kube.Query{Fields: "spec.nodeName=" + name}
+	q := apiclient.Query{Fields: "spec.nodeName=" + name}
 	err := c.Read(ctx, &list, q)
 	if apierrors.IsForbidden(err) {
 		e.Incomplete, q.Namespace = true, c.Namespace
@@ -83,7 +83,7 @@ func drained(pod *corev1.Pod) bool {
 }
 
 // drainStep adds the flags without which kubectl would refuse these pods, and says what they cost.
-func drainStep(node string, pods []corev1.Pod, run kube.Commands) step {
+func drainStep(node string, pods []corev1.Pod, run apiclient.Commands) step {
 	purpose, args := "drain the node", []string{"drain", node, "--ignore-daemonsets"}
 	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return metav1.GetControllerOfNoCopy(&pod) == nil }) {
 		purpose, args = purpose+", losing for good the pods that have no controller", append(args, "--force")

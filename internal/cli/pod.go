@@ -11,10 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
 const maxCellBytes = 60
@@ -28,7 +28,7 @@ var podKind = &kind{
 	why:         whyPod,
 }
 
-func listPods(ctx context.Context, c *kube.Client, q kube.Query, name string) ([]row, error) {
+func listPods(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
 	// No selector finds the pods that opted in through their StatefulSet and are not enrolled yet.
 	var pods corev1.PodList
 	if err := c.Read(ctx, &pods, q.Named(name)); err != nil {
@@ -69,9 +69,9 @@ func podCells(p podview.Pod, now time.Time) []string {
 
 // newViewer prepares to describe pods. It leaves the settings unread, since few users may read
 // them, and what they change is in the pod's record.
-func newViewer(ctx context.Context, c *kube.Client, namespace string) (podview.Viewer, error) {
+func newViewer(ctx context.Context, c *apiclient.Client, namespace string) (podview.Viewer, error) {
 	var sets appsv1.StatefulSetList
-	if err := c.Read(ctx, &sets, kube.Query{Namespace: namespace}); apierrors.IsForbidden(err) {
+	if err := c.Read(ctx, &sets, apiclient.Query{Namespace: namespace}); apierrors.IsForbidden(err) {
 		c.Notef("you may not list StatefulSets, so a pod that opted in through one shows as opted in only once the operator has enrolled it")
 	} else if err != nil {
 		return podview.Viewer{}, err
@@ -79,7 +79,7 @@ func newViewer(ctx context.Context, c *kube.Client, namespace string) (podview.V
 	return podview.New(sets.Items, podview.UnknownSettings()), nil
 }
 
-func getPod(ctx context.Context, c *kube.Client, name string) (*corev1.Pod, error) {
+func getPod(ctx context.Context, c *apiclient.Client, name string) (*corev1.Pod, error) {
 	var pod corev1.Pod
 	return &pod, c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, &pod)
 }

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -28,7 +28,7 @@ func newRelease() *cobra.Command {
 		Example: `  holdfast release dev-0 dev-1
   holdfast release pod/dev-0 --undo`,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	dry.bind(cmd)
 	cmd.Flags().BoolVar(&undo, "undo", false, "let the pods be held again")
 	cmd.ValidArgsFunction = flags.Completion(pods.complete)

@@ -12,12 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
-	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/rollout"
+	"github.com/holdfast-operator/holdfast/internal/hold/rollout"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 var statefulSets = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}}
@@ -34,7 +34,7 @@ func newRolloutStatus() *cobra.Command {
 		Short:   "Wait for a rollout to finish, and name the pods that hold it up",
 		Example: "  holdfast rollout status sts/dev --timeout 10m",
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "wait until the rollout is complete")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long; 0 means never")
 	cmd.ValidArgsFunction = flags.Completion(statefulSets.complete)
@@ -90,9 +90,9 @@ func newRolloutStatus() *cobra.Command {
 	return cmd
 }
 
-func readRollout(ctx context.Context, c *kube.Client, name string) (*appsv1.StatefulSet, []corev1.Pod, error) {
+func readRollout(ctx context.Context, c *apiclient.Client, name string) (*appsv1.StatefulSet, []corev1.Pod, error) {
 	var sets appsv1.StatefulSetList
-	if err := c.Read(ctx, &sets, kube.Query{Namespace: c.Namespace}.Named(name)); err != nil {
+	if err := c.Read(ctx, &sets, apiclient.Query{Namespace: c.Namespace}.Named(name)); err != nil {
 		return nil, nil, err
 	}
 	if len(sets.Items) == 0 {
@@ -112,7 +112,7 @@ func readRollout(ctx context.Context, c *kube.Client, name string) (*appsv1.Stat
 		return nil, nil, err
 	}
 	var pods corev1.PodList
-	err = c.Read(ctx, &pods, kube.Query{Namespace: c.Namespace, Labels: selector.String()})
+	err = c.Read(ctx, &pods, apiclient.Query{Namespace: c.Namespace, Labels: selector.String()})
 	return set, pods.Items, err
 }
 

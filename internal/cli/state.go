@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
-	"github.com/holdfast-operator/holdfast/internal/restore"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/mirror/restore"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 func newState() *cobra.Command {
@@ -29,7 +29,7 @@ func newState() *cobra.Command {
 
 // stateFlags are those that the state commands share.
 type stateFlags struct {
-	*kube.Flags
+	*apiclient.Flags
 	cmd    *cobra.Command
 	format output.Format
 	// These three are the destination's.
@@ -38,7 +38,7 @@ type stateFlags struct {
 }
 
 func bindState(cmd *cobra.Command) *stateFlags {
-	f := &stateFlags{Flags: kube.Bind(cmd), cmd: cmd}
+	f := &stateFlags{Flags: apiclient.Bind(cmd), cmd: cmd}
 	f.format.Bind(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "destination-kubeconfig", "", "kubeconfig file of the destination, instead of the mirror's Secret")
@@ -49,7 +49,7 @@ func bindState(cmd *cobra.Command) *stateFlags {
 	flags.StringVar(&f.kind, "kind", "", "only objects of this kind, such as Network or Network.example.com")
 	flags.StringVar(&f.name, "name", "", "only objects of this name")
 	flags.Lookup("namespace").Usage = "only objects in this namespace; the default is all"
-	cmd.ValidArgsFunction = f.Completion(func(ctx context.Context, c *kube.Client, args []string, _ string) ([]string, error) {
+	cmd.ValidArgsFunction = f.Completion(func(ctx context.Context, c *apiclient.Client, args []string, _ string) ([]string, error) {
 		if len(args) > 0 {
 			return nil, nil
 		}
@@ -77,7 +77,7 @@ func groupKindOf(s v1alpha1.SnapshotSource) schema.GroupKind {
 func (f *stateFlags) elsewhere() bool { return f.kubeconfig != "" || f.context != "" }
 
 // destination takes from the named mirror, which need not exist, whatever the flags leave open.
-func (f *stateFlags) destination(ctx context.Context, c *kube.Client, name string) (d restore.Destination, err error) {
+func (f *stateFlags) destination(ctx context.Context, c *apiclient.Client, name string) (d restore.Destination, err error) {
 	var mirror v1alpha1.StateMirror
 	if name != "" && (!f.elsewhere() || f.namespace == "") {
 		if err := c.Get(ctx, client.ObjectKey{Name: name}, &mirror); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {

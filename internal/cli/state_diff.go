@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
-	"github.com/holdfast-operator/holdfast/internal/restore"
+	"github.com/holdfast-operator/holdfast/internal/mirror/restore"
 )
 
 func newStateDiff() *cobra.Command {

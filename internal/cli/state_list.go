@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
-	"github.com/holdfast-operator/holdfast/internal/restore"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/mirror/restore"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 // snapshotItem is an item of `holdfast state list -o json`. Scripts depend on its fields.

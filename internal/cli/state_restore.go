@@ -14,8 +14,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/restore"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/mirror/restore"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 // restoreReport is what `holdfast state restore -o json` and diff print. Scripts depend on its fields.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
@@ -29,7 +29,7 @@ func newStatus() *cobra.Command {
   holdfast status pod/dev-0 -o yaml
   holdfast status -l team=ml --watch`,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	flags.BindAllNamespaces(cmd)
 	s.format.Bind(cmd, output.Wide, output.Name)
 	cmd.Flags().StringVarP(&s.selector, "selector", "l", "", "label selector, such as team=ml")
@@ -63,7 +63,7 @@ func newStatus() *cobra.Command {
 
 type status struct {
 	rowPrinter
-	client   *kube.Client
+	client   *apiclient.Client
 	refs     []ref
 	selector string
 	// unreadable are the kinds that a plain status has given up on.
@@ -98,7 +98,7 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 		if s.unreadable[r.kind] != nil {
 			continue
 		}
-		q := kube.Query{Labels: s.selector}
+		q := apiclient.Query{Labels: s.selector}
 		if !r.kind.clusterScoped {
 			q.Namespace = s.client.Scope()
 		}

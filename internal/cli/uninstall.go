@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
-	"github.com/holdfast-operator/holdfast/internal/uninstall"
+	"github.com/holdfast-operator/holdfast/internal/cli/uninstall"
 )
 
 func newUninstall() *cobra.Command {
@@ -24,7 +24,7 @@ the install's manifests, which kubectl or helm deletes.`,
   holdfast uninstall && kubectl delete --ignore-not-found -k config/default`,
 		Args: cobra.NoArgs,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print what would change, and change nothing")
 	cmd.Flags().DurationVar(&options.StopTimeout, "timeout", 2*time.Minute, "time that the operator has to stop")
 	cmd.Flags().StringSliceVar(&options.WatchNamespaces, "watch-namespaces", nil, "the namespaces that the operator was limited to, if it was")

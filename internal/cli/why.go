@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -46,7 +46,7 @@ type step struct {
 }
 
 // checkOperator is the step for an object that is NotObserved.
-func checkOperator(run kube.Commands) step {
+func checkOperator(run apiclient.Commands) step {
 	return step{"check the operator, if this lasts", run.Holdfast("doctor")}
 }
 
@@ -61,7 +61,7 @@ func newWhy() *cobra.Command {
   holdfast why machine/proxy-1
   holdfast why tunnel/edge-7`,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	format.Bind(cmd)
 	cmd.ValidArgsFunction = flags.Completion(explained.complete)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -12,14 +12,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
 // maxMachinesShown keeps the explanation of a large set readable.
 const maxMachinesShown = 10
 
-func whySet(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whySet(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	e := explanation{Namespace: c.Namespace}
 	set := &v1alpha1.MachineSet{}
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, set); err != nil {
@@ -42,7 +42,7 @@ func whySet(ctx context.Context, c *kube.Client, name string) (explanation, erro
 	}
 
 	var list v1alpha1.MachineList
-	if err := c.Read(ctx, &list, kube.Query{Namespace: set.Namespace}); apierrors.IsForbidden(err) {
+	if err := c.Read(ctx, &list, apiclient.Query{Namespace: set.Namespace}); apierrors.IsForbidden(err) {
 		e.Incomplete, e.Notes = true, []string{"you may not list Machines, so they were not checked"}
 	} else if err != nil {
 		return e, err
@@ -59,7 +59,7 @@ func whySet(ctx context.Context, c *kube.Client, name string) (explanation, erro
 	return e, nil
 }
 
-func whyProvider(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whyProvider(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	var e explanation
 	p := &v1alpha1.Provider{}
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, p); err != nil {

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -31,7 +31,7 @@ const (
 	blockedByUnreadable = "Unreadable"
 )
 
-func whyPolicy(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whyPolicy(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	var p v1alpha1.HeartbeatPolicy
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, &p); err != nil {
 		return explanation{}, err
@@ -65,7 +65,7 @@ func policyBlockers(p *v1alpha1.HeartbeatPolicy) (blockers []blocker) {
 }
 
 // foreignKind returns the kind that args name if only the cluster knows it, and args with its usual name.
-func foreignKind(c *kube.Client, args []string) (*kind, []string, error) {
+func foreignKind(c *apiclient.Client, args []string) (*kind, []string, error) {
 	if len(args) == 0 {
 		return nil, args, nil
 	}
@@ -77,14 +77,14 @@ func foreignKind(c *kube.Client, args []string) (*kind, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	k := &kind{gvk: gvk, why: func(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+	k := &kind{gvk: gvk, why: func(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 		return whyObject(ctx, c, gvk, name)
 	}}
 	return k, append([]string{k.String() + args[0][len(word):]}, args[1:]...), nil
 }
 
 // whyObject explains what HeartbeatPolicies will do with an object of any kind.
-func whyObject(ctx context.Context, c *kube.Client, gvk schema.GroupVersionKind, name string) (explanation, error) {
+func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersionKind, name string) (explanation, error) {
 	obj := &unstructured.Unstructured{}
 	obj.SetGroupVersionKind(gvk)
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, obj); err != nil {
@@ -123,8 +123,8 @@ func whyObject(ctx context.Context, c *kube.Client, gvk schema.GroupVersionKind,
 }
 
 // matchingPolicies also names each in a note.
-func (e *explanation) matchingPolicies(ctx context.Context, c *kube.Client, of schema.GroupKind, obj metav1.Object) ([]v1alpha1.HeartbeatPolicy, error) {
-	policies, err := readPolicies(ctx, c, kube.Query{})
+func (e *explanation) matchingPolicies(ctx context.Context, c *apiclient.Client, of schema.GroupKind, obj metav1.Object) ([]v1alpha1.HeartbeatPolicy, error) {
+	policies, err := readPolicies(ctx, c, apiclient.Query{})
 	if apierrors.IsForbidden(err) {
 		e.Incomplete, e.Notes = true, append(e.Notes, "you may not list HeartbeatPolicies, so only the object's own mark was checked")
 	} else if err != nil && !meta.IsNoMatchError(err) {
@@ -173,9 +173,9 @@ func earliestDeletion(policies []v1alpha1.HeartbeatPolicy, mark heartbeat.Mark) 
 }
 
 // setbacks quotes the Events for what only the operator can see, such as a held pod or a refused deletion.
-func setbacks(ctx context.Context, c *kube.Client, obj metav1.Object, since time.Time) (notes []string) {
+func setbacks(ctx context.Context, c *apiclient.Client, obj metav1.Object, since time.Time) (notes []string) {
 	var events corev1.EventList
-	q := kube.Query{Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault), Fields: "involvedObject.uid=" + string(obj.GetUID())}
+	q := apiclient.Query{Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault), Fields: "involvedObject.uid=" + string(obj.GetUID())}
 	if err := c.Read(ctx, &events, q); err != nil {
 		return []string{"its Events, which would name a held pod or a refused deletion, were not read: " + err.Error()}
 	}
@@ -188,7 +188,7 @@ func setbacks(ctx context.Context, c *kube.Client, obj metav1.Object, since time
 }
 
 // noteMark adds a pod's or a node's mark to an explanation that is about evictions.
-func (e *explanation) noteMark(c *kube.Client, kindName string, obj metav1.Object) {
+func (e *explanation) noteMark(c *apiclient.Client, kindName string, obj metav1.Object) {
 	mark, marked := heartbeat.ReadMark(obj)
 	if !marked {
 		return
@@ -207,7 +207,7 @@ func describeMark(mark heartbeat.Mark) string {
 	return fmt.Sprintf("was marked for deletion by HeartbeatPolicy %s at %s: %s", mark.Policy, hold.Timestamp(mark.Since), mark.Reason)
 }
 
-func exemptStep(c *kube.Client, of schema.GroupKind, obj metav1.Object) step {
+func exemptStep(c *apiclient.Client, of schema.GroupKind, obj metav1.Object) step {
 	args := []string{"annotate", qualified(of, obj.GetName()), "--overwrite", heartbeat.AnnotationExempt + "=true"}
 	if obj.GetNamespace() != "" {
 		args = append(args, "-n", obj.GetNamespace())

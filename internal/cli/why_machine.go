@@ -10,15 +10,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/machines"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
-func whyMachine(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whyMachine(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	e := explanation{Namespace: c.Namespace}
 	m := &v1alpha1.Machine{}
 	if err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: name}, m); err != nil {
@@ -44,7 +44,7 @@ func whyMachine(ctx context.Context, c *kube.Client, name string) (explanation, 
 
 	stage := stageOf(m)
 	e.Summary = fmt.Sprintf("machine/%s is terminating, at stage %d of %d: %s.", name, stage+1, len(terminationStages), terminationStages[stage].work)
-	if others := slices.DeleteFunc(slices.Clone(m.Finalizers), func(f string) bool { return f == machines.Finalizer }); len(others) > 0 {
+	if others := slices.DeleteFunc(slices.Clone(m.Finalizers), func(f string) bool { return f == machine.Finalizer }); len(others) > 0 {
 		e.Notes = append(e.Notes, "it also waits for these finalizers, which are not holdfast's: "+strings.Join(others, ", "))
 	}
 	if item.Stage != agentapi.ConditionNodesDrained {
@@ -66,7 +66,7 @@ func whyMachine(ctx context.Context, c *kube.Client, name string) (explanation, 
 }
 
 // machineBlocker says what keeps m from being ready or, once it is deleted, from going.
-func machineBlocker(m *v1alpha1.Machine, run kube.Commands) blocker {
+func machineBlocker(m *v1alpha1.Machine, run apiclient.Commands) blocker {
 	item, ref := describeMachine(m), "machine/"+m.Name
 	b := blocker{Kind: machineKindName, Namespace: m.Namespace, Name: m.Name, Reason: item.Reason, Message: "Machine " + m.Name + ": " + item.Message}
 	askProvider := step{"check its provider", run.Holdfast("why", "provider/"+item.Provider)}
@@ -110,12 +110,12 @@ func machineBlocker(m *v1alpha1.Machine, run kube.Commands) blocker {
 }
 
 // noteClaim names the Machine that ends together with node.
-func (e *explanation) noteClaim(c *kube.Client, node *corev1.Node) {
-	uid := node.Labels[machines.LabelClaim]
+func (e *explanation) noteClaim(c *apiclient.Client, node *corev1.Node) {
+	uid := node.Labels[machine.LabelClaim]
 	if uid == "" {
 		return
 	}
-	namespace, name, found := strings.Cut(node.Annotations[machines.AnnotationMachine], "/")
+	namespace, name, found := strings.Cut(node.Annotations[machine.AnnotationMachine], "/")
 	if !found {
 		e.Notes = append(e.Notes, "its label gives it to the Machine with UID "+uid+", which the operator has not confirmed")
 		return

@@ -12,12 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
-	"github.com/holdfast-operator/holdfast/internal/duration"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 // The reasons of a blocker.
@@ -30,7 +30,7 @@ const (
 
 const suggestedExtension = 30 * time.Minute
 
-func whyPod(ctx context.Context, c *kube.Client, name string) (explanation, error) {
+func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
 	e := explanation{Namespace: c.Namespace}
 	pod, err := getPod(ctx, c, name)
 	if err != nil {
@@ -66,9 +66,9 @@ func whyPod(ctx context.Context, c *kube.Client, name string) (explanation, erro
 	return e, nil
 }
 
-func (e *explanation) readBudgets(ctx context.Context, c *kube.Client, namespace string) ([]policyv1.PodDisruptionBudget, error) {
+func (e *explanation) readBudgets(ctx context.Context, c *apiclient.Client, namespace string) ([]policyv1.PodDisruptionBudget, error) {
 	var budgets policyv1.PodDisruptionBudgetList
-	err := c.Read(ctx, &budgets, kube.Query{Namespace: namespace})
+	err := c.Read(ctx, &budgets, apiclient.Query{Namespace: namespace})
 	if apierrors.IsForbidden(err) {
 		e.Incomplete = true
 		e.Notes = append(e.Notes, "you may not list PodDisruptionBudgets in namespace "+namespace+", so only holds were checked there")
@@ -78,7 +78,7 @@ func (e *explanation) readBudgets(ctx context.Context, c *kube.Client, namespace
 }
 
 // blockersOf follows the Eviction API: our webhook answers first, and then the budgets.
-func blockersOf(pod *corev1.Pod, p podview.Pod, budgets []policyv1.PodDisruptionBudget, run kube.Commands) []blocker {
+func blockersOf(pod *corev1.Pod, p podview.Pod, budgets []policyv1.PodDisruptionBudget, run apiclient.Commands) []blocker {
 	var found []blocker
 	add := func(b blocker) {
 		b.Kind, b.Namespace, b.Name = "Pod", pod.Namespace, pod.Name
@@ -139,7 +139,7 @@ func refuses(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	return s.ObservedGeneration < budget.Generation || s.DisruptionsAllowed <= 0
 }
 
-func holdBlocker(pod *corev1.Pod, p podview.Pod, run kube.Commands) blocker {
+func holdBlocker(pod *corev1.Pod, p podview.Pod, run apiclient.Commands) blocker {
 	b := blocker{Reason: blockedByHold, Message: "is held.", Who: p.Who()}
 	for _, s := range p.Sessions {
 		b.Details = append(b.Details, s.String())

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -62,7 +62,7 @@ func TestEachStateOfAMachineGetsItsOwnAdvice(t *testing.T) {
 		if c.provider != "" {
 			m.Spec.ProviderRef = &v1alpha1.ProviderReference{Name: c.provider}
 		}
-		assert.Regexp(t, c.want, printed(machineBlocker(&m, kube.Commands{})), c.conditions)
+		assert.Regexp(t, c.want, printed(machineBlocker(&m, apiclient.Commands{})), c.conditions)
 	}
 }
 
@@ -77,7 +77,7 @@ func TestHoldOffersAnExtensionOnlyWithinTheMaximum(t *testing.T) {
 		`has waited since 2030-01-01T11:30:00Z`:       testPod(held, drainedSince("11:30")),
 		`the operator has not ended the hold yet`:     testPod(held, released),
 	} {
-		assert.Regexp(t, want, printed(holdBlocker(pod, defaults.View(pod), kube.Commands{})))
+		assert.Regexp(t, want, printed(holdBlocker(pod, defaults.View(pod), apiclient.Commands{})))
 	}
 }
 
@@ -92,7 +92,7 @@ func TestDrainCommandSaysWhatItsFlagsCost(t *testing.T) {
 		{"drain the node, losing for good the pods that have no controller", drain + " --force"}: testPod(),
 		{"drain the node, erasing emptyDir volumes", drain + " --delete-emptydir-data"}:          testPod(owned, scratch),
 	} {
-		assert.Equal(t, want, drainStep("n", []corev1.Pod{*pod}, kube.Commands{}))
+		assert.Equal(t, want, drainStep("n", []corev1.Pod{*pod}, apiclient.Commands{}))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/fieldpath"
+	"github.com/holdfast-operator/holdfast/internal/kube/fieldpath"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/holdfast-operator/holdfast/internal/identity"
+	"github.com/holdfast-operator/holdfast/internal/kube/identity"
 )
 
 // Budget returns the PodDisruptionBudget that holds pod. Its name is the same on every call, so that

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 // hints tell autoscalers and the ReplicaSet controller to pick another pod.

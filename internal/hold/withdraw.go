@@ -3,7 +3,7 @@ package hold
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 // Withdraw takes what the operator wrote off pod, and puts back what the autoscaler hints replaced.

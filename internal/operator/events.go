@@ -5,7 +5,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
-	"github.com/holdfast-operator/holdfast/internal/eventsink"
+	"github.com/holdfast-operator/holdfast/internal/kube/eventsink"
 )
 
 // sinkManager hands out one sink to all who ask for an event recorder.

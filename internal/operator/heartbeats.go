@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/bus"
-	"github.com/holdfast-operator/holdfast/internal/controller/reaper"
-	"github.com/holdfast-operator/holdfast/internal/inuse"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/controller/heartbeat/reaper"
+	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/watchers"
 )

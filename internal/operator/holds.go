@@ -14,15 +14,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/bus"
-	"github.com/holdfast-operator/holdfast/internal/controller/drain"
-	"github.com/holdfast-operator/holdfast/internal/controller/enroll"
-	"github.com/holdfast-operator/holdfast/internal/controller/pdb"
-	"github.com/holdfast-operator/holdfast/internal/controller/updater"
-	"github.com/holdfast-operator/holdfast/internal/inuse"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/controller/hold/deadline"
+	"github.com/holdfast-operator/holdfast/internal/controller/hold/enroll"
+	"github.com/holdfast-operator/holdfast/internal/controller/hold/pdb"
+	"github.com/holdfast-operator/holdfast/internal/controller/hold/updater"
+	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/settings"
-	"github.com/holdfast-operator/holdfast/internal/trackerclient"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -48,7 +48,7 @@ func holdsPossible(ctx context.Context, c *kinds.Client, features settings.Featu
 
 // addHolds wires holds and rollouts. secured is nil if the webhooks are off.
 func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, secured *secured, options Options) (*inuse.Checker, error) {
-	pods, err := scope.New(ctx, mgr, store, options.WatchNamespaces)
+	pods, err := podcache.New(ctx, mgr, store, options.WatchNamespaces)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, s
 	return &inuse.Checker{Scope: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		addWatcher(mgr, store, "tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods),
-		drain.Setup(mgr, pods, store, trackerclient.New(nodeTLS), clock.RealClock{}),
+		deadline.Setup(mgr, pods, store, trackerclient.New(nodeTLS), clock.RealClock{}),
 		budgets.Controller(mgr, topic).Complete(budgets),
 		metrics.Registry.Register(budgets.Metrics()),
 		rollouts.Controller(mgr, topic).Complete(rollouts),

@@ -6,8 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/holdfast-operator/holdfast/internal/metricsauth"
-	"github.com/holdfast-operator/holdfast/internal/pki"
+	"github.com/holdfast-operator/holdfast/internal/operator/metricsauth"
+	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 )
 
 const metricsService = "holdfast-metrics"

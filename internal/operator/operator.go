@@ -24,12 +24,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/identity"
-	"github.com/holdfast-operator/holdfast/internal/inuse"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/machines"
-	"github.com/holdfast-operator/holdfast/internal/pki"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/identity"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/machine"
+	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/version"
 )
@@ -68,11 +68,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := known.AddToScheme(scheme); err != nil {
 		return err
 	}
-	caches := scope.CacheOptions(options.WatchNamespaces)
-	caches.ByObject[&corev1.Node{}] = cache.ByObject{Transform: machines.TrimNode}
+	caches := podcache.CacheOptions(options.WatchNamespaces)
+	caches.ByObject[&corev1.Node{}] = cache.ByObject{Transform: machine.TrimNode}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
-	config.Wrap(machines.CutNesting)
+	config.Wrap(machine.CutNesting)
 	config.UserAgent = "holdfast/" + version.String()
 
 	secured, err := newSecured(config, scheme, options)

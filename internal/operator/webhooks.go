@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	crwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/pki"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 	"github.com/holdfast-operator/holdfast/internal/webhook"
 )
 
@@ -63,9 +63,9 @@ func (s *secured) addTo(mgr manager.Manager) error {
 	)
 }
 
-func (s *secured) serveHolds(mgr manager.Manager, pods *scope.Scope, prober webhook.Prober) error {
+func (s *secured) serveHolds(mgr manager.Manager, pods *podcache.Scope, prober webhook.Prober) error {
 	eviction := &webhook.Eviction{Client: mgr.GetClient(), Scope: pods, Prober: prober, Clock: clock.RealClock{}}
-	visits := webhook.NewVisits(mgr.GetClient(), pods, notice.NewBoard(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
+	visits := webhook.NewVisits(mgr.GetClient(), pods, events.NewBoard(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
 	webhook.Serve(s.server, "/eviction", eviction, s.keeper.AcceptsToken)
 	webhook.Serve(s.server, "/visit", visits, s.keeper.AcceptsToken)
 	return mgr.Add(visits)

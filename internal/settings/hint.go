@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast-operator/holdfast/internal/spelling"
+	"github.com/holdfast-operator/holdfast/internal/text/spelling"
 )
 
 // hint guesses what an unknown name in a section was meant to be. It returns "" for no guess.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/duration"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 // key is one setting, bound to its field.

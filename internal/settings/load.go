@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/holdfast-operator/holdfast/internal/yamlfile"
+	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
 const (

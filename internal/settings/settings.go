@@ -6,7 +6,7 @@ package settings
 import (
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/duration"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 // Settings is the whole configuration. It is a plain value: copy and compare it freely.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/yamlfile"
+	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
 // Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.

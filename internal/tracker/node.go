@@ -12,7 +12,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // Node answers /node/status and /warn to the operator alone, and /readyz and /metrics to anyone.

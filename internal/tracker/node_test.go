@@ -22,7 +22,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // issue makes a certificate authority if ca is nil.

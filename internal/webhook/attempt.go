@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 // recordAttempt starts the deadline of a held pod, or notes that its drain is still trying. That goes
@@ -43,7 +43,7 @@ func (e *Eviction) recordAttempt(ctx context.Context, f hold.Facts, held bool, u
 
 // patchPod applies what edit asks for, reading the pod again whenever another writer got there first.
 // It does nothing once the pod is gone or replaced.
-func patchPod(ctx context.Context, c client.Client, s *scope.Scope, pod *corev1.Pod, edit func(*corev1.Pod, *podstatus.Patch) error) error {
+func patchPod(ctx context.Context, c client.Client, s *podcache.Scope, pod *corev1.Pod, edit func(*corev1.Pod, *podstatus.Patch) error) error {
 	key, uid := client.ObjectKeyFromObject(pod), pod.UID
 	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if pod == nil {

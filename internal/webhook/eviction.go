@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 )
 
 // The API server waits five seconds and then lets the eviction through. The steps of a refusal must
@@ -38,7 +38,7 @@ type Prober interface {
 // Eviction refuses to evict a pod that is in use.
 type Eviction struct {
 	Client client.Client
-	Scope  *scope.Scope
+	Scope  *podcache.Scope
 	Prober Prober
 	Clock  clock.PassiveClock
 }

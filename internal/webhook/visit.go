@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
 const (
@@ -34,8 +34,8 @@ const (
 // leader to poll at once, whichever replica was asked. Add it to the manager as well as to the server.
 type Visits struct {
 	client  client.Client
-	scope   *scope.Scope
-	board   *notice.Board
+	scope   *podcache.Scope
+	board   *events.Board
 	clock   clock.PassiveClock
 	backlog chan visit
 }
@@ -46,7 +46,7 @@ type visit struct {
 }
 
 // NewVisits returns the handler.
-func NewVisits(c client.Client, s *scope.Scope, board *notice.Board, clock clock.PassiveClock) *Visits {
+func NewVisits(c client.Client, s *podcache.Scope, board *events.Board, clock clock.PassiveClock) *Visits {
 	return &Visits{client: c, scope: s, board: board, clock: clock, backlog: make(chan visit, visitBacklog)}
 }
 
@@ -132,7 +132,7 @@ func (v *Visits) record(ctx context.Context, next visit) error {
 	}
 	visits.WithLabelValues("recorded").Inc()
 	if next.TTY {
-		v.board.Post(ctx, patched, notice.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
+		v.board.Post(ctx, patched, events.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/machines"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 	"github.com/holdfast-operator/holdfast/test/fakeprovider"
 	"github.com/holdfast-operator/holdfast/test/process"
 )
@@ -165,17 +165,17 @@ func (c *cloud) check(ctx context.Context) {
 }
 
 // judge reports whether nothing of the Machine is left.
-func (c *cloud) judge(ctx context.Context, uid string, record *instanceRecord, machine bool, node *corev1.Node) bool {
+func (c *cloud) judge(ctx context.Context, uid string, record *instanceRecord, exists bool, node *corev1.Node) bool {
 	own := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName(uid)}, Spec: corev1.NodeSpec{ProviderID: fakeprovider.ProviderID(uid)}}
 	switch runs := c.runs(uid); {
-	case runs && !machine:
+	case runs && !exists:
 		c.violate("the instance of Machine %s has leaked: it runs, and the Machine is gone", uid)
 	case runs && !record.registered:
 		record.registered = client.IgnoreAlreadyExists(c.api.Create(ctx, own)) == nil
 	case runs && (node == nil || node.DeletionTimestamp != nil):
 		c.violate("the Node of Machine %s was deleted while its instance runs", uid)
-	case machine:
-		record.claimed = record.claimed || (node != nil && node.Labels[machines.LabelClaim] == uid)
+	case exists:
+		record.claimed = record.claimed || (node != nil && node.Labels[machine.LabelClaim] == uid)
 	case !record.claimed:
 		// The Node may have joined too late for the operator to know of it.
 		return client.IgnoreNotFound(c.api.Delete(ctx, own)) == nil

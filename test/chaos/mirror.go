@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 	"github.com/holdfast-operator/holdfast/test/controlplane"
 )
 

@@ -17,17 +17,17 @@ break_guard() {
     file=internal/hold/decide.go old='case !f.Now.Before(drain.Deadline):' new='case !f.Now.Before(drain.Deadline.Add(-5 * time.Second)):'
     ;;
   deadline-reset)
-    file=internal/controller/drain/reconciler.go old='drain == nil ||'
+    file=internal/controller/hold/deadline/reconciler.go old='drain == nil ||'
     new='drain == nil || r.firstHeard().Sub(drain.LastTransitionTime.Time) > 10*time.Second ||'
     ;;
   typing-is-idle)
     file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'
     ;;
   drain-not-awaited)
-    file=internal/controller/machine/terminate.go old='!state.True && !t.now.Before(t.deadline)' new='!state.True'
+    file=internal/controller/machine/lifecycle/terminate.go old='!state.True && !t.now.Before(t.deadline)' new='!state.True'
     ;;
   node-left)
-    file=internal/controller/machine/terminate.go old='t.deleteInstance, t.deleteNodes}' new='t.deleteInstance}'
+    file=internal/controller/machine/lifecycle/terminate.go old='t.deleteInstance, t.deleteNodes}' new='t.deleteInstance}'
     ;;
   *) die "BREAK=$1 is not a guard: docs/faults.md lists them" ;;
   esac

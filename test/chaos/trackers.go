@@ -18,8 +18,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/pki"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/operator/pki"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // A tracker is what tells the operator of a pod's logins.

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/nodedrain"
+	"github.com/holdfast-operator/holdfast/internal/machine/nodedrain"
 )
 
 // workers deletes Machines that each have a held pod and an ordinary one on their Node. In turn, the wait

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/holdfast-operator/holdfast/internal/provider/ec2"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/fakeprovider"
 )
 

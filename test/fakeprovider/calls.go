@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 // Create implements providerapi.Provider. It accepts any Config.

@@ -9,8 +9,8 @@ import (
 	"net/http/httptest"
 	"sync"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 // Op is one of the four calls.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/fakeprovider"
 	"github.com/holdfast-operator/holdfast/test/simnode"
 )

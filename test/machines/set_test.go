@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 // countCreates counts the Machines that the operator makes.

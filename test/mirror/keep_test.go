@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 func TestTheLastGoodCopyStands(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/restore"
+	"github.com/holdfast-operator/holdfast/internal/mirror/restore"
 )
 
 // resource returns one of our cluster-scoped resources, which is deleted when the test ends.

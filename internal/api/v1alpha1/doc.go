@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/holdfast-operator/holdfast/internal/duration"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 // GroupVersion is that of every kind here.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
@@ -58,7 +58,7 @@ func New() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	flags := kube.Bind(cmd)
+	flags := apiclient.Bind(cmd)
 	flags.BindAllNamespaces(cmd)
 	format.Bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

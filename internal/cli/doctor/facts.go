@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
 
@@ -37,7 +37,7 @@ type sought[T any] struct {
 // facts is everything that the checks look at.
 type facts struct {
 	now               time.Time
-	run               kube.Commands
+	run               apiclient.Commands
 	operatorNamespace string
 	// unread has a finding for each thing that the user may not read.
 	unread []finding
@@ -72,29 +72,29 @@ type facts struct {
 // gatherer keeps the first error that is not a refusal, and makes no request after it.
 type gatherer struct {
 	*facts
-	client *kube.Client
+	client *apiclient.Client
 	err    error
 }
 
-func gather(ctx context.Context, c *kube.Client) (*facts, error) {
+func gather(ctx context.Context, c *apiclient.Client) (*facts, error) {
 	home := c.OperatorNamespace
 	g := &gatherer{client: c, facts: &facts{now: time.Now(), run: c.Commands(), operatorNamespace: home}}
 	g.operator = get[appsv1.Deployment](ctx, g, object{"Deployment", home, operatorName})
 	g.lease = get[coordinationv1.Lease](ctx, g, object{"Lease", home, operatorName})
-	g.config = get[corev1.ConfigMap](ctx, g, object{"ConfigMap", home, kube.SettingsConfigMap})
+	g.config = get[corev1.ConfigMap](ctx, g, object{"ConfigMap", home, apiclient.SettingsConfigMap})
 	g.webhook = get[admissionv1.ValidatingWebhookConfiguration](ctx, g, object{"ValidatingWebhookConfiguration", "", operatorName})
 	g.nodeTracker = get[appsv1.DaemonSet](ctx, g, object{"DaemonSet", home, hold.NodeTrackerName})
-	if list := new(discoveryv1.EndpointSliceList); g.list(ctx, "EndpointSlice", list, kube.Query{Namespace: home, Labels: discoveryv1.LabelServiceName + "=" + webhookService}) {
+	if list := new(discoveryv1.EndpointSliceList); g.list(ctx, "EndpointSlice", list, apiclient.Query{Namespace: home, Labels: discoveryv1.LabelServiceName + "=" + webhookService}) {
 		g.endpoints = list
 	}
 	if g.nodeTracker.found != nil {
 		g.namespace = get[corev1.Namespace](ctx, g, object{"Namespace", "", home})
-		if list := new(corev1.PodList); g.list(ctx, "Pod", list, kube.Query{Namespace: home, Labels: "app.kubernetes.io/name=" + hold.NodeTrackerName}) {
+		if list := new(corev1.PodList); g.list(ctx, "Pod", list, apiclient.Query{Namespace: home, Labels: "app.kubernetes.io/name=" + hold.NodeTrackerName}) {
 			g.trackerPods = list
 		}
 	}
 
-	q := kube.Query{Namespace: c.Scope()}
+	q := apiclient.Query{Namespace: c.Scope()}
 	if !g.list(ctx, "Pod", &g.pods, q) && q.Namespace == "" && g.err == nil {
 		q.Namespace = c.Namespace
 		g.unread[len(g.unread)-1].Message = "you may not list pods in all namespaces, so only the workloads in namespace " + q.Namespace + " were checked"
@@ -106,10 +106,10 @@ func gather(ctx context.Context, c *kube.Client) (*facts, error) {
 	g.list(ctx, "DaemonSet", &g.daemonSets, q)
 	g.list(ctx, "Job", &g.jobs, q)
 	g.list(ctx, "CronJob", &g.cronJobs, q)
-	g.listIfInstalled(ctx, "HeartbeatPolicy", &g.policies, kube.Query{})
-	g.listIfInstalled(ctx, "Provider", &g.providers, kube.Query{})
+	g.listIfInstalled(ctx, "HeartbeatPolicy", &g.policies, apiclient.Query{})
+	g.listIfInstalled(ctx, "Provider", &g.providers, apiclient.Query{})
 	g.listIfInstalled(ctx, "Machine", &g.machines, q)
-	g.listIfInstalled(ctx, "StateMirror", &g.mirrors, kube.Query{})
+	g.listIfInstalled(ctx, "StateMirror", &g.mirrors, apiclient.Query{})
 	if len(g.providers.Items)+len(g.machines.Items) > 0 {
 		g.agentPolicy = get[admissionv1.ValidatingAdmissionPolicy](ctx, g, object{"ValidatingAdmissionPolicy", "", agentPolicyName})
 		g.agentBinding = get[admissionv1.ValidatingAdmissionPolicyBinding](ctx, g, object{"ValidatingAdmissionPolicyBinding", "", agentPolicyName})
@@ -132,12 +132,12 @@ func get[T any, P interface {
 	return s
 }
 
-func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList, q kube.Query) bool {
+func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList, q apiclient.Query) bool {
 	return g.err == nil && g.accept(object{Kind: kind, Namespace: q.Namespace}, g.client.Read(ctx, into, q))
 }
 
 // listIfInstalled is for our own kinds: holds work without their CRDs.
-func (g *gatherer) listIfInstalled(ctx context.Context, kind string, into client.ObjectList, q kube.Query) {
+func (g *gatherer) listIfInstalled(ctx context.Context, kind string, into client.ObjectList, q apiclient.Query) {
 	if g.err != nil {
 		return
 	}

@@ -10,7 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
@@ -62,12 +62,12 @@ func (e *exam) checkSettings() settings.Settings {
 	if e.config.found == nil {
 		return podview.UnknownSettings()
 	}
-	o := object{"ConfigMap", e.operatorNamespace, kube.SettingsConfigMap}
-	text, found := e.config.found.Data[kube.SettingsKey]
-	s, err := settings.Parse(kube.SettingsKey, []byte(text))
+	o := object{"ConfigMap", e.operatorNamespace, apiclient.SettingsConfigMap}
+	text, found := e.config.found.Data[apiclient.SettingsKey]
+	s, err := settings.Parse(apiclient.SettingsKey, []byte(text))
 	switch {
 	case !found:
-		e.add(failure, "InvalidSettings", o, "has no key "+kube.SettingsKey+", so the operator cannot start", e.kubectl("edit", o))
+		e.add(failure, "InvalidSettings", o, "has no key "+apiclient.SettingsKey+", so the operator cannot start", e.kubectl("edit", o))
 	case err != nil:
 		for problem := range strings.SplitSeq(err.Error(), "\n") {
 			e.add(failure, "InvalidSettings", o, problem, e.kubectl("edit", o)+"; until then the operator keeps its old settings, and cannot restart")

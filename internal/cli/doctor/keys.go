@@ -10,7 +10,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/spelling"
+	"github.com/holdfast-operator/holdfast/internal/text/spelling"
 )
 
 // userKeys are the names that users write. Only these are looked for, so that a key which a newer

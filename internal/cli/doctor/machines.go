@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/cli/kube"
+	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -23,7 +23,7 @@ func (e *exam) checkProviders(s settings.Settings) {
 		}
 		if settingsKnown && s.Machines.APIServer == "" && remote(p.Spec.URL) {
 			e.add(warning, "APIServerUnset", o, "machines.apiServer is empty, so its agents are given the API server's in-cluster address, which they may not reach",
-				"set it with "+e.kubectl("edit", object{"ConfigMap", e.operatorNamespace, kube.SettingsConfigMap}))
+				"set it with "+e.kubectl("edit", object{"ConfigMap", e.operatorNamespace, apiclient.SettingsConfigMap}))
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
 const maxLineBytes = 4096

@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/apitime"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/resource"
+	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
 
 // mirrorFinalizer keeps a mirror until its finalizers are off its sources.
@@ -36,7 +36,7 @@ func (s *syncReconciler) finalize(ctx context.Context, r *run, kind kinds.Kind, 
 	}
 	err := r.guard(ctx, kind, obj, false)
 	if err == nil && uncopied {
-		s.board.Post(ctx, r.mirror, notice.Notice{Warning: true, Reason: "FinalCopyTimedOut", Related: obj, Message: fmt.Sprintf(
+		s.board.Post(ctx, r.mirror, events.Notice{Warning: true, Reason: "FinalCopyTimedOut", Related: obj, Message: fmt.Sprintf(
 			"%s %s was let go after finalCopyTimeout, without a copy of its final state", kind.Name, kinds.KeyOf(obj))})
 	}
 	return time.Time{}, err
@@ -72,19 +72,19 @@ func (m *mirrorReconciler) placeFinalizers(ctx context.Context, mirror *v1alpha1
 		}
 	}
 	if len(targets) > 0 {
-		if err := resource.AddFinalizer(ctx, m.client, mirror, mirrorFinalizer); err != nil {
+		if err := status.AddFinalizer(ctx, m.client, mirror, mirrorFinalizer); err != nil {
 			return err
 		}
 	}
 	if !equality.Semantic.DeepEqual(mirror.Status.FinalizersIn, targets) {
 		before := mirror.DeepCopy()
 		mirror.Status.FinalizersIn = targets
-		if err := resource.WriteStatus(ctx, m.client, before, mirror); err != nil {
+		if err := status.WriteStatus(ctx, m.client, before, mirror); err != nil {
 			return err
 		}
 	}
 	if len(targets) == 0 {
-		return resource.RemoveFinalizer(ctx, m.client, mirror, mirrorFinalizer)
+		return status.RemoveFinalizer(ctx, m.client, mirror, mirrorFinalizer)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/resource"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
 
 var (
@@ -51,6 +51,6 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, float64(count), mirror.Name, state)
 		}
 		out <- prometheus.MustNewConstMetric(backlogAgeDesc, prometheus.GaugeValue, age, mirror.Name)
-		out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, resource.Gauge(meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionReady)), mirror.Name)
+		out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, status.Gauge(meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionReady)), mirror.Name)
 	}
 }

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/resource"
-	"github.com/holdfast-operator/holdfast/internal/retry"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
 
 // reportSpacing gathers the progress of many objects into one status write.
@@ -26,7 +26,7 @@ type mirrorReconciler struct {
 	// life ends the runs when the operator stops.
 	life   context.Context
 	client client.Client
-	board  *notice.Board
+	board  *events.Board
 }
 
 func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -44,16 +44,16 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	switch {
 	case problem != nil:
 		if err := m.reportStopped(ctx, mirror, problem); err != nil {
-			return retry.OnError(err)
+			return requeue.OnError(err)
 		}
 		return reconcile.Result{RequeueAfter: problem.RetryAfter()}, nil
 	case err != nil || r == nil:
-		return retry.OnError(err)
+		return requeue.OnError(err)
 	}
 
 	now := m.clock.Now()
 	if at := r.reportedAt.Add(reportSpacing); now.Before(at) {
-		return retry.At(now, at), nil
+		return requeue.At(now, at), nil
 	}
 	r.reportedAt = now
 	sourcesErr := cmp.Or(r.followSources(ctx), r.referencesErr())
@@ -61,7 +61,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	settled, err := m.report(ctx, mirror, r, sourcesErr, destinationErr)
 	switch {
 	case err != nil:
-		return retry.OnError(err)
+		return requeue.OnError(err)
 	case sourcesErr != nil || destinationErr != nil:
 		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil //nolint:nilerr // The status reports it.
 	case !settled:
@@ -74,7 +74,7 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 // Deleting a mirror never touches its snapshots.
 func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.StateMirror) (*run, error) {
 	enabled := m.settings.Get().Features.Mirrors
-	if r := m.runs.Get(mirror.Name); r != nil && resource.Describes(r.mirror, mirror) && enabled {
+	if r := m.runs.Get(mirror.Name); r != nil && status.Describes(r.mirror, mirror) && enabled {
 		return r, nil
 	}
 	m.runs.Stop(mirror.Name)

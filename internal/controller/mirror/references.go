@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/holdfast-operator/holdfast/internal/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 )
 
 // maxReferencedKinds bounds the watches that the authors of source objects can make us open.

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 var errStopped = errors.New("the mirror has changed")

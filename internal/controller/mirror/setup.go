@@ -20,12 +20,12 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/identity"
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/resource"
-	"github.com/holdfast-operator/holdfast/internal/retry"
-	"github.com/holdfast-operator/holdfast/internal/scope"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/identity"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
@@ -62,7 +62,7 @@ type Mirrors struct {
 	// large admits one large snapshot at a time, which bounds memory.
 	large chan struct{}
 
-	runs resource.Runs[*run]
+	runs status.Runs[*run]
 }
 
 // New makes no request.
@@ -97,19 +97,19 @@ func New(store *settings.Store, anyKind *kinds.Client, id *identity.Identity, lo
 // Setup adds both controllers to mgr. The mirrors' watches end with ctx.
 func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 	recorder := mgr.GetEventRecorder("holdfast")
-	mirrors := &mirrorReconciler{Mirrors: m, life: ctx, client: mgr.GetClient(), board: notice.NewBoard(recorder, "Mirror")}
+	mirrors := &mirrorReconciler{Mirrors: m, life: ctx, client: mgr.GetClient(), board: events.NewBoard(recorder, "Mirror")}
 	return errors.Join(
 		metrics.Registry.Register(collector{mgr.GetClient(), m.clock}),
-		builder.ControllerManagedBy(mgr).Named("mirror").WithOptions(retry.Options(4)).
+		builder.ControllerManagedBy(mgr).Named("mirror").WithOptions(requeue.Options(4)).
 			For(&v1alpha1.StateMirror{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			WatchesRawSource(bus.MappedSource(m.remotes, "mirror", handler.TypedEnqueueRequestsFromMapFunc(retry.Named))).
-			WatchesRawSource(scope.SettingsSource(m.settings, func(ctx context.Context) ([]v1alpha1.StateMirror, error) {
+			WatchesRawSource(bus.MappedSource(m.remotes, "mirror", handler.TypedEnqueueRequestsFromMapFunc(requeue.Named))).
+			WatchesRawSource(podcache.SettingsSource(m.settings, func(ctx context.Context) ([]v1alpha1.StateMirror, error) {
 				var list v1alpha1.StateMirrorList
 				err := mgr.GetClient().List(ctx, &list)
 				return list.Items, err
 			})).
 			Complete(mirrors),
-		builder.TypedControllerManagedBy[task](mgr).Named("mirror-sync").WithOptions(retry.TypedOptions[task](workers)).
+		builder.TypedControllerManagedBy[task](mgr).Named("mirror-sync").WithOptions(requeue.TypedOptions[task](workers)).
 			WithLogConstructor(func(t *task) logr.Logger {
 				logger := mgr.GetLogger().WithValues("controller", "mirror-sync")
 				if t == nil {
@@ -118,6 +118,6 @@ func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 				return logger.WithValues("mirror", t.mirror, "namespace", t.Namespace, "name", t.Name)
 			}).
 			WatchesRawSource(m.tasks.Source("mirror-sync")).
-			Complete(&syncReconciler{Mirrors: m, board: notice.NewBoard(recorder, "Copy")}),
+			Complete(&syncReconciler{Mirrors: m, board: events.NewBoard(recorder, "Copy")}),
 	)
 }

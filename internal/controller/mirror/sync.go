@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/holdfast-operator/holdfast/internal/kinds"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/retry"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 type syncReconciler struct {
 	*Mirrors
-	board *notice.Board
+	board *events.Board
 }
 
 func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Result, error) {
@@ -39,7 +39,7 @@ func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Resul
 	// Quiet for the debounce, or at the latest after the maximum delay.
 	delays, now := s.settings.Get().Mirrors, s.clock.Now()
 	if quietAt, lateAt := e.changedAt.Add(delays.Debounce), e.pendingSince.Add(delays.MaxDelay); known && e.copied > 0 && now.Before(quietAt) && now.Before(lateAt) {
-		return retry.At(now, quietAt, lateAt), nil
+		return requeue.At(now, quietAt, lateAt), nil
 	}
 	select {
 	case r.slots <- struct{}{}:
@@ -83,7 +83,7 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 	}
 	if !source.Matches(source.GroupKind(), c.meta) {
 		if err := r.guard(ctx, f.kind, c.meta, false); err != nil || !known {
-			return retry.OnError(err)
+			return requeue.OnError(err)
 		}
 		// It may match again before a broken watch has seen it leave.
 		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil
@@ -103,7 +103,7 @@ func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, g
 	r, o := c.run, c.object
 	switch {
 	case errors.Is(err, errUnreachable):
-		return retry.At(now, giveUpAt), nil
+		return requeue.At(now, giveUpAt), nil
 	case errors.Is(err, errNoTurn):
 		return reconcile.Result{RequeueAfter: wait.Jitter(time.Second, 3)}, nil
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
@@ -115,7 +115,7 @@ func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, g
 	r.ledger.finish(o, e, now, result)
 	s.board.Standing(ctx, c.meta, r.warnings(result)...)
 	if kinds.AsProblem(err) != nil {
-		return retry.At(now, giveUpAt, retryAt(result.failure, now)), nil //nolint:nilerr // The mirror's status reports it.
+		return requeue.At(now, giveUpAt, retryAt(result.failure, now)), nil //nolint:nilerr // The mirror's status reports it.
 	}
 	if result.leftOver {
 		r.tendSoon()
@@ -126,11 +126,11 @@ func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, g
 	return reconcile.Result{}, err
 }
 
-func (r *run) warnings(result outcome) []notice.Notice {
+func (r *run) warnings(result outcome) []events.Notice {
 	if result.failure == nil {
 		return nil
 	}
-	return []notice.Notice{{Warning: true, Reason: "StateNotMirrored", Related: r.mirror,
+	return []events.Notice{{Warning: true, Reason: "StateNotMirrored", Related: r.mirror,
 		Message: fmt.Sprintf("StateMirror %s keeps the previous copy: %s", r.mirror.Name, result.failure.Message)}}
 }
 

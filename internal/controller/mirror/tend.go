@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/apitime"
-	"github.com/holdfast-operator/holdfast/internal/notice"
-	"github.com/holdfast-operator/holdfast/internal/retry"
-	"github.com/holdfast-operator/holdfast/internal/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 const (
@@ -34,7 +34,7 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 		return reconcile.Result{}, nil
 	}
 	if at := r.tendedAt.Add(tendSpacing); now.Before(at) {
-		return retry.At(now, at), nil
+		return requeue.At(now, at), nil
 	}
 	defer func() { r.tendedAt = s.clock.Now() }()
 	items, err := store.Inventory(ctx, r.ledger.storesSecrets)
@@ -50,9 +50,9 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 		}
 	}
 	if err != nil {
-		return retry.OnError(err)
+		return requeue.OnError(err)
 	}
-	return retry.At(now, append(again, now.Add(tendInterval))...), nil
+	return requeue.At(now, append(again, now.Add(tendInterval))...), nil
 }
 
 // retain returns when a snapshot expires, or zero. One expires only if its source is confirmed gone:
@@ -83,7 +83,7 @@ func (s *syncReconciler) retain(ctx context.Context, r *run, store *snapshot.Sto
 	if err := store.Delete(ctx, item); err != nil {
 		return time.Time{}, err
 	}
-	s.board.Post(ctx, r.mirror, notice.Notice{Reason: "SnapshotExpired", Message: fmt.Sprintf("Deleted snapshot %s, whose source has been gone for %s", item.Name, r.mirror.Spec.Retention)})
+	s.board.Post(ctx, r.mirror, events.Notice{Reason: "SnapshotExpired", Message: fmt.Sprintf("Deleted snapshot %s, whose source has been gone for %s", item.Name, r.mirror.Spec.Retention)})
 	r.tendSoon() // For its parts and Secrets.
 	return time.Time{}, nil
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 // Choice is what a Machine's config comes to. An empty field is left to the launch template or to EC2.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	api "github.com/holdfast-operator/holdfast/internal/providerapi"
+	api "github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 func FuzzPolicy(f *testing.F) {

@@ -10,9 +10,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	"github.com/holdfast-operator/holdfast/internal/plaintext"
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/internal/agentapi"
-	api "github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	api "github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 const minimal = "images: [ami-1]\ninstanceTypes: [small, large]\n"

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	api "github.com/holdfast-operator/holdfast/internal/providerapi"
+	api "github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 // laggard is a cloud that ignores client tokens, takes a second to launch, and shows only what a test sets.

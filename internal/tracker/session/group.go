@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/internal/tracker/hold"
+	"github.com/holdfast-operator/holdfast/internal/tracker/holdcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // Limits on one scan of one group. What lies past them counts as in use.
@@ -104,7 +104,7 @@ func byAge(a, b proc.Process) int {
 func heldCommands(processes []proc.Process) []candidate {
 	commands := map[int]proc.Process{} // by the holder's PID
 	for _, p := range processes {
-		if p.Name == hold.ProcessName {
+		if p.Name == holdcommand.ProcessName {
 			commands[p.PID] = p
 		}
 	}
@@ -119,7 +119,7 @@ func heldCommands(processes []proc.Process) []candidate {
 	var held []candidate
 	for _, p := range processes {
 		// A holder's child bears its name between fork and exec.
-		if _, child := commands[p.Parent]; p.Name == hold.ProcessName && !child {
+		if _, child := commands[p.Parent]; p.Name == holdcommand.ProcessName && !child {
 			held = append(held, candidate{pid: p.PID, Session: trackerapi.Session{
 				Kind: trackerapi.KindCommand, Command: commandOf(commands[p.PID]), StartedAt: p.StartedAt(),
 			}})

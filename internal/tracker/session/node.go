@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/internal/tracker/hold"
+	"github.com/holdfast-operator/holdfast/internal/tracker/holdcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // fakeNode is a Node over a folder of made-up processes.
@@ -61,7 +61,7 @@ func TestEveryContainerIsListedWithItsOwnSessions(t *testing.T) {
 	n.put(10, 1, "", "bash", 0x8800)
 	n.put(20, 1, "a", "nginx", 0)
 	n.put(30, 1, "b", "zsh", 0x8800)
-	n.put(31, 1, "b", hold.ProcessName, 0)
+	n.put(31, 1, "b", holdcommand.ProcessName, 0)
 	n.put(32, 31, "b", "rsync", 0)
 	started := func(pid int) time.Time { return proc.ID{Start: time.Duration(pid) * 10 * ms}.StartedAt() }
 	assert.Equal(t, []trackerapi.Container{

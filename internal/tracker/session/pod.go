@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // Snapshot is the result of one scan.

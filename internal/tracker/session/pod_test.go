@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
-	"github.com/holdfast-operator/holdfast/internal/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // login runs a script on a new pseudo-terminal, and returns once it has printed a line.

@@ -18,7 +18,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/holdfast-operator/holdfast/internal/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 const (

@@ -1,0 +1,53 @@
+package apiclient
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/holdfast-operator/holdfast/internal/cli/output"
+)
+
+const completionTimeout = 5 * time.Second
+
+// Completion turns a lookup into a shell completion that stays silent on errors, and gives up after five seconds.
+func (f *Flags) Completion(lookup func(ctx context.Context, c *Client, args []string, typed string) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		// Discovery takes no context.
+		f.overrides.Timeout = completionTimeout.String()
+		c, err := f.Connect(cmd)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		c.stderr = io.Discard
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		words, _ := lookup(ctx, c, args, typed)
+		return Matching(words, typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// Matching keeps the words that start with typed and are safe to put on a command line.
+func Matching(words []string, typed string) []string {
+	return slices.DeleteFunc(words, func(word string) bool {
+		return !strings.HasPrefix(word, typed) || output.Command(word) != word
+	})
+}
+
+// Names lists the names of the objects of one kind.
+func (c *Client) Names(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]string, error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	err := c.Read(ctx, &list, Query{Namespace: namespace})
+	names := make([]string, len(list.Items))
+	for i := range list.Items {
+		names[i] = list.Items[i].Name
+	}
+	return names, err
+}

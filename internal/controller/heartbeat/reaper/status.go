@@ -1,0 +1,88 @@
+package reaper
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// report writes the policy's status, metrics and Events. It has a problem or a run.
+func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, run *run, problem *kinds.Problem) error {
+	var census watchers.Census
+	var deleting int
+	var firstDeleting string
+	var readiness status.State
+	if problem != nil {
+		readiness = status.State{Reason: problem.Reason, Message: problem.Message}
+	} else {
+		census = run.fleet.Census()
+		deleting, firstDeleting = run.inFlight()
+		readiness = readinessOf(run.plan, census)
+	}
+
+	before := policy.DeepCopy()
+	s := &policy.Status
+	s.ObservedGeneration = policy.Generation
+	s.Deleting, s.ObservedSince = int32(deleting), nil
+	status.SetCondition(policy, &s.Conditions, v1alpha1.ConditionReady, readiness)
+	// A run that has not scanned yet knows nothing, and its predecessor's counts are the better guess.
+	if problem != nil || !census.ObservedSince.IsZero() {
+		s.Matched, s.Healthy, s.Stale, s.Marked = int32(census.Members), int32(census.Healthy), int32(census.Stale), int32(census.Marked)
+		s.Pending, s.Exempt, s.Unreadable = int32(census.Pending), int32(census.Exempt), int32(census.Unreadable)
+		status.SetCondition(policy, &s.Conditions, v1alpha1.ConditionBreakerOpen, status.Breaker(census))
+	}
+	if !census.ObservedSince.IsZero() {
+		s.ObservedSince = new(metav1.NewTime(census.ObservedSince.Truncate(time.Second)))
+	}
+	if err := status.WriteStatus(ctx, r.client, before, policy); err != nil {
+		return err
+	}
+	setMetrics(policy, readiness.True, census.BreakerOpen)
+
+	var notices []events.Notice
+	if !readiness.True && readiness.Reason != reasonStarting {
+		notices = append(notices, events.Notice{Warning: true, Reason: readiness.Reason, Message: readiness.Message})
+	}
+	if census.BreakerOpen {
+		notices = append(notices, events.Notice{Warning: true, Reason: v1alpha1.ConditionBreakerOpen, Message: "More objects are stale than maxStale allows, so none is deleted"})
+	}
+	if deleting >= int(policy.Spec.MaxConcurrent) && census.Stale > 0 {
+		notices = append(notices, events.Notice{Reason: "MaxConcurrent", Message: "Further deletions wait for those in flight, such as " + firstDeleting})
+	}
+	r.board.Standing(ctx, policy, notices...)
+	return nil
+}
+
+const (
+	reasonStarting = "Starting"
+	reasonBroken   = "ObservationBroken"
+)
+
+func readinessOf(p *plan, census watchers.Census) status.State {
+	switch {
+	case census.Err != nil && !starting(census.Err):
+		return status.State{Reason: reasonBroken, Message: "Nothing is marked or deleted: " + census.Err.Error()}
+	case census.ObservedSince.IsZero():
+		return status.State{Reason: reasonStarting, Message: "The objects are being listed"}
+	case len(census.UnseenSignals) > 0:
+		names := make([]string, len(census.UnseenSignals))
+		for i, signal := range census.UnseenSignals {
+			names[i] = p.source.Names[signal]
+		}
+		return status.State{Reason: "NoHeartbeats", Message: fmt.Sprintf(
+			"No matched object has %s. That looks like a typo in spec.heartbeat, so nothing is marked or deleted", strings.Join(names, " or "))}
+	case census.Unreadable > 0 && census.Unreadable == census.Members-census.Exempt:
+		return status.State{Reason: "Unreadable", Message: "No matched object's heartbeat can be read. Their HeartbeatUnreadable Events say why"}
+	}
+	return status.State{True: true, Reason: "Observing", Message: fmt.Sprintf(
+		"Silence counts from %s, when unbroken observation began", census.ObservedSince.UTC().Format(time.RFC3339))}
+}

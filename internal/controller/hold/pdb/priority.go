@@ -1,0 +1,54 @@
+package pdb
+
+import (
+	"context"
+	"maps"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+)
+
+// protectedPriority ranks a pod that has its budget, and lacks only its record, behind every pod that
+// may lack a budget. A record costs the API server three times as much, and protects nothing.
+const protectedPriority = -1
+
+// budgetHandler gives protectedPriority to the events that follow each budget we make: its creation, and
+// Kubernetes' first count of its pods. Whatever may have weakened a budget keeps its rank.
+type budgetHandler struct{ handler.EventHandler }
+
+func (h budgetHandler) Create(ctx context.Context, e event.CreateEvent, queue podcache.Queue) {
+	if hold.BudgetOwner(e.Object.(*policyv1.PodDisruptionBudget)) != nil {
+		queue = behindUnprotected(queue)
+	}
+	h.EventHandler.Create(ctx, e, queue)
+}
+
+func (h budgetHandler) Update(ctx context.Context, e event.UpdateEvent, queue podcache.Queue) {
+	before, now := e.ObjectOld.(*policyv1.PodDisruptionBudget), e.ObjectNew.(*policyv1.PodDisruptionBudget)
+	edited := before.UID != now.UID || before.Generation != now.Generation || !maps.Equal(before.Labels, now.Labels)
+	if hold.BudgetOwner(now) != nil && !edited && !overcounts(*now) {
+		queue = behindUnprotected(queue)
+	}
+	h.EventHandler.Update(ctx, e, queue)
+}
+
+func behindUnprotected(queue podcache.Queue) podcache.Queue {
+	if ranked, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok {
+		return protectedQueue{ranked}
+	}
+	return queue
+}
+
+type protectedQueue struct {
+	priorityqueue.PriorityQueue[reconcile.Request]
+}
+
+func (q protectedQueue) Add(request reconcile.Request) {
+	q.AddWithOpts(priorityqueue.AddOpts{Priority: new(protectedPriority)}, request)
+}

@@ -1,0 +1,78 @@
+package pdb
+
+import (
+	"context"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+)
+
+// New returns the reconciler. webhooks says whether the operator serves them.
+func New(mgr manager.Manager, s *podcache.Scope, watcher Watcher, clock clock.PassiveClock, webhooks bool) *Reconciler {
+	return &Reconciler{
+		webhooks: webhooks,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		scope:    s,
+		watcher:  watcher,
+		board:    events.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
+		held:     newHeldPods(clock),
+		clock:    clock,
+	}
+}
+
+// Metrics returns the collector of the current holds.
+func (r *Reconciler) Metrics() prometheus.Collector { return r.held }
+
+// Controller returns the reconciler's controller, ready to complete. topic is where the watcher publishes.
+func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.Request, *corev1.Pod]) *builder.Builder {
+	optionsChanged := predicate.Or[client.Object](predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	return builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16)).
+		For(&corev1.Pod{}).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.pollOnChange})).
+		WatchesRawSource(topic.Source("pdb")).
+		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
+		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
+		WatchesRawSource(podcache.SettingsSource(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
+}
+
+// podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.
+func (r *Reconciler) podsOfBudget(ctx context.Context, obj client.Object) []reconcile.Request {
+	budget := obj.(*policyv1.PodDisruptionBudget)
+	if owner := hold.BudgetOwner(budget); owner != nil {
+		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: budget.Namespace, Name: owner.Name}}}
+	}
+	pods, err := r.scope.Pods(ctx, budget.Namespace)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Could not find the pods of a budget")
+	}
+	return podcache.Requests(slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return !r.held.has(client.ObjectKeyFromObject(&pod)) || !hold.Selects(budget, &pod)
+	}))
+}
+
+func (r *Reconciler) podsOfSet(ctx context.Context, set client.Object) []reconcile.Request {
+	pods, err := r.scope.PodsOf(ctx, client.ObjectKeyFromObject(set))
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Could not find the pods of a StatefulSet")
+	}
+	return podcache.Requests(pods)
+}

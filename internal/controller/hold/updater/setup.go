@@ -1,0 +1,63 @@
+package updater
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+	Name: "holdfast_pending_updates",
+	Help: "Pods of an opted-in OnDelete StatefulSet that run an outdated revision.",
+}, []string{"namespace", "statefulset"})
+
+// New returns the reconciler.
+func New(mgr manager.Manager, s *podcache.Scope, store *settings.Store, watcher Watcher, clock clock.PassiveClock) (*Reconciler, error) {
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	return &Reconciler{
+		client:   mgr.GetClient(),
+		core:     core.RESTClient(),
+		scope:    s,
+		settings: store,
+		watcher:  watcher,
+		board:    events.NewBoard(mgr.GetEventRecorder("holdfast"), "Rollout"),
+		clock:    clock,
+	}, nil
+}
+
+// Controller returns the reconciler's controller, ready to complete. topic is where the watcher publishes.
+func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.Request, *corev1.Pod]) *builder.Builder {
+	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *corev1.Pod) []reconcile.Request {
+		owner := hold.OwningSet(pod)
+		if owner == nil {
+			return nil
+		}
+		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}}}
+	})
+	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(4)).
+		WatchesRawSource(r.scope.SetSource(&handler.EnqueueRequestForObject{})).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
+		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
+		WatchesRawSource(podcache.SettingsSource(r.scope.Settings(), r.scope.Sets))
+}

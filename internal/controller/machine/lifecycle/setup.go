@@ -1,0 +1,107 @@
+// Package lifecycle launches Machines, follows their instances and terminates them.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/machine"
+	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
+	"github.com/holdfast-operator/holdfast/internal/machine/providerpool"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// Options is what the controller needs from the rest of the operator.
+type Options struct {
+	Settings  *settings.Store
+	Providers *providerpool.Pool
+	Instances *watchers.InstanceWatcher
+	// Topic is where Instances publishes.
+	Topic    *bus.Topic[reconcile.Request, types.NamespacedName]
+	Accounts agentaccount.Accounts
+	// Server and CA tell an agent where the API server is, unless the settings do.
+	Server string
+	CA     func() ([]byte, error)
+	Clock  clock.PassiveClock
+}
+
+// Setup adds the Machine controller to mgr, and two that clear away the Node claims and accounts of Machines that are gone.
+func Setup(mgr manager.Manager, o Options) error {
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{
+		Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), core: core.RESTClient(),
+		board: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Machine"),
+	}
+	workers := o.Settings.Get().Machines.Workers
+	r.crews = &crews{cache: r.client, log: mgr.GetLogger(), workers: max(1, workers/2), work: r.as, starts: make(chan crew), of: map[string]crew{}}
+	// A Provider's counts change with every Machine, and must not wake them all.
+	usable := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || len(e.ObjectOld.GetFinalizers()) != len(e.ObjectNew.GetFinalizers())
+	}}
+	claimed := predicate.NewPredicateFuncs(hasClaim)
+	return errors.Join(
+		metrics.Registry.Register(collector{mgr.GetClient(), o.Clock}),
+		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(requeue.Options(workers)).
+			For(&v1alpha1.Machine{}).
+			WatchesRawSource(o.Topic.Source("machine")).
+			Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.machinesOfNode)).
+			Watches(&v1alpha1.Provider{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, provider client.Object) []reconcile.Request {
+				r.crews.dismissIfGone(ctx, provider.GetName())
+				return r.requests(ctx, machine.ByProvider, provider.GetName())
+			}), builder.WithPredicates(usable)).
+			WatchesRawSource(podcache.SettingsSource(o.Settings, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
+			Complete(r.as(noCrew)),
+		mgr.Add(r.crews),
+		builder.ControllerManagedBy(mgr).Named("machine-node").WithOptions(requeue.Options(1)).
+			For(&corev1.Node{}, builder.WithPredicates(claimed)).
+			Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: r.enqueueNodes}).
+			Complete(reconcile.Func(r.freeNode)),
+		r.addSweeper(mgr),
+	)
+}
+
+func (r *reconciler) machinesOfNode(ctx context.Context, obj client.Object) []reconcile.Request {
+	node := obj.(*corev1.Node)
+	return append(r.requests(ctx, machine.ByUID, node.Labels[machine.LabelClaim]), r.requests(ctx, machine.ByProviderID, node.Spec.ProviderID)...)
+}
+
+func (r *reconciler) requests(ctx context.Context, index, value string) []reconcile.Request {
+	found, err := machine.List(ctx, r.client, client.MatchingFields{index: value})
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Could not look Machines up", "index", index)
+	}
+	return podcache.Requests(found)
+}
+
+func (r *reconciler) enqueueNodes(ctx context.Context, e event.DeleteEvent, queue podcache.Queue) {
+	nodes, err := r.cachedNodes(ctx, machine.ByUID, string(e.Object.GetUID()))
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Could not look Nodes up")
+	}
+	for _, request := range podcache.Requests(nodes) {
+		queue.Add(request)
+	}
+}

@@ -1,0 +1,165 @@
+// Package machineset keeps each MachineSet's Machines: how many, and from which template.
+package machineset
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/machine"
+	"github.com/holdfast-operator/holdfast/internal/machine/fleet"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+// finalizer keeps a set until its Machines are gone.
+const finalizer = "holdfast.dev/machines"
+
+// settle gathers the changes of many Machines into one pass.
+const settle = 250 * time.Millisecond
+
+// Setup adds the controller to mgr. fleets is where the scanner publishes.
+func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, fleets *bus.Topic[string, string], clock clock.PassiveClock) error {
+	r := &reconciler{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), settings: store, monitor: monitor, clock: clock,
+		board:   events.NewBoard(mgr.GetEventRecorder("holdfast"), "Scale"),
+		creates: rate.NewLimiter(rate.Limit(store.Get().Machines.CreateRate), store.Get().Machines.CreateRate),
+	}
+	set := func(namespace, name string) []reconcile.Request {
+		if name == "" {
+			return nil
+		}
+		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}}
+	}
+	return builder.ControllerManagedBy(mgr).Named("machineset").WithOptions(requeue.Options(store.Get().Machines.SetWorkers)).
+		For(&v1alpha1.MachineSet{}).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Machine{}, requeue.Debounced(settle, func(m *v1alpha1.Machine) []reconcile.Request {
+			if owner := m.Set(); owner != nil {
+				return set(m.Namespace, owner.Name)
+			}
+			return nil
+		}))).
+		WatchesRawSource(bus.MappedSource(fleets, "machineset", handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, fleet string) []reconcile.Request {
+			namespace, name, _ := strings.Cut(fleet, "/")
+			return set(namespace, name)
+		}))).
+		WatchesRawSource(podcache.SettingsSource(store, func(ctx context.Context) ([]v1alpha1.MachineSet, error) {
+			var list v1alpha1.MachineSetList
+			err := r.client.List(ctx, &list)
+			return list.Items, err
+		})).
+		Complete(r)
+}
+
+type reconciler struct {
+	client   client.Client
+	live     client.Reader
+	settings *settings.Store
+	monitor  *fleet.Monitor
+	board    *events.Board
+	clock    clock.PassiveClock
+	// creates is shared by all sets.
+	creates *rate.Limiter
+}
+
+// view is a set and its Machines at one moment, with what follows from them.
+type view struct {
+	set     *v1alpha1.MachineSet
+	hash    string
+	tally   tally
+	plan    plan
+	backoff v1alpha1.Backoff
+	allowed allowance
+	// invalid names what is wrong with the spec, if anything is.
+	invalid string
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	v, err := r.observe(ctx, req, false)
+	if err == nil && v != nil && (!v.plan.idle() || v.set.DeletionTimestamp != nil) {
+		// The cache may lack what the last pass created or deleted, so nothing is done on its word.
+		v, err = r.observe(ctx, req, true)
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if v == nil {
+		r.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	if v.set.DeletionTimestamp != nil && len(v.plan.remove)+len(v.tally.terminating)+len(v.tally.current)+len(v.tally.outdated) == 0 {
+		return requeue.OnError(status.RemoveFinalizer(ctx, r.client, v.set, finalizer))
+	}
+	if v.set.DeletionTimestamp == nil {
+		if err := status.AddFinalizer(ctx, r.client, v.set, finalizer); err != nil {
+			return requeue.OnError(err)
+		}
+	}
+	// The failure is recorded before its Machine is deleted, or a crash could lose count of it.
+	if err := r.report(ctx, v); err != nil {
+		return requeue.OnError(err)
+	}
+	if err := r.act(ctx, v); err != nil {
+		return requeue.OnError(err)
+	}
+	return requeue.At(r.clock.Now(), v.allowed.at), nil
+}
+
+// observe returns nil if there is no set to look after.
+func (r *reconciler) observe(ctx context.Context, req reconcile.Request, live bool) (*view, error) {
+	var reader client.Reader = r.client
+	if live {
+		reader = r.live
+	}
+	set := &v1alpha1.MachineSet{}
+	if err := reader.Get(ctx, req.NamespacedName, set); err != nil || !r.settings.Get().Features.Machines {
+		return nil, client.IgnoreNotFound(err)
+	}
+	// Ownership decides, not a label: a Machine whose label was removed must not be made again.
+	options := []client.ListOption{client.InNamespace(set.Namespace)}
+	if !live {
+		options = append(options, client.MatchingFields{machine.BySet: string(set.UID)})
+	}
+	members, err := machine.List(ctx, reader, options...)
+	if err != nil {
+		return nil, err
+	}
+	members = slices.DeleteFunc(members, func(m v1alpha1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
+
+	v := &view{set: set, hash: templateHash(set.Spec.Template), invalid: invalid(set.Spec)}
+	v.tally = count(members, v.hash)
+	v.backoff, v.allowed = account(set.Status.Backoff, members, v.hash, r.clock.Now())
+	switch {
+	case set.DeletionTimestamp == nil && v.invalid != "":
+	case set.DeletionTimestamp == nil:
+		v.plan = next(set.Spec, v.tally)
+		v.plan.create = min(v.plan.create, v.allowed.limit)
+	case !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents):
+		// With --cascade=orphan, the garbage collector takes them out of the set instead.
+		v.plan.remove = slices.Concat(v.tally.failed, v.tally.outdated, v.tally.current)
+	}
+	return v, nil
+}
+
+func (r *reconciler) forget(key types.NamespacedName) {
+	r.monitor.Census(key, nil)
+	r.board.Forget(key)
+	forgetMetrics(key)
+}

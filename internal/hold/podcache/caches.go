@@ -1,0 +1,125 @@
+// Package podcache knows which pods and StatefulSets have opted in, and caches only those.
+//
+// A label selector cannot say "or", and a pod may opt in through its StatefulSet. So pods are first
+// enrolled, by giving them hold.LabelPodUID, and the main cache selects on that. A side cache holds
+// what the main one cannot select: pods that await enrolment, and login-protector's StatefulSets.
+package podcache
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+const (
+	indexPodsBySet    = "set"
+	indexBudgetsByPod = "pod"
+	// foreign is the index value of budgets that are not ours. No pod can have this name.
+	foreign = "*"
+)
+
+// CacheOptions returns the options that the manager's cache must have to watch namespaces, or all.
+func CacheOptions(namespaces []string) cache.Options {
+	return cache.Options{
+		DefaultNamespaces: only(namespaces),
+		// A read of any other kind would silently start a cluster-wide informer.
+		ReaderFailOnMissingInformer: true,
+		DefaultTransform:            cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}:         {Label: selector(hold.LabelPodUID), Transform: trim},
+			&appsv1.StatefulSet{}: {Label: selector(hold.LabelProtect), Transform: trim},
+			// Any budget may overlap a hold, so all are kept, cut down to their selectors.
+			&policyv1.PodDisruptionBudget{}: {Transform: trim},
+		},
+	}
+}
+
+// New adds the side cache and the indexes to mgr. The caches run on every replica.
+func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces []string) (*Scope, error) {
+	side, err := addCache(ctx, mgr, namespaces, map[client.Object]cache.ByObject{
+		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
+		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
+	})
+	if err != nil {
+		return nil, err
+	}
+	main := mgr.GetCache()
+	if _, err := main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
+		return nil, fmt.Errorf("watch StatefulSets: %w", err)
+	}
+	if err := main.IndexField(ctx, &corev1.Pod{}, indexPodsBySet, func(pod client.Object) []string {
+		if owner := hold.OwningSet(pod); owner != nil {
+			return []string{owner.Name}
+		}
+		return nil
+	}); err != nil {
+		return nil, fmt.Errorf("watch pods: %w", err)
+	}
+	if err := main.IndexField(ctx, &policyv1.PodDisruptionBudget{}, indexBudgetsByPod, func(obj client.Object) []string {
+		if owner := hold.BudgetOwner(obj.(*policyv1.PodDisruptionBudget)); owner != nil {
+			return []string{owner.Name}
+		}
+		return []string{foreign}
+	}); err != nil {
+		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
+	}
+	return &Scope{main: main, side: side, live: mgr.GetAPIReader(), settings: store, namespaces: namespaces}, nil
+}
+
+func addCache(ctx context.Context, mgr manager.Manager, namespaces []string, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {
+	c, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+		ReaderFailOnMissingInformer: true,
+		ByObject:                    kinds,
+		DefaultNamespaces:           only(namespaces),
+	})
+	if err != nil {
+		return nil, err
+	}
+	for kind := range kinds {
+		if _, err := c.GetInformer(ctx, kind); err != nil {
+			return nil, fmt.Errorf("watch %T: %w", kind, err)
+		}
+	}
+	return c, mgr.Add(startedFirst{c})
+}
+
+func only(namespaces []string) map[string]cache.Config {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	configs := map[string]cache.Config{}
+	for _, namespace := range namespaces {
+		configs[namespace] = cache.Config{}
+	}
+	return configs
+}
+
+// startedFirst makes the manager sync a cache before anything that reads it starts.
+type startedFirst struct{ cache.Cache }
+
+func (c startedFirst) GetCache() cache.Cache { return c.Cache }
+
+func podMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}}
+}
+
+// selector parses a constant.
+func selector(s string) labels.Selector {
+	parsed, err := labels.Parse(s)
+	if err != nil {
+		panic(err)
+	}
+	return parsed
+}

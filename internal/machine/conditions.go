@@ -1,0 +1,66 @@
+package machine
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+)
+
+// maxConditions is the CRD's limit.
+const maxConditions = 48
+
+// SetCondition sets one of the operator's conditions on m, and reports whether its status or reason is new.
+func SetCondition(m *v1alpha1.Machine, kind string, state status.State, now time.Time) bool {
+	next := v1alpha1.MachineCondition{
+		Type: kind, Status: metav1.ConditionFalse, Reason: state.Reason, Message: plaintext.Line(state.Message, 2048),
+		ObservedGeneration: v1alpha1.Generation(m.Generation), LastTransitionTime: v1alpha1.NewTimestamp(now),
+	}
+	if state.True {
+		next.Status = metav1.ConditionTrue
+	}
+	old := m.Condition(kind)
+	if old == nil {
+		makeRoom(m)
+		m.Status.Conditions = append(m.Status.Conditions, next)
+		return true
+	}
+	news := old.Status != next.Status || old.Reason != next.Reason
+	if old.Status == next.Status {
+		next.LastTransitionTime = old.LastTransitionTime
+	}
+	*old = next
+	return news
+}
+
+// makeRoom drops a condition that decides nothing from a list that is full. Otherwise an agent could
+// have every write of the operator's refused, and its Machine would never be marked or let go.
+func makeRoom(m *v1alpha1.Machine) {
+	if len(m.Status.Conditions) < maxConditions {
+		return
+	}
+	kept := slices.Concat(agentapi.OperatorConditions, agentapi.AgentConditions, m.Spec.Health.Conditions, []string{agentapi.ConditionActiveLeader})
+	for i, c := range slices.Backward(m.Status.Conditions) {
+		if !slices.Contains(kept, c.Type) {
+			m.Status.Conditions = slices.Delete(m.Status.Conditions, i, i+1)
+			return
+		}
+	}
+}
+
+// HasReason reports whether m's condition of that type has one of the reasons.
+func HasReason(m *v1alpha1.Machine, kind string, reasons ...string) bool {
+	c := m.Condition(kind)
+	return c != nil && slices.Contains(reasons, c.Reason)
+}
+
+// Reasons of MarkedForDeletion that mean that nothing is heard from the agent.
+const (
+	ReasonNeverReported = "NeverReported"
+	ReasonSilent        = "HeartbeatStopped"
+)

@@ -1,0 +1,219 @@
+// Package fleet reports Machines to a HeartbeatScanner: one fleet for each MachineSet, and one
+// for the other Machines of each namespace.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// checkReuse lets all the fleets of one sweep share one request.
+const checkReuse = time.Second
+
+var (
+	defaultMaxStale = intstr.FromString("40%")
+	machineKind     = kinds.Kind{Name: "Machine", Namespaced: true, Resource: v1alpha1.GroupVersion.WithResource("machines")}
+)
+
+// Monitor is safe for concurrent use. It follows Machines on a watch of its own, because the manager's
+// cache would not tell it of a break.
+type Monitor struct {
+	scanner *watchers.HeartbeatScanner[reconcile.Request]
+
+	checking  sync.Mutex
+	feed      *kinds.Feed
+	checkedAt time.Time
+
+	mu       sync.Mutex
+	fleets   map[types.NamespacedName]*fleet
+	fleetOf  map[types.NamespacedName]types.NamespacedName
+	maxStale map[types.NamespacedName]intstr.IntOrString
+}
+
+type fleet struct {
+	*watchers.Fleet[reconcile.Request]
+	members map[types.NamespacedName]member
+}
+
+type member struct {
+	watchers.Heartbeat
+	version string
+}
+
+// Start follows Machines until ctx ends. A fleet's name is the key of its set, with an empty name for
+// the Machines that have none.
+func Start(ctx context.Context, c *kinds.Client, scanner *watchers.HeartbeatScanner[reconcile.Request]) *Monitor {
+	m := &Monitor{
+		scanner:  scanner,
+		fleets:   map[types.NamespacedName]*fleet{},
+		fleetOf:  map[types.NamespacedName]types.NamespacedName{},
+		maxStale: map[types.NamespacedName]intstr.IntOrString{},
+	}
+	m.checking.Lock()
+	defer m.checking.Unlock()
+	m.feed = c.Follow(ctx, machineKind, nil, "", sink{m})
+	return m
+}
+
+func (m *Monitor) check(ctx context.Context) error {
+	m.checking.Lock()
+	defer m.checking.Unlock()
+	if time.Since(m.checkedAt) < checkReuse {
+		return m.feed.Err()
+	}
+	began := time.Now()
+	err := m.feed.Check(ctx)
+	if err == nil {
+		m.checkedAt = began
+	}
+	return err
+}
+
+// Verdict judges a Machine, and says whether the breaker of its fleet is open.
+func (m *Monitor) Verdict(key types.NamespacedName) (v watchers.Verdict, breakerOpen bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f := m.fleets[m.fleetOf[key]]
+	if f == nil {
+		return watchers.Verdict{}, false
+	}
+	return f.Verdict(reconcile.Request{NamespacedName: key}), f.Census().BreakerOpen
+}
+
+// UpToDate reports whether the verdict on a Machine that was just read live rests on that very version.
+func (m *Monitor) UpToDate(machine *v1alpha1.Machine) bool {
+	key := kinds.KeyOf(machine)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f := m.fleets[m.fleetOf[key]]
+	return f != nil && f.members[key].version == machine.ResourceVersion
+}
+
+// Census gives a set's breaker its limit, and returns its fleet's latest count. A nil limit forgets the set.
+func (m *Monitor) Census(set types.NamespacedName, maxStale *intstr.IntOrString) watchers.Census {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.limit(set)
+	if delete(m.maxStale, set); maxStale != nil {
+		m.maxStale[set] = *maxStale
+	}
+	f := m.fleets[set]
+	if f == nil {
+		return watchers.Census{ObservedSince: time.Now()}
+	}
+	if m.limit(set) != before {
+		m.watch(set, f)
+	}
+	return f.Census()
+}
+
+func (m *Monitor) limit(set types.NamespacedName) intstr.IntOrString {
+	if limit, found := m.maxStale[set]; found {
+		return limit
+	}
+	return defaultMaxStale
+}
+
+// watch starts f's observation, or starts it again.
+func (m *Monitor) watch(name types.NamespacedName, f *fleet) {
+	f.Fleet = m.scanner.Watch(name.String(), watchers.FleetConfig{MaxStale: m.limit(name), Check: m.check})
+	for key, h := range f.members {
+		f.Report(reconcile.Request{NamespacedName: key}, h.Heartbeat)
+	}
+	m.scanner.PollNow(f.Fleet)
+}
+
+func (m *Monitor) put(machine *v1alpha1.Machine, obj *unstructured.Unstructured) {
+	key, name := kinds.KeyOf(machine), types.NamespacedName{Namespace: machine.Namespace}
+	if set := machine.Set(); set != nil {
+		name.Name = set.Name
+	}
+	h := describe(machine, obj)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// Until it is launched, a Machine's silence is its provider's fault.
+	judged := machine.DeletionTimestamp == nil && (machine.Spec.ProviderRef == nil || machine.Status.InstanceID != "")
+	if !judged || m.fleetOf[key] != name {
+		m.remove(key)
+	}
+	if !judged {
+		return
+	}
+	if m.fleets[name] == nil {
+		m.fleets[name] = &fleet{members: map[types.NamespacedName]member{}}
+		m.watch(name, m.fleets[name])
+	}
+	m.fleetOf[key], m.fleets[name].members[key] = name, member{h, machine.ResourceVersion}
+	m.fleets[name].Report(reconcile.Request{NamespacedName: key}, h)
+}
+
+func (m *Monitor) remove(key types.NamespacedName) {
+	name, found := m.fleetOf[key]
+	if !found {
+		return
+	}
+	f := m.fleets[name]
+	delete(m.fleetOf, key)
+	delete(f.members, key)
+	f.Remove(reconcile.Request{NamespacedName: key})
+	if len(f.members) == 0 {
+		f.Close()
+		delete(m.fleets, name)
+	}
+}
+
+func describe(machine *v1alpha1.Machine, obj *unstructured.Unstructured) watchers.Heartbeat {
+	timing, timingErr := heartbeat.ParseTiming(machine.Spec.Health.Timing)
+	h := timing.Describe(machine)
+	h.Marked = machine.Is(agentapi.ConditionMarkedForDeletion)
+	source, err := heartbeat.NewSource(v1alpha1.HeartbeatSource{Conditions: machine.Spec.Health.Conditions})
+	if err == nil {
+		h.Signals, err = source.Read(obj)
+	}
+	h.Err = cmp.Or(timingErr, h.Err, err)
+	return h
+}
+
+type sink struct{ *Monitor }
+
+func (s sink) Put(obj *unstructured.Unstructured) {
+	var machine v1alpha1.Machine
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &machine); err != nil {
+		s.Remove(kinds.KeyOf(obj)) // It cannot be judged, so it is never deleted.
+		return
+	}
+	s.put(&machine, obj)
+}
+
+func (s sink) Remove(key types.NamespacedName) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(key)
+}
+
+func (s sink) Synced() { s.each(func(f *fleet) { s.scanner.PollNow(f.Fleet) }) }
+
+func (s sink) Broken(err error) { s.each(func(f *fleet) { f.Distrust(err) }) }
+
+func (s sink) each(do func(*fleet)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.fleets {
+		do(f)
+	}
+}
