@@ -37,18 +37,18 @@ build: ## Build every command into bin/
 	go build -o bin/ ./cmd/...
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/assets/fetch) && \
+	assets=$$(go run ./test/rig/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 	$(GO_TEST) -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2
 
 test-outside: ## Install the last commit by its module path, and build a separate module on it
-	test/outside/run.sh
+	test/contract/outside/run.sh
 
 test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs helm, openssl, promtool and prometheus (RUN=regexp)
-	assets=$$(go run ./test/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/chart ./test/docs ./test/monitoring
+	assets=$$(go run ./test/rig/assets/fetch) && \
+		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/contract/chart ./test/contract/docs ./test/contract/monitoring
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
@@ -60,7 +60,7 @@ e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN
 	test/e2e/run.sh -run '^$$' -bench '$(value RUN)' -benchtime 30x
 
 e2e-down: ## Remove the node that KEEP=1 left up
-	test/cluster/cluster.sh down
+	test/rig/cluster/cluster.sh down
 
 chaos: ## Check every feature under faults on a real node; needs root (SEED=1 DURATION=10m BREAK=unknown-is-idle)
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),0s)'
@@ -69,11 +69,11 @@ soak: ## The same under light load, failing if the operator grows; needs root (S
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),30m)' --soak
 
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/assets/fetch) && \
+	assets=$$(go run ./test/rig/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
 fuzz: ## Run each fuzz target in turn (PKG=./internal/settings FUZZTIME=30s)
-	test/fuzz.sh '$(or $(FUZZTIME),30s)' $(PKG)
+	test/rig/fuzz.sh '$(or $(FUZZTIME),30s)' $(PKG)
 
 generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies of manifests
 	$(CONTROLLER_GEN) object crd paths=./internal/api/... output:crd:dir=config/crd
@@ -87,7 +87,7 @@ lint: ## Run go vet and golangci-lint on all code, tests included
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")
-	VERSION=$(VERSION) test/dist.sh $(PLATFORMS)
+	VERSION=$(VERSION) test/rig/dist.sh $(PLATFORMS)
 
 image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)
 	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) .

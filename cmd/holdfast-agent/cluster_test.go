@@ -20,7 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 )
 
 const (

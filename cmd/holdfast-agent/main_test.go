@@ -22,8 +22,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 // host is the folder of one agent, which sees only the processes linked into it.

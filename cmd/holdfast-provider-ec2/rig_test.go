@@ -20,10 +20,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
-	"github.com/holdfast-operator/holdfast/test/assets"
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	"github.com/holdfast-operator/holdfast/test/loopback"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/assets"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/loopback"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/testspace"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
 // stage is a namespace in a cluster with no controller, so that a test can hold an object in any state.

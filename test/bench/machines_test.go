@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
 // BenchmarkMachines scales a set from zero to 500 launched Machines and back, with the default settings,

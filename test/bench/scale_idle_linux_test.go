@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
 // everyFeature has nothing fall due within a day, since no agent runs to send heartbeats.

@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 const (

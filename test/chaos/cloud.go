@@ -18,8 +18,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/machine"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 const providerManifest = `

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 // A fault returns once it is over. It fails unless it has seen itself take effect.

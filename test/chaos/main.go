@@ -1,5 +1,5 @@
 // Command chaos runs every feature of the operator under seeded faults, and checks what happens against
-// its own record of the truth. It runs only inside a node of test/cluster: start it with run.sh.
+// its own record of the truth. It runs only inside a node of test/rig/cluster: start it with run.sh.
 package main
 
 import (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 )
 
 const stateMirror = `

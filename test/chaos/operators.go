@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 // No limit on a hold can pass during a run, unless a pod asks for a shorter one.

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 CLUSTER_DIR=${CHAOS_DIR:-/var/tmp/holdfast-chaos.$$}
-source test/cluster/env.sh
+source test/rig/cluster/env.sh
 
 # Each guard is a file, a piece of it, and what replaces that piece in the compiler's view of the file.
 break_guard() {

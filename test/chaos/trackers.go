@@ -40,7 +40,7 @@ func (t tracker) act(act string) string { return fmt.Sprintf("%s (%s)", act, t) 
 const (
 	// restarter stands in for the kubelet, whose back-off would grow to minutes.
 	restarter = `while :; do [ -e /flags/node-tracker-down ] || /bin.d/holdfast-tracker "$@"; sleep 0.3; done`
-	// podRange is that of test/cluster/node.sh.
+	// podRange is that of test/rig/cluster/node.sh.
 	podRange = "10.244.0.0/22"
 )
 

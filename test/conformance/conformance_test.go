@@ -15,7 +15,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/conformance"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
 var (

@@ -18,7 +18,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/conformance"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
 // exchange is one request to a provider that is right until a flaw meddles.

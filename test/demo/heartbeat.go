@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 const tunnelPolicy = `

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	"github.com/holdfast-operator/holdfast/test/loopback"
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/loopback"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 const localProvider = `

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {

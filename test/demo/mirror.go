@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
 const networkStatus = `{"status": {"state": {"serial": 9007199254740993, "site": "Zürich"},

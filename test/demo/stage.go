@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/simnode"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/simnode"
 )
 
 // quickScans suits the demo, whose waits are seconds and not minutes.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 func TestCommandLineExplainsAndReleasesAHold(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
-	child "github.com/holdfast-operator/holdfast/test/process"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
+	child "github.com/holdfast-operator/holdfast/test/rig/process"
 )
 
 const drainWorkloads = `
@@ -131,7 +131,7 @@ func (n *spareNode) runOperatorAndProvider() string {
 }
 
 func (n *spareNode) script(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(repoRoot, "test", "cluster", "cluster.sh"), args...)
+	cmd := exec.CommandContext(ctx, filepath.Join(repoRoot, "test", "rig", "cluster", "cluster.sh"), args...)
 	cmd.Env = append(os.Environ(), "CLUSTER_DIR="+n.dir)
 	return cmd
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast-operator/holdfast/test/manual"
+	"github.com/holdfast-operator/holdfast/test/rig/manual"
 )
 
-// This file runs what the pages say to do with a real kubelet. test/docs runs the rest.
+// This file runs what the pages say to do with a real kubelet. test/contract/docs runs the rest.
 
 // kubectlArgs returns what follows kubectl in a command that has no quotes.
 func kubectlArgs(command string) []string {
@@ -36,7 +36,7 @@ func TestLogCommandsShowTheOperatorsLog(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{
 		manual.Command(t, "docs/troubleshooting.md", "kubectl -n holdfast-system logs"),
-		manual.Command(t, "docs/development.md", "test/cluster/cluster.sh run kubectl"), // run.sh starts this test the same way
+		manual.Command(t, "docs/development.md", "test/rig/cluster/cluster.sh run kubectl"), // run.sh starts this test the same way
 	} {
 		out, err := target.kubectl(t.Context(), kubectlArgs(command)...)
 		require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/holdfast-operator/holdfast/test/binaries"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 // It follows the example in docs/mirrors.md, with this cluster as its own destination.

@@ -16,7 +16,7 @@ if ((EUID != 0)); then
   echo "The local node needs root. To test on a cluster of your own, set E2E_KUBECONFIG and E2E_CONTEXT." >&2
   exit 1
 fi
-source test/cluster/env.sh
+source test/rig/cluster/env.sh
 cluster=$HERE/cluster.sh
 
 finish() {
@@ -25,7 +25,7 @@ finish() {
     tail -n 15 "$CLUSTER_DIR"/log/*.log >&2 || true
   fi
   if [[ ${KEEP:-} == 1 ]]; then
-    echo "The node stays up. Try: test/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
+    echo "The node stays up. Try: test/rig/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
   else
     "$cluster" down
   fi

@@ -20,8 +20,8 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/cli/uninstall"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/testspace"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
 // hookUser has exactly the rights of the chart's hook. Every uninstall here runs as it.

@@ -20,9 +20,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
-	"github.com/holdfast-operator/holdfast/test/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/suite"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
 
 var cluster *controlplane.ControlPlane

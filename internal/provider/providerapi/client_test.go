@@ -21,7 +21,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	api "github.com/holdfast-operator/holdfast/internal/provider/providerapi"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
 const (

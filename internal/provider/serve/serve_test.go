@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
-	"github.com/holdfast-operator/holdfast/test/fakeprovider"
-	"github.com/holdfast-operator/holdfast/test/loopback"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
+	"github.com/holdfast-operator/holdfast/test/rig/loopback"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

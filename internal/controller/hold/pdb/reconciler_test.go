@@ -25,7 +25,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/settings"
-	"github.com/holdfast-operator/holdfast/test/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 

@@ -1,0 +1,214 @@
+//go:build configtools
+
+package docs
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/holdfast-operator/holdfast/internal/agent"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/test/rig/manual"
+)
+
+// scripts supply what a page takes for granted, and check that its commands did what it says. What a
+// script does not name is run after it, in order, so most pages and most edits need nothing here.
+var scripts = map[string]func(*page){
+	"README.md":               readme,
+	"docs/agent.md":           agentPage,
+	"docs/certificates.md":    certificatesPage,
+	"docs/cli.md":             cliPage,
+	"docs/heartbeats.md":      heartbeatsPage,
+	"docs/holds.md":           optsIn,
+	"docs/install.md":         installPage,
+	"docs/machines.md":        machinesPage,
+	"docs/mirrors.md":         mirrorsPage,
+	"docs/providers.md":       providersPage,
+	"docs/rollouts.md":        optsIn,
+	"docs/settings.md":        settingsPage,
+	"docs/tracker.md":         trackerPage,
+	"docs/troubleshooting.md": troubleshootingPage,
+}
+
+// sidecarPod is the spec of a pod that the simulated node can see into. It has no node tracker.
+const sidecarPod = `{shareProcessNamespace: true, containers: [{name: app, image: app}, {name: holdfast-tracker, image: "holdfast:dev"}]}`
+
+func (p *page) apply(manifest string) {
+	p.Helper()
+	require.NoError(p, p.cluster.Apply(p.Context(), "# YAML, though it may start as JSON does.\n"+manifest))
+}
+
+func readme(p *page) {
+	p.run("kubectl apply -k config/default")
+	p.sh("kubectl wait --for=condition=Established crd --all")
+	p.startOperator()
+	p.runBlock("rollout status")
+
+	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: notebook}, spec: ` + sidecarPod + `}`)
+	p.standIn("pod NAME", "pod notebook")
+	p.sh("mkdir bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
+	p.runUntil("bin/holdfast status", `notebook +Idle`)
+}
+
+func optsIn(p *page) {
+	var set appsv1.StatefulSet
+	require.NoError(p, yaml.UnmarshalStrict([]byte(p.find("metadata:\n  labels:").Text), &set))
+	on, err := hold.OptedIn(&set)
+	require.NoError(p, err)
+	assert.True(p, on, "the sample does not opt in")
+}
+
+func agentPage(p *page) {
+	p.standIn("https://api.example.com:6443", p.cluster.Config.Host)
+	p.standIn("-o bin/", `-o "$PWD"/bin/`)
+	p.sh("mkdir -p ~/root/usr/local/bin ~/root/etc/systemd/system no-processes")
+	p.runBlock("holdfast machine credential")
+	p.assertLike(p.take(`"machineUID"`), p.sh("cat credential.json"))
+	p.runBlock("sudo install")
+
+	root := filepath.Join(p.shell.home, "root")
+	p.write("agent.yaml", p.take("checks:").Text)
+	for _, file := range []string{filepath.Join(p.shell.dir, "agent.yaml"), root + "/etc/holdfast/agent.yaml"} {
+		_, err := agent.LoadConfig(file)
+		require.NoError(p, err)
+	}
+
+	// The sample's checks, its drain command and the warnings would reach this machine's services and terminals.
+	p.sh(": >~/root/etc/holdfast/agent.yaml")
+	start := strings.TrimPrefix(p.sh("grep ^ExecStart= ~/root/etc/systemd/system/holdfast-agent.service"), "ExecStart=")
+	p.background(strings.ReplaceAll(" "+strings.TrimSpace(start), " /", " ~/root/") + " --proc no-processes")
+	p.await("holdfast why machine/build-box", "Running and ready")
+}
+
+func certificatesPage(p *page) {
+	const authority = "kubectl -n holdfast-system get secret holdfast-ca -o jsonpath={.data}"
+	p.await(authority, ".")
+	before := p.sh(authority)
+	p.runBlock("delete secret holdfast-ca")
+	p.await(authority, ".")
+	assert.NotEqual(p, before, p.sh(authority))
+}
+
+func heartbeatsPage(p *page) {
+	p.run("tunnel-crd.yaml")
+	p.sh("kubectl wait --for=condition=Established crd/tunnels.example.com")
+	p.beat()
+	p.runUntil("holdfast why tunnel", "HeartbeatPolicy tunnels matches it")
+}
+
+// beat gives each of the sample policies an object that is alive.
+func (p *page) beat() {
+	p.Helper()
+	p.apply(fmt.Sprintf(`{apiVersion: example.com/v1, kind: Tunnel, metadata: {name: edge-7}, status: {lastSynced: %[1]q}}
+---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: worker-3, namespace: kube-node-lease}, spec: {renewTime: %[1]q}}`,
+		time.Now().UTC().Format(metav1.RFC3339Micro)))
+}
+
+func mirrorsPage(p *page) {
+	p.standIn("https://vault.example.com:6443", p.second.Config.Host)
+	p.write("ca.crt", string(p.second.CABundle()))
+	p.runBlock("create namespace backups")
+
+	p.run("network-crd.yaml")
+	p.sh(`kubectl wait --for=condition=Established crd/networks.example.com
+kubectl apply -f config/samples/mirror/network.yaml
+kubectl create secret generic vpn --from-literal=key=secret
+kubectl create configmap routes --from-literal=default=10.0.0.1
+kubectl patch network prod --subresource=status --type=merge -p '{"status": {"state": {"serial": 7}, "resources": [
+  {"name": "vpn", "resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": "vpn"}},
+  {"name": "routes", "resourceRef": {"apiVersion": "v1", "kind": "ConfigMap", "name": "routes"}}]}}'`)
+	p.runUntil("holdfast state list", "network.example.com/prod +current")
+	snapshot, cluster, _ := strings.Cut(p.sh("holdfast state list networks -o jsonpath='{.items[0].snapshot} {.items[0].source.cluster}'"), " ")
+	p.standIn("statesnapshot NAME", "statesnapshot "+snapshot)
+	p.standIn("cluster=ID", "cluster="+cluster)
+	p.assertLike(p.take(`"source": {`), p.run("get statesnapshot NAME"))
+
+	p.runBlock("holdfast state diff")
+	p.sh(`kubectl --context new apply -f config/samples/mirror/network-crd.yaml
+kubectl --context new wait --for=condition=Established crd/networks.example.com
+kubectl --context new apply -f config/samples/mirror/network.yaml`)
+	p.runBlock("holdfast state restore")
+	assert.Equal(p, "7", p.sh("kubectl --context new get network prod -o jsonpath={.status.state.serial}"))
+	assert.Contains(p, p.run("delete statesnapshots"), snapshot)
+	p.sh("kubectl annotate network prod holdfast.dev/operation-")
+}
+
+func settingsPage(p *page) {
+	p.write("config.yaml", "watchers:\n  tty:\n    intervall: 5s\n    timeout: 5\n")
+	out, err := p.shell.run(p.Context(), "holdfast config check config.yaml")
+	require.Error(p, err)
+	assert.Contains(p, out, p.take("config.yaml:3:").Text)
+}
+
+func trackerPage(p *page) {
+	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
+	p.sh("chmod +x migrate.sh")
+	p.run("holdfast-tracker hold")
+	p.await("cat parent", "holdfast:hold")
+
+	pod, terminal := p.login("workbench-0")
+	tracker := "http://" + pod.Status.PodIP + ":8080"
+	p.assertLike(p.take(`"total"`), p.call(http.MethodGet, tracker+"/status", "", "", http.StatusOK))
+	warning := regexp.MustCompile("`POST /warn` takes `([^`]+)`").FindStringSubmatch(manual.Pages(p)[p.name])
+	require.NotNil(p, warning, "the page no longer says what POST /warn takes")
+	p.call(http.MethodPost, tracker+"/warn", "", warning[1], http.StatusOK)
+	p.awaitOutput(func() string { return strings.ReplaceAll(terminal.Output(), "\r", "") }, regexp.QuoteMeta(p.take("holdfast: a drain").Text))
+}
+
+func cliPage(p *page) {
+	p.runBlock("go build")
+	assert.Contains(p, p.sh("kubectl holdfast --help"), "kubectl holdfast [command]")
+	assert.Contains(p, p.sh("kubectl __complete holdfast doc"), "doctor")
+
+	p.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: dev, labels: {holdfast.dev/protect: "true"}},
+  spec: {updateStrategy: {type: OnDelete}, selector: {matchLabels: {app: dev}}, template: {metadata: {labels: {app: dev}}, spec: %s}}}`, sidecarPod))
+	p.beat()
+	p.login("dev-0")
+	p.standIn("machine/proxy-1", "machine/build-box")
+	assert.Regexp(p, `dev-0 +Held`, p.run("holdfast status -A"))
+	assert.Equal(p, "dev-0", strings.TrimSpace(p.run("jsonpath=")))
+	assert.Contains(p, p.run("why node/"), "Pod default/dev-0 is held")
+	p.await("holdfast state list networks", "prod +current")
+	p.runUntil("holdfast doctor", "No problems|0 errors")
+}
+
+func troubleshootingPage(p *page) {
+	p.login("notebook")
+	assert.Contains(p, p.run("get lease"), "holdfast")
+	p.run("--replicas=0")
+	require.NoError(p, p.operator.Stop())
+	assert.Contains(p, p.run("delete pdb"), "deleted")
+	assert.Empty(p, p.sh("kubectl get pdb -A -o name"))
+	p.sh("kubectl -n holdfast-system scale deployment/holdfast --replicas=2")
+	p.startOperator()
+}
+
+func installPage(p *page) {
+	p.runChosen(func(s manual.Sample) bool { return s.Language != manual.Shell })
+
+	// A cluster holds one install, so Helm gets the second.
+	p.sh("kubectl --context new delete crd statesnapshots.holdfast.dev --ignore-not-found; HELM_KUBECONTEXT=new")
+	p.runBlock("helm install")
+	installed := p.sh("kubectl --context new -n holdfast-system get deployment/holdfast configmap/holdfast-config -o yaml")
+	assert.Contains(p, installed, "image: registry.example/holdfast:1.0")
+	assert.Contains(p, installed, "autoscalerHints: true")
+
+	p.login("notebook")
+	p.runBlock("kubectl delete machinesets")
+	p.runUntil("holdfast uninstall --dry-run", "would delete PodDisruptionBudget")
+	require.NoError(p, p.operator.Stop())
+	p.runBlock("holdfast uninstall")
+	assert.Empty(p, p.sh("kubectl get pdb,pods,nodes -A -l holdfast.dev/pod-uid -o name"))
+	assert.NotContains(p, p.sh("kubectl get namespaces,crds,validatingwebhookconfigurations -o name"), "holdfast")
+}

@@ -1,0 +1,143 @@
+package holds
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+)
+
+func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
+	first := withSettings(t, fastPolls+"holds: {unknownTimeout: 40s}")
+	s := newSpace(t)
+	pod, _ := s.heldPod("dev")
+	budget := s.budgets(pod)[0].UID
+	require.NoError(t, node.StopTracker(pod))
+	s.AwaitEvent("dev", "TrackerUnreachable", "connection refused")
+	since := podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable).LastTransitionTime
+
+	first.Kill()
+	second := startOperator(t, operatorproc.Options{Settings: fastPolls + "holds: {unknownTimeout: 1h}"})
+	s.throughPolls(second, "the hold stays", func() bool { return len(s.budgets(pod)) == 1 && s.budgets(pod)[0].UID == budget })
+	assert.Equal(t, since, podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable).LastTransitionTime, "the clock was not reset")
+
+	require.NoError(t, second.WriteSettings(fastPolls+"holds: {unknownTimeout: 10s}"))
+	s.awaitFree(pod)
+	s.AwaitEvent("dev", "Released", "unknownTimeout")
+
+	require.NoError(t, node.StartTracker(t.Context(), pod))
+	s.awaitHeld(pod)
+	assert.Nil(t, podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable))
+}
+
+func TestWhatChangedWhileWeWereDownIsCaughtUp(t *testing.T) {
+	first := withSettings(t, fastPolls)
+	s := newSpace(t)
+	left, session := s.heldPod("left")
+	optedOut, _ := s.heldPod("opted-out")
+	copied, _ := s.heldPod("copied")
+	first.Kill()
+
+	session.Logout()
+	s.Patch(optedOut, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
+	arrived := s.runSet(protectedSet("db", 1))[0]
+	s.login(arrived)
+	clone := protectedPod("clone")
+	clone.Labels[hold.LabelPodUID] = string(copied.UID)
+	s.Create(clone)
+	s.Eventually("the budget to count the clone", func() bool { return s.budgets(copied)[0].Status.DisruptionsAllowed == 1 })
+
+	startOperator(t, sharedOperator)
+	s.awaitFree(left)
+	s.awaitNoTrace(optedOut)
+	s.awaitHeld(arrived)
+	s.assertBudgetRefuses(copied, 1)
+}
+
+func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {
+	ownOperator(t)
+	options := operatorproc.Options{Settings: fastPolls, LeaderElect: true}
+	leader := startOperator(t, options)
+	s := newSpace(t)
+	pod, session := s.heldPod("dev")
+	budget := s.budgets(pod)[0].UID
+	standby := startOperator(t, options)
+	s.throughPolls(leader, "the standby polls nothing", func() bool { return len(s.metric(standby, "holdfast_watcher_targets")) == 0 })
+
+	holder := func() string {
+		var lease coordinationv1.Lease
+		require.NoError(t, api.Get(t.Context(), types.NamespacedName{Namespace: operatorproc.Namespace, Name: "holdfast"}, &lease))
+		return *lease.Spec.HolderIdentity
+	}
+	before := holder()
+	require.NoError(t, leader.Stop())
+	assert.NotEqual(t, before, holder(), "a graceful stop gives the lease up")
+	s.throughPolls(standby, "the same budget stays", func() bool { return len(s.budgets(pod)) == 1 && s.budgets(pod)[0].UID == budget })
+
+	session.Logout()
+	s.awaitFree(pod)
+}
+
+func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
+	op := withSettings(t, rarePolls)
+	s := newSpace(t)
+	s.Create(protectedPod("dev"))
+	pod := s.readyPod("dev")
+	s.Eventually("the first poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
+	session := s.login(pod)
+
+	require.NoError(t, op.WriteSettings(fastPolls))
+	// A probe that was already due can bring the hold before the file has been read.
+	s.Eventually("the reload", func() bool { return s.metric(op, "holdfast_settings_reloads_total", `result="applied"`).Sum() == 1 })
+	s.awaitHeld(pod)
+
+	require.NoError(t, op.WriteSettings("watchers: {tty: {intervall: 1h}}"))
+	s.Eventually("the complaint", func() bool { return strings.Contains(op.Logs(), "watchers.tty.intervall") })
+	assert.Zero(t, s.metric(op, "holdfast_settings_valid").Sum())
+	session.Logout()
+	s.awaitFree(pod)
+}
+
+func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
+	op := withSettings(t, fastPolls)
+	s := newSpace(t)
+	pod, _ := s.heldPod("dev")
+	set := protectedSet("db", 1)
+	member := s.runSet(set)[0]
+
+	require.NoError(t, op.WriteSettings(fastPolls+"features: {holds: false, rollouts: false}"))
+	s.awaitNoTrace(pod)
+	s.setImage(set, "app:2")
+	s.throughPolls(op, "nothing is rolled", func() bool { return s.intact(member) })
+
+	require.NoError(t, op.WriteSettings(fastPolls))
+	s.awaitHeld(pod)
+	s.awaitRolledOut(set)
+}
+
+func TestAFrozenTrackerDelaysNoOtherPod(t *testing.T) {
+	op := withSettings(t, "watchers: {tty: {interval: 200ms, timeout: 1m, concurrency: 2}}")
+	s := newSpace(t)
+	s.Create(protectedPod("frozen"))
+	require.NoError(t, node.FreezeTracker(s.readyPod("frozen")))
+	s.throughPolls(op, "sweeps go on", func() bool { return true })
+	s.heldPod("dev")
+	assert.NotContains(t, op.Logs(), "no answer within", "the hold came while the frozen probe was still waiting")
+}
+
+func TestTheOperatorStopsCleanlyWhileItsFeaturesStart(t *testing.T) {
+	ownOperator(t)
+	for i := range 6 {
+		op := startOperator(t, sharedOperator)
+		time.Sleep(time.Duration(i) * 30 * time.Millisecond) // Spreads the signal over the start.
+		require.NoError(t, op.Stop())
+	}
+}

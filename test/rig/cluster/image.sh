@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+# Builds an image with no registry and no daemon, and writes it as a Docker archive.
+set -euo pipefail
+source "$(dirname "$0")/env.sh"
+
+usage() {
+  cat >&2 <<TEXT
+usage: image.sh IMAGE ARCHIVE     (as root, after install.sh)
+  holdfast   holdfast:dev, from the project's Dockerfile
+  workload   holdfast-workload:dev, with busybox, tmux, sshd and ssh
+  pause      holdfast-pause:dev, the first process of each pod
+TEXT
+  exit 2
+}
+[[ $# == 2 && $1 =~ ^(holdfast|workload|pause)$ ]] || usage
+((EUID == 0)) || die "needs root"
+
+ARCHIVE=$2
+WORK=$(mktemp -d)
+ROOT=$WORK/rootfs
+trap 'rm -rf --one-file-system "$WORK"' EXIT
+
+# A store of its own keeps the machine's images untouched and lets builds run side by side.
+buildah() { command buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs "$@"; }
+
+add_busybox() {
+  mkdir -p "$ROOT"/{bin,etc}
+  mkdir -m 1777 "$ROOT/tmp"
+  cp /bin/busybox "$ROOT/bin/"
+  local applet
+  for applet in $(/bin/busybox --list); do
+    [[ $applet == busybox ]] || ln -s busybox "$ROOT/bin/$applet"
+  done
+}
+
+# add_program FILE [PATH_IN_IMAGE]: copy a program and the libraries that it loads.
+add_program() {
+  install -D "$1" "$ROOT${2:-$1}"
+  ldd "$1" | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory "$ROOT"
+}
+
+# commit NAME BUILDAH_CONFIG_FLAG...: turn the folder into an image.
+commit() {
+  local name=$1 container
+  shift
+  container=$(buildah from scratch)
+  buildah copy --quiet "$container" "$ROOT" / >/dev/null
+  buildah config "$@" "$container"
+  buildah commit --quiet --rm --timestamp 0 "$container" "$name" >/dev/null
+}
+
+save() {
+  rm -f "$ARCHIVE"
+  buildah push --quiet "$1" "docker-archive:$ARCHIVE:$1"
+}
+
+pause() {
+  add_busybox
+  commit holdfast-pause:dev --env PATH=/bin \
+    --entrypoint '["sh", "-c", "trap exit TERM INT; while :; do sleep 3600 & wait; done"]'
+  save holdfast-pause:dev
+}
+
+workload() {
+  add_busybox
+  local program
+  for program in tmux ssh ssh-keygen; do add_program /usr/bin/$program; done
+  # Newer OpenSSH splits the server into several programs.
+  for program in "$CLUSTER_TOOLS"/sshd/usr/{sbin/sshd,lib/openssh/sshd-*}; do
+    [[ ! -e $program ]] || add_program "$program" "${program#"$CLUSTER_TOOLS"/sshd}"
+  done
+  # tmux refuses to start without a UTF-8 locale and a description of the terminal.
+  cp -r --parents /usr/lib/locale/C.[uU][tT][fF]* "$ROOT"
+  cp -r "$(find /lib/terminfo /usr/share/terminfo -name xterm -printf '%H' -quit 2>/dev/null)" "$ROOT/etc/terminfo"
+  # There is no "tty" group: an unprivileged sshd would fail to hand terminals to it.
+  printf '%s\n' root:x:0:0::/:/bin/sh dev:x:1000:1000::/tmp:/bin/sh >"$ROOT/etc/passwd"
+  printf '%s\n' root:x:0: dev:x:1000: >"$ROOT/etc/group"
+  install "$HERE/start-sshd.sh" "$ROOT/bin/start-sshd"
+  commit holdfast-workload:dev --user 1000:1000 --env PATH=/bin:/usr/bin:/usr/sbin --env LANG=C.UTF-8 --cmd 'sleep infinity'
+  save holdfast-workload:dev
+}
+
+# The stand-in for the golang image is busybox with this machine's toolchain and caches mounted at
+# their own paths. Those and GOFLAGS are part of the build cache's keys.
+holdfast() {
+  cd "$HERE/../../.."
+  go mod download
+  local goroot modcache cache
+  { read -r goroot && read -r modcache && read -r cache; } < <(go env GOROOT GOMODCACHE GOCACHE)
+  mkdir -p "$cache"
+  add_busybox
+  cp --dereference --parents /etc/ssl/certs/ca-certificates.crt "$ROOT"
+  commit go-stand-in --env "PATH=$goroot/bin:/bin" --env "GOMODCACHE=$modcache" --env "GOCACHE=$cache" \
+    --env "GOFLAGS=${GOFLAGS:-}" --env GOPROXY=off --env GOTOOLCHAIN=local
+  buildah build --quiet --isolation chroot --pull-never --timestamp 0 --build-arg GO_IMAGE=go-stand-in \
+    --build-arg TARGETOS=linux --build-arg "TARGETARCH=$(go env GOHOSTARCH)" \
+    --volume "$goroot:$goroot:ro" --volume "$modcache:$modcache" --volume "$cache:$cache" --tag holdfast:dev . >/dev/null
+  save holdfast:dev
+}
+
+"$1"
