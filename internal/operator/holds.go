@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 	"github.com/holdfast-operator/holdfast/watchers"
@@ -37,7 +38,7 @@ func holdsPossible(ctx context.Context, c *kinds.Client, features settings.Featu
 		appsv1.SchemeGroupVersion.WithResource("statefulsets"),
 		policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"),
 	} {
-		if err := c.Require(ctx, kinds.Kind{Resource: resource}, namespaces, "watch"); kinds.AsProblem(err) != nil {
+		if err := c.Require(ctx, kinds.Kind{Resource: resource}, namespaces, "watch"); requeue.AsProblem(err) != nil {
 			return false, nil //nolint:nilerr // A refusal is the answer.
 		} else if err != nil {
 			return false, err

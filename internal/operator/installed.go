@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 const installRetry = 5 * time.Second
@@ -21,7 +22,7 @@ func onceInstalled(mgr manager.Manager, c *kinds.Client, enabled func() bool, na
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		logged := ""
 		for err := error(nil); ; {
-			if kinds.AsProblem(err) == nil || enabled() {
+			if requeue.AsProblem(err) == nil || enabled() {
 				if err = installed(ctx, c, names); err == nil {
 					return runLate(ctx, mgr, setup)
 				}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
@@ -30,7 +31,7 @@ const (
 var (
 	errUnreachable = errors.New("the destination cannot be reached")
 	errNoTurn      = errors.New("another large snapshot is being copied")
-	errTooLarge    = &kinds.Problem{Reason: "TooLarge", Message: fmt.Sprintf("its state and references exceed %d MiB", snapshot.MaxBytes>>20)}
+	errTooLarge    = requeue.Waiting("TooLarge", fmt.Sprintf("its state and references exceed %d MiB", snapshot.MaxBytes>>20))
 )
 
 // capture is one copy of one object's state. It is all or nothing, and holds state only in packed form.
@@ -126,7 +127,7 @@ func (c *capture) copy(ctx context.Context, e entry) (outcome, error) {
 	case errors.Is(err, snapshot.ErrEmptied):
 		return outcome{skipped: true}, nil
 	case errors.Is(err, snapshot.ErrNewerFormat):
-		err = &kinds.Problem{Reason: "NewerFormat", Message: err.Error()}
+		err = requeue.Waiting("NewerFormat", err.Error())
 	case err == nil && saved.Wrote:
 		writes.WithLabelValues(c.mirror.Name).Inc()
 	}
@@ -196,7 +197,7 @@ func (c *capture) readReference(ctx context.Context, ref reference) (stored snap
 	})
 	if apierrors.IsNotFound(err) {
 		c.ledger.read(c.object, ref, "")
-		err = &kinds.Problem{Reason: "ReferenceMissing", Message: fmt.Sprintf("it refers to %s %s, which does not exist", ref.kind, ref.Name)}
+		err = requeue.Waiting("ReferenceMissing", fmt.Sprintf("it refers to %s %s, which does not exist", ref.kind, ref.Name))
 	}
 	return stored, secret, size, err
 }
@@ -208,7 +209,7 @@ func (c *capture) copySecret(obj *unstructured.Unstructured) (*corev1.Secret, er
 	}
 	secret, err := c.store.CopySecret(&source)
 	if err != nil {
-		return nil, &kinds.Problem{Reason: "InvalidReference", Message: err.Error()}
+		return nil, requeue.Waiting("InvalidReference", err.Error())
 	}
 	return secret, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
 
@@ -79,7 +80,7 @@ func (m *mirrorReconciler) placeFinalizers(ctx context.Context, mirror *v1alpha1
 	if !equality.Semantic.DeepEqual(mirror.Status.FinalizersIn, targets) {
 		before := mirror.DeepCopy()
 		mirror.Status.FinalizersIn = targets
-		if err := status.WriteStatus(ctx, m.client, before, mirror); err != nil {
+		if err := status.Write(ctx, m.client, before, mirror); err != nil {
 			return err
 		}
 	}
@@ -89,7 +90,7 @@ func (m *mirrorReconciler) placeFinalizers(ctx context.Context, mirror *v1alpha1
 	return nil
 }
 
-// sweep returns a kinds.Problem if we may no longer touch the objects. Unlike a mark, a finalizer that
+// sweep returns a requeue.Problem if we may no longer touch the objects. Unlike a mark, a finalizer that
 // is left behind does harm, so the mirror waits and says so.
 func (m *mirrorReconciler) sweep(ctx context.Context, mirror *v1alpha1.StateMirror, where v1alpha1.Target, keep []v1alpha1.Target) error {
 	unchanged := slices.ContainsFunc(keep, func(t v1alpha1.Target) bool { return equality.Semantic.DeepEqual(t, where) })
@@ -104,8 +105,8 @@ func (m *mirrorReconciler) sweep(ctx context.Context, mirror *v1alpha1.StateMirr
 	case kinds.Refused(err) && unchanged:
 		return nil // The source reports its own missing permission, and the next start sweeps again.
 	case kinds.Refused(err):
-		return &kinds.Problem{Reason: "FinalizersLeft", Message: fmt.Sprintf(
-			"Finalizer %s cannot be taken off objects of kind %s; let holdfast list and patch them: %v", sourceFinalizer(mirror.Name), where.Kind, err)}
+		return requeue.Waiting("FinalizersLeft", fmt.Sprintf(
+			"Finalizer %s cannot be taken off objects of kind %s; let holdfast list and patch them: %v", sourceFinalizer(mirror.Name), where.Kind, err))
 	}
 	return err
 }

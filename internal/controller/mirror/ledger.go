@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
-	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
@@ -61,7 +61,7 @@ type outcome struct {
 	leftOver bool
 	// skipped is set if the object is not to be copied, and failure says why it could not be.
 	skipped bool
-	failure *kinds.Problem
+	failure *requeue.Problem
 }
 
 func (e *entry) pending() bool { return e.changes != e.copied }
@@ -254,7 +254,7 @@ type tally struct {
 	backlogSince time.Time
 	// firstFailed is the same object for as long as it fails.
 	firstFailed object
-	failure     *kinds.Problem
+	failure     *requeue.Problem
 }
 
 // tally counts a change as backlog once it has failed, or has waited since before overdue.

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/fieldpath"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
@@ -35,10 +36,10 @@ type source struct {
 	references *fieldpath.Path
 }
 
-// newPlan returns a kinds.Problem for a spec that cannot work.
+// newPlan returns a requeue.Problem for a spec that cannot work.
 func newPlan(mirror *v1alpha1.StateMirror, cluster string) (p *plan, err error) {
 	if mirror.Spec.Unreadable != "" {
-		return nil, kinds.Invalid("spec: a value of the wrong type or size is in %s", mirror.Spec.Unreadable)
+		return nil, requeue.Invalid("spec: a value of the wrong type or size is in %s", mirror.Spec.Unreadable)
 	}
 	p = &plan{mirror: mirror.DeepCopy(), cluster: cluster}
 	if p.retention, err = parseWait("retention", mirror.Spec.Retention); err != nil {
@@ -53,7 +54,7 @@ func newPlan(mirror *v1alpha1.StateMirror, cluster string) (p *plan, err error) 
 			err = fmt.Errorf("%s is listed twice, and an object has only one snapshot", s.Kind)
 		}
 		if err != nil {
-			return nil, kinds.Invalid("spec.sources[%d]: %v", i, err)
+			return nil, requeue.Invalid("spec.sources[%d]: %v", i, err)
 		}
 		p.sources = append(p.sources, s)
 	}
@@ -63,10 +64,10 @@ func newPlan(mirror *v1alpha1.StateMirror, cluster string) (p *plan, err error) 
 func parseWait(field string, text v1alpha1.Duration) (time.Duration, error) {
 	wait, err := text.Parse()
 	if err != nil {
-		return 0, kinds.Invalid("spec.%s: %v", field, err)
+		return 0, requeue.Invalid("spec.%s: %v", field, err)
 	}
 	if wait < 0 {
-		return 0, kinds.Invalid("spec.%s: %.32q is negative", field, text)
+		return 0, requeue.Invalid("spec.%s: %.32q is negative", field, text)
 	}
 	return wait, nil
 }
@@ -115,14 +116,14 @@ func restorablePath(text string) (fieldpath.Path, error) {
 	return path, nil
 }
 
-// find looks the source's kind up and checks our access. It returns a kinds.Problem for what an admin must mend.
+// find looks the source's kind up and checks our access. It returns a requeue.Problem for what an admin must mend.
 func (p *plan) find(ctx context.Context, c *kinds.Client, s *source) (kinds.Kind, error) {
 	kind, err := c.Find(ctx, s.APIVersion, s.Kind)
 	if err != nil {
 		return kind, err
 	}
 	if !kind.Namespaced && (len(s.Namespaces) > 0 || s.references != nil) {
-		return kind, kinds.Invalid("%s is cluster-scoped, so it can have neither namespaces nor references", kind.Name)
+		return kind, requeue.Invalid("%s is cluster-scoped, so it can have neither namespaces nor references", kind.Name)
 	}
 	verbs := []string{"get", "list", "watch"}
 	if p.finalCopy > 0 {

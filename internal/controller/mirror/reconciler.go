@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
-	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
@@ -19,7 +18,7 @@ import (
 // reportSpacing gathers the progress of many objects into one status write.
 const reportSpacing = time.Second
 
-var errNotPolled = &kinds.Problem{Reason: reasonStarting, Message: "The destination has not been asked yet"}
+var errNotPolled = requeue.Waiting(reasonStarting, "The destination has not been asked yet")
 
 type mirrorReconciler struct {
 	*Mirrors
@@ -40,20 +39,20 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	r, err := m.ensureRun(ctx, mirror)
-	problem := kinds.AsProblem(err)
+	problem := requeue.AsProblem(err)
 	switch {
 	case problem != nil:
 		if err := m.reportStopped(ctx, mirror, problem); err != nil {
-			return requeue.OnError(err)
+			return requeue.Result(ctx, err)
 		}
-		return reconcile.Result{RequeueAfter: problem.RetryAfter()}, nil
+		return reconcile.Result{RequeueAfter: problem.RetryAfter}, nil
 	case err != nil || r == nil:
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 
 	now := m.clock.Now()
 	if at := r.reportedAt.Add(reportSpacing); now.Before(at) {
-		return requeue.At(now, at), nil
+		return requeue.Result(ctx, nil, requeue.Until(now, at))
 	}
 	r.reportedAt = now
 	sourcesErr := cmp.Or(r.followSources(ctx), r.referencesErr())
@@ -61,9 +60,9 @@ func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	settled, err := m.report(ctx, mirror, r, sourcesErr, destinationErr)
 	switch {
 	case err != nil:
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	case sourcesErr != nil || destinationErr != nil:
-		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil //nolint:nilerr // The status reports it.
+		return reconcile.Result{RequeueAfter: requeue.ProblemRetry}, nil //nolint:nilerr // The status reports it.
 	case !settled:
 		return reconcile.Result{RequeueAfter: reportSpacing}, nil
 	}
@@ -87,7 +86,7 @@ func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.State
 	}
 	p, err := newPlan(mirror, cluster)
 	if !enabled {
-		err = kinds.Disabled("mirrors")
+		err = requeue.Disabled("mirrors")
 	}
 	if err != nil {
 		// With no run, nothing would ever let a deleted source go.
@@ -109,7 +108,7 @@ func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.State
 func (r *run) heedWatcher(now time.Time) error {
 	seen := r.Watcher.Get(r.mirror.Name)
 	if r.destination() == nil {
-		if now.Sub(r.retriedAt) >= kinds.ProblemRetry {
+		if now.Sub(r.retriedAt) >= requeue.ProblemRetry {
 			r.retriedAt = now
 			r.Watcher.PollNow(r.mirror.Name)
 		}

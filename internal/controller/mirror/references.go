@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 // maxReferencedKinds bounds the watches that the authors of source objects can make us open.
@@ -22,7 +23,7 @@ func (r *run) followReferences(ctx context.Context, ref referencedKind) (kinds.K
 	namespaces := r.sources[ref.source].Namespaces
 	kind, err := r.kinds.Find(ctx, ref.apiVersion, ref.kind)
 	if err == nil && !kind.Namespaced {
-		err = &kinds.Problem{Reason: "InvalidReference", Message: "it refers to a " + ref.kind + ", which is not in any namespace"}
+		err = requeue.Waiting("InvalidReference", "it refers to a "+ref.kind+", which is not in any namespace")
 	}
 	if err == nil {
 		err = r.kinds.Require(ctx, kind, namespaces, "get", "list", "watch")
@@ -35,7 +36,7 @@ func (r *run) followReferences(ctx context.Context, ref referencedKind) (kinds.K
 	defer r.state.Unlock()
 	if _, started := r.referenced[ref]; !started {
 		if len(r.referenced) >= maxReferencedKinds {
-			return kind, &kinds.Problem{Reason: "InvalidReference", Message: fmt.Sprintf("the mirror's objects refer to more than %d kinds", maxReferencedKinds)}
+			return kind, requeue.Waiting("InvalidReference", fmt.Sprintf("the mirror's objects refer to more than %d kinds", maxReferencedKinds))
 		}
 		r.referenced[ref] = followed{kind, r.kinds.FollowVersions(r.ctx, kind, namespaces, referenceSink{r.ledger, ref})}
 	}

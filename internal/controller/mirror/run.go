@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
@@ -138,7 +139,7 @@ func (r *run) connect(ctx context.Context) (*snapshot.Store, error) {
 	var err error
 	if ref != nil {
 		if kubeconfig, err = r.identity.Secret(ctx, *ref); err != nil {
-			return nil, &kinds.Problem{Reason: "NoKubeconfig", Message: err.Error()}
+			return nil, requeue.Waiting("NoKubeconfig", err.Error())
 		}
 	}
 	r.state.Lock()
@@ -155,7 +156,7 @@ func (r *run) connect(ctx context.Context) (*snapshot.Store, error) {
 		store.Client, hangUp, err = snapshot.Connect(config)
 	}
 	if err != nil {
-		return nil, &kinds.Problem{Reason: "InvalidKubeconfig", Message: err.Error()}
+		return nil, requeue.Waiting("InvalidKubeconfig", err.Error())
 	}
 	r.hangUp()
 	r.store, r.kubeconfig, r.hangUp = store, kubeconfig, hangUp

@@ -20,7 +20,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/identity"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
@@ -103,7 +102,7 @@ func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 		builder.ControllerManagedBy(mgr).Named("mirror").WithOptions(requeue.Options(4)).
 			For(&v1alpha1.StateMirror{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 			WatchesRawSource(bus.MappedSource(m.remotes, "mirror", handler.TypedEnqueueRequestsFromMapFunc(requeue.Named))).
-			WatchesRawSource(podcache.SettingsSource(m.settings, func(ctx context.Context) ([]v1alpha1.StateMirror, error) {
+			WatchesRawSource(settings.Source(m.settings, func(ctx context.Context) ([]v1alpha1.StateMirror, error) {
 				var list v1alpha1.StateMirrorList
 				err := mgr.GetClient().List(ctx, &list)
 				return list.Items, err

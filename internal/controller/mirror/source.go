@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
@@ -22,7 +22,7 @@ func (s *source) read(obj *unstructured.Unstructured) (fields []snapshot.Field, 
 	for i, path := range paths {
 		value, found, err := path.Get(obj.Object)
 		if err != nil {
-			return nil, false, &kinds.Problem{Reason: "Unreadable", Message: err.Error()}
+			return nil, false, requeue.Waiting("Unreadable", err.Error())
 		}
 		if keys, _ := path.Keys(); found {
 			fields = append(fields, snapshot.Field{Path: keys, Value: value})
@@ -38,7 +38,7 @@ func (s *source) referencesOf(index int, obj *unstructured.Unstructured) (refs [
 		return nil, nil
 	}
 	invalid := func(format string, args ...any) error {
-		return &kinds.Problem{Reason: "InvalidReference", Message: s.References + fmt.Sprintf(format, args...)}
+		return requeue.Waiting("InvalidReference", s.References+fmt.Sprintf(format, args...))
 	}
 	value, found, _ := s.references.Get(obj.Object) // read has reported a failure.
 	items, isList := value.([]any)

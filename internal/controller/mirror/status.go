@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
 
@@ -65,7 +66,7 @@ func (m *mirrorReconciler) report(ctx context.Context, mirror *v1alpha1.StateMir
 	return t.waiting == 0, m.write(ctx, before, mirror, ready)
 }
 
-func (m *mirrorReconciler) reportStopped(ctx context.Context, mirror *v1alpha1.StateMirror, problem *kinds.Problem) error {
+func (m *mirrorReconciler) reportStopped(ctx context.Context, mirror *v1alpha1.StateMirror, problem *requeue.Problem) error {
 	before, state := mirror.DeepCopy(), stateOf(problem, "")
 	status.SetCondition(mirror, &mirror.Status.Conditions, v1alpha1.ConditionSynced, state)
 	return m.write(ctx, before, mirror, state)
@@ -74,7 +75,7 @@ func (m *mirrorReconciler) reportStopped(ctx context.Context, mirror *v1alpha1.S
 func (m *mirrorReconciler) write(ctx context.Context, before, mirror *v1alpha1.StateMirror, ready status.State) error {
 	mirror.Status.ObservedGeneration = mirror.Generation
 	status.SetCondition(mirror, &mirror.Status.Conditions, v1alpha1.ConditionReady, ready)
-	if err := status.WriteStatus(ctx, m.client, before, mirror); err != nil {
+	if err := status.Write(ctx, m.client, before, mirror); err != nil {
 		return err
 	}
 	var notices []events.Notice
@@ -110,7 +111,7 @@ func (r *run) progress(t tally) status.State {
 }
 
 func stateOf(err error, otherwise string) status.State {
-	if problem := kinds.AsProblem(err); problem != nil {
+	if problem := requeue.AsProblem(err); problem != nil {
 		return status.State{Reason: problem.Reason, Message: problem.Message}
 	}
 	return status.State{Reason: otherwise, Message: err.Error()}

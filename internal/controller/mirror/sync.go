@@ -39,7 +39,7 @@ func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Resul
 	// Quiet for the debounce, or at the latest after the maximum delay.
 	delays, now := s.settings.Get().Mirrors, s.clock.Now()
 	if quietAt, lateAt := e.changedAt.Add(delays.Debounce), e.pendingSince.Add(delays.MaxDelay); known && e.copied > 0 && now.Before(quietAt) && now.Before(lateAt) {
-		return requeue.At(now, quietAt, lateAt), nil
+		return requeue.Result(ctx, nil, requeue.Until(now, quietAt, lateAt))
 	}
 	select {
 	case r.slots <- struct{}{}:
@@ -83,10 +83,10 @@ func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, kn
 	}
 	if !source.Matches(source.GroupKind(), c.meta) {
 		if err := r.guard(ctx, f.kind, c.meta, false); err != nil || !known {
-			return requeue.OnError(err)
+			return requeue.Result(ctx, err)
 		}
 		// It may match again before a broken watch has seen it leave.
-		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil
+		return reconcile.Result{RequeueAfter: requeue.ProblemRetry}, nil
 	}
 	if !known {
 		return reconcile.Result{}, nil // The watch is about to bring it.
@@ -103,7 +103,7 @@ func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, g
 	r, o := c.run, c.object
 	switch {
 	case errors.Is(err, errUnreachable):
-		return requeue.At(now, giveUpAt), nil
+		return requeue.Result(ctx, nil, requeue.Until(now, giveUpAt))
 	case errors.Is(err, errNoTurn):
 		return reconcile.Result{RequeueAfter: wait.Jitter(time.Second, 3)}, nil
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
@@ -114,8 +114,8 @@ func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, g
 	}
 	r.ledger.finish(o, e, now, result)
 	s.board.Standing(ctx, c.meta, r.warnings(result)...)
-	if kinds.AsProblem(err) != nil {
-		return requeue.At(now, giveUpAt, retryAt(result.failure, now)), nil //nolint:nilerr // The mirror's status reports it.
+	if requeue.AsProblem(err) != nil {
+		return requeue.Result(ctx, nil, requeue.Until(now, giveUpAt, retryAt(result.failure, now))) //nolint:nilerr // The mirror's status reports it.
 	}
 	if result.leftOver {
 		r.tendSoon()
@@ -135,16 +135,16 @@ func (r *run) warnings(result outcome) []events.Notice {
 }
 
 // retryAt is zero for a problem that only a change to a watched object can mend.
-func retryAt(p *kinds.Problem, now time.Time) time.Time {
+func retryAt(p *requeue.Problem, now time.Time) time.Time {
 	if p.Reason == kinds.ReasonForbidden || p.Reason == kinds.ReasonUnknownKind {
 		return now.Add(accessRetry)
 	}
 	return time.Time{}
 }
 
-func problem(err error) *kinds.Problem {
-	if p := kinds.AsProblem(err); p != nil {
+func problem(err error) *requeue.Problem {
+	if p := requeue.AsProblem(err); p != nil {
 		return p
 	}
-	return &kinds.Problem{Reason: "CopyFailed", Message: err.Error()}
+	return requeue.Waiting("CopyFailed", err.Error())
 }

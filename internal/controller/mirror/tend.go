@@ -34,7 +34,7 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 		return reconcile.Result{}, nil
 	}
 	if at := r.tendedAt.Add(tendSpacing); now.Before(at) {
-		return requeue.At(now, at), nil
+		return requeue.Result(ctx, nil, requeue.Until(now, at))
 	}
 	defer func() { r.tendedAt = s.clock.Now() }()
 	items, err := store.Inventory(ctx, r.ledger.storesSecrets)
@@ -50,9 +50,9 @@ func (s *syncReconciler) tend(ctx context.Context, r *run) (reconcile.Result, er
 		}
 	}
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
-	return requeue.At(now, append(again, now.Add(tendInterval))...), nil
+	return requeue.Result(ctx, nil, requeue.Until(now, append(again, now.Add(tendInterval))...))
 }
 
 // retain returns when a snapshot expires, or zero. One expires only if its source is confirmed gone:

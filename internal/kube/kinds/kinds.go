@@ -20,6 +20,14 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+)
+
+// Reasons of the requeue.Problem that stands for a kind which cannot be used.
+const (
+	ReasonUnknownKind = "UnknownKind"
+	ReasonForbidden   = "Forbidden"
 )
 
 // aggregationLabel marks a ClusterRole whose rules the operator gets.
@@ -53,7 +61,7 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error) {
 	version, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil || version.Version == "" || len(rest.IsValidPathSegmentName(version.Group))+len(rest.IsValidPathSegmentName(version.Version)) > 0 {
-		return Kind{}, Invalid("apiVersion %q is not of the form example.com/v1 or v1", apiVersion)
+		return Kind{}, requeue.Invalid("apiVersion %q is not of the form example.com/v1 or v1", apiVersion)
 	}
 	var served metav1.APIResourceList
 	err = c.get(version).Do(ctx).Into(&served)
@@ -72,18 +80,18 @@ func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error
 			advice = "did you mean " + resource.Kind + "?"
 		}
 	}
-	return Kind{}, &Problem{Reason: ReasonUnknownKind, Message: fmt.Sprintf("the cluster does not serve kind %s in %s: %s", name, apiVersion, advice)}
+	return Kind{}, requeue.Waiting(ReasonUnknownKind, fmt.Sprintf("the cluster does not serve kind %s in %s: %s", name, apiVersion, advice))
 }
 
 // FindAnyVersion is for cleaning up after a version that may have been retired since. The kind is not
 // found only if no version serves it, and so its objects are gone.
 func (c *Client) FindAnyVersion(ctx context.Context, apiVersion, name string) (kind Kind, found bool, err error) {
 	kind, err = c.Find(ctx, apiVersion, name)
-	if AsProblem(err) == nil {
+	if requeue.AsProblem(err) == nil {
 		return kind, err == nil, err
 	}
 	group := schema.FromAPIVersionAndKind(apiVersion, name).Group
-	if group == "" || AsProblem(err).Reason != ReasonUnknownKind {
+	if group == "" || requeue.AsProblem(err).Reason != ReasonUnknownKind {
 		return Kind{}, false, nil
 	}
 	var served metav1.APIGroup
@@ -91,7 +99,7 @@ func (c *Client) FindAnyVersion(ctx context.Context, apiVersion, name string) (k
 		return Kind{}, false, fmt.Errorf("discover %s: %w", group, err)
 	}
 	for _, version := range served.Versions {
-		if kind, err := c.Find(ctx, version.GroupVersion, name); AsProblem(err) == nil {
+		if kind, err := c.Find(ctx, version.GroupVersion, name); requeue.AsProblem(err) == nil {
 			return kind, err == nil, err
 		}
 	}
@@ -132,10 +140,10 @@ func (c *Client) Require(ctx context.Context, kind Kind, namespaces []string, ve
 func forbidden(kind Kind, verb string, needed []string) error {
 	resource := kind.Resource.GroupResource()
 	// The manifest is one line, so that it survives an Event and a table.
-	return &Problem{Reason: ReasonForbidden, Message: fmt.Sprintf(
+	return requeue.Waiting(ReasonForbidden, fmt.Sprintf(
 		`holdfast may not %s %s. Apply this ClusterRole: {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", `+
 			`"metadata": {"name": "holdfast-%s-%s", "labels": {%q: "true"}}, "rules": [{"apiGroups": [%q], "resources": [%q], "verbs": ["%s"]}]}`,
-		verb, resource, needed[len(needed)-1], resource, aggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`))}
+		verb, resource, needed[len(needed)-1], resource, aggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`)))
 }
 
 // OrAll returns namespaces, or the one that stands for all of them if there are none.

@@ -77,7 +77,7 @@ func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Re
 	case errors.Is(err, errStopped):
 		return reconcile.Result{RequeueAfter: slotRetry}, nil
 	case err != nil:
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	return result, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 // plan is a policy that has been checked against the cluster and can be carried out.
@@ -29,35 +30,35 @@ var leaseKind = kinds.Kind{
 	Name: "Lease", Namespaced: true, Resource: schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"},
 }
 
-// newPlan returns a kinds.Problem for anything that the policy's author or an admin must mend.
+// newPlan returns a requeue.Problem for anything that the policy's author or an admin must mend.
 func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPolicy) (*plan, error) {
 	spec := policy.Spec
 	if spec.Unreadable != "" {
-		return nil, kinds.Invalid("spec: a value of the wrong type or size is in %s", spec.Unreadable)
+		return nil, requeue.Invalid("spec: a value of the wrong type or size is in %s", spec.Unreadable)
 	}
 	p := &plan{policy: policy.DeepCopy(), groupKind: spec.Target.GroupKind()}
 	selector, err := spec.Target.LabelSelector()
 	if err != nil {
-		return nil, kinds.Invalid("spec.target.selector: %v", err)
+		return nil, requeue.Invalid("spec.target.selector: %v", err)
 	}
 	p.selector = selector.String()
 	if p.timing, err = heartbeat.ParseTiming(spec.Timing); err != nil {
-		return nil, kinds.Invalid("spec.%v", err)
+		return nil, requeue.Invalid("spec.%v", err)
 	}
 	if err := checkLimits(spec); err != nil {
 		return nil, err
 	}
 	if p.source, err = heartbeat.NewSource(spec.Heartbeat); err != nil {
-		return nil, kinds.Invalid("spec.heartbeat: %v", err)
+		return nil, requeue.Invalid("spec.heartbeat: %v", err)
 	}
 	if p.kind, err = c.Find(ctx, spec.Target.APIVersion, spec.Target.Kind); apierrors.IsServiceUnavailable(err) {
 		// An aggregated API can stay down for long while the policy's own status can still be written.
-		return nil, &kinds.Problem{Reason: reasonBroken, Message: "Nothing is marked or deleted: " + err.Error()}
+		return nil, requeue.Waiting(reasonBroken, "Nothing is marked or deleted: "+err.Error())
 	} else if err != nil {
 		return nil, err
 	}
 	if !p.kind.Namespaced && len(spec.Target.Namespaces) > 0 {
-		return nil, kinds.Invalid("spec.target.namespaces: %s is cluster-scoped, so remove the field", p.kind.Name)
+		return nil, requeue.Invalid("spec.target.namespaces: %s is cluster-scoped, so remove the field", p.kind.Name)
 	}
 	if lease := spec.Heartbeat.Lease; lease != nil {
 		switch {
@@ -66,7 +67,7 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 		case p.kind.Namespaced:
 			p.leaseNamespaces = spec.Target.Namespaces
 		default:
-			return nil, kinds.Invalid("spec.heartbeat.lease.namespace: %s is cluster-scoped, so say where its Leases are", p.kind.Name)
+			return nil, requeue.Invalid("spec.heartbeat.lease.namespace: %s is cluster-scoped, so say where its Leases are", p.kind.Name)
 		}
 	}
 	return p, p.checkAccess(ctx, c)
@@ -79,11 +80,11 @@ var share = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
 func checkLimits(spec v1alpha1.HeartbeatPolicySpec) error {
 	switch limit := spec.MaxStale; {
 	case limit == nil || limit.IntVal < 0 || (limit.Type == intstr.String && !share.MatchString(limit.StrVal)):
-		return kinds.Invalid("spec.maxStale: write a count such as 3, or a share from 0%% to 100%%")
+		return requeue.Invalid("spec.maxStale: write a count such as 3, or a share from 0%% to 100%%")
 	case spec.MaxConcurrent < 1:
-		return kinds.Invalid("spec.maxConcurrent: write a count of at least 1")
+		return requeue.Invalid("spec.maxConcurrent: write a count of at least 1")
 	case spec.Action != v1alpha1.ActionReport && spec.Action != v1alpha1.ActionDelete:
-		return kinds.Invalid("spec.action: write Report or Delete")
+		return requeue.Invalid("spec.action: write Report or Delete")
 	}
 	return nil
 }

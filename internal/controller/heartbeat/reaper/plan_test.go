@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 func clientOf(t *testing.T, handler http.HandlerFunc) *kinds.Client {
@@ -42,7 +43,7 @@ func TestAPolicyThatCannotWorkAlwaysGivesTheSameCause(t *testing.T) {
 		for range 50 {
 			_, err := newPlan(t.Context(), down, policy)
 			require.ErrorContains(t, err, cause)
-			require.NotNil(t, kinds.AsProblem(err), cause)
+			require.NotNil(t, requeue.AsProblem(err), cause)
 		}
 	}
 }

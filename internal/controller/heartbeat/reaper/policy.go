@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
-	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
@@ -41,23 +40,23 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		return reconcile.Result{}, nil
 	}
 	if policy.DeletionTimestamp != nil {
-		return requeue.OnError(r.retire(ctx, policy))
+		return requeue.Result(ctx, r.retire(ctx, policy))
 	}
 
 	run, err := r.ensureRun(ctx, policy)
-	problem := kinds.AsProblem(err)
+	problem := requeue.AsProblem(err)
 	if err != nil && problem == nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if err := r.report(ctx, policy, run, problem); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	switch {
 	case problem != nil:
-		return reconcile.Result{RequeueAfter: problem.RetryAfter()}, nil
+		return reconcile.Result{RequeueAfter: problem.RetryAfter}, nil
 	case run.failing():
 		// Discovery can lag behind a CRD's deletion, so the cause of a failure may show only later.
-		return reconcile.Result{RequeueAfter: kinds.ProblemRetry}, nil
+		return reconcile.Result{RequeueAfter: requeue.ProblemRetry}, nil
 	}
 	return reconcile.Result{}, nil
 }
@@ -65,7 +64,7 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 // ensureRun returns the run for the policy's current spec, or the reason why there can be none.
 func (r *policyReconciler) ensureRun(ctx context.Context, policy *v1alpha1.HeartbeatPolicy) (*run, error) {
 	if !r.Settings.Get().Features.Heartbeats {
-		return nil, cmp.Or(r.retire(ctx, policy), kinds.Disabled("heartbeats"))
+		return nil, cmp.Or(r.retire(ctx, policy), requeue.Disabled("heartbeats"))
 	}
 	current := r.runs.Get(policy.Name)
 	if current != nil && status.Describes(current.policy, policy) {
@@ -107,7 +106,7 @@ func (r *policyReconciler) recheck(ctx context.Context, current *run) error {
 		return nil
 	}
 	_, err := newPlan(ctx, r.Kinds, current.policy)
-	if problem := kinds.AsProblem(err); problem != nil && problem.Reason != reasonBroken {
+	if problem := requeue.AsProblem(err); problem != nil && problem.Reason != reasonBroken {
 		r.runs.Stop(current.policy.Name)
 		return err
 	}
@@ -132,7 +131,7 @@ func (r *policyReconciler) recordMarksIn(ctx context.Context, policy *v1alpha1.H
 	}
 	before := policy.DeepCopy()
 	policy.Status.MarksIn = target
-	if err := status.WriteStatus(ctx, r.client, before, policy); err != nil {
+	if err := status.Write(ctx, r.client, before, policy); err != nil {
 		return fmt.Errorf("record where marks may be: %w", err)
 	}
 	return nil

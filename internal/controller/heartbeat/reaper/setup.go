@@ -18,7 +18,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
@@ -58,7 +57,7 @@ func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 		builder.ControllerManagedBy(mgr).Named("heartbeat-policy").WithOptions(requeue.Options(4)).
 			For(&v1alpha1.HeartbeatPolicy{}).
 			WatchesRawSource(bus.MappedSource(o.Policies, "heartbeat-policy", byName)).
-			WatchesRawSource(podcache.SettingsSource(o.Settings, func(ctx context.Context) ([]v1alpha1.HeartbeatPolicy, error) {
+			WatchesRawSource(settings.Source(o.Settings, func(ctx context.Context) ([]v1alpha1.HeartbeatPolicy, error) {
 				return listPolicies(ctx, mgr.GetClient())
 			})).
 			Complete(policies),

@@ -9,14 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
-	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // report writes the policy's status, metrics and Events. It has a problem or a run.
-func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, run *run, problem *kinds.Problem) error {
+func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, run *run, problem *requeue.Problem) error {
 	var census watchers.Census
 	var deleting int
 	var firstDeleting string
@@ -38,12 +39,12 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	if problem != nil || !census.ObservedSince.IsZero() {
 		s.Matched, s.Healthy, s.Stale, s.Marked = int32(census.Members), int32(census.Healthy), int32(census.Stale), int32(census.Marked)
 		s.Pending, s.Exempt, s.Unreadable = int32(census.Pending), int32(census.Exempt), int32(census.Unreadable)
-		status.SetCondition(policy, &s.Conditions, v1alpha1.ConditionBreakerOpen, status.Breaker(census))
+		status.SetCondition(policy, &s.Conditions, v1alpha1.ConditionBreakerOpen, heartbeat.Breaker(census))
 	}
 	if !census.ObservedSince.IsZero() {
 		s.ObservedSince = new(metav1.NewTime(census.ObservedSince.Truncate(time.Second)))
 	}
-	if err := status.WriteStatus(ctx, r.client, before, policy); err != nil {
+	if err := status.Write(ctx, r.client, before, policy); err != nil {
 		return err
 	}
 	setMetrics(policy, readiness.True, census.BreakerOpen)

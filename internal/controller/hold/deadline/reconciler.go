@@ -72,13 +72,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	if why != "" {
-		return requeue.OnError(r.cancel(ctx, pod, why))
+		return requeue.Result(ctx, r.cancel(ctx, pod, why))
 	}
 	warnAt, err := r.warn(ctx, pod, now)
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
-	return requeue.At(now, abandonAt, warnAt, now.Add(recheck)), nil
+	return requeue.Result(ctx, nil, requeue.Until(now, abandonAt, warnAt, now.Add(recheck)))
 }
 
 // abandoned says why the drain is over, or else when it will be if nothing more is heard of it.

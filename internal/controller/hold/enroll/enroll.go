@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // Setup adds two controllers to mgr: one for pods with their own label, one for StatefulSets.
@@ -36,7 +37,7 @@ func Setup(mgr manager.Manager, s *podcache.Scope) error {
 	err = builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
 		For(&corev1.Pod{}, builder.WithPredicates(copied)).
 		WatchesRawSource(s.WaitingSource()).
-		WatchesRawSource(podcache.SettingsSource(s.Settings(), s.Waiting)).
+		WatchesRawSource(settings.Source(s.Settings(), s.Waiting)).
 		Complete(reconcile.Func(newEnroller().reconcilePod))
 	if err != nil {
 		return err
@@ -47,7 +48,7 @@ func Setup(mgr manager.Manager, s *podcache.Scope) error {
 	return builder.ControllerManagedBy(mgr).Named("enroll-sets").WithOptions(requeue.Options(4)).
 		WatchesRawSource(s.SetSource(&handler.EnqueueRequestForObject{}, relabelled)).
 		WatchesRawSource(&newPods{pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), scope: s}).
-		WatchesRawSource(podcache.SettingsSource(s.Settings(), s.Sets)).
+		WatchesRawSource(settings.Source(s.Settings(), s.Sets)).
 		Complete(reconcile.Func(newEnroller().reconcileSet))
 }
 
@@ -65,7 +66,7 @@ func (e *enroller) reconcilePod(ctx context.Context, req reconcile.Request) (rec
 		return reconcile.Result{}, err
 	}
 	e.optedIn(ctx, pod)
-	return requeue.OnError(e.enroll(ctx, pod))
+	return requeue.Result(ctx, e.enroll(ctx, pod))
 }
 
 func (e *enroller) reconcileSet(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -83,7 +84,7 @@ func (e *enroller) reconcileSet(ctx context.Context, req reconcile.Request) (rec
 			err = podErr // One pod's failure must not keep the rest unprotected.
 		}
 	}
-	return requeue.OnError(err)
+	return requeue.Result(ctx, err)
 }
 
 // optedIn reads obj's protect label, and warns of a value that means nothing.

@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 const unenrolledSetPods = appsv1.StatefulSetPodNameLabel + ",!" + hold.LabelPodUID
@@ -32,7 +33,7 @@ type newPods struct {
 
 func (n *newPods) String() string { return "new pods of StatefulSets" }
 
-func (n *newPods) Start(ctx context.Context, queue podcache.Queue) error {
+func (n *newPods) Start(ctx context.Context, queue requeue.Queue) error {
 	for _, namespace := range kinds.OrAll(n.scope.Namespaces()) {
 		go wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := n.follow(ctx, n.pods.Namespace(namespace), queue); err != nil && ctx.Err() == nil {
@@ -44,7 +45,7 @@ func (n *newPods) Start(ctx context.Context, queue podcache.Queue) error {
 }
 
 // follow returns when the watch cannot be resumed.
-func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, queue podcache.Queue) error {
+func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, queue requeue.Queue) error {
 	// This list only tells where to start watching. What came before is found through the sets.
 	start, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
@@ -54,7 +55,7 @@ func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, q
 	if err != nil {
 		return err
 	}
-	for _, request := range podcache.Requests(sets) {
+	for _, request := range requeue.Requests(sets) {
 		queue.Add(request)
 	}
 

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -30,7 +30,7 @@ func milliseconds(counts ...int) (pauses []time.Duration) {
 }
 
 // pollOnChange polls a pod out of turn when there is reason to expect news.
-func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ podcache.Queue) {
+func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ requeue.Queue) {
 	before, pod := e.ObjectOld, e.ObjectNew
 	switch {
 	case pod.DeletionTimestamp != nil:

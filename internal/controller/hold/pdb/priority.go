@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 // protectedPriority ranks a pod that has its budget, and lacks only its record, behind every pod that
@@ -22,14 +22,14 @@ const protectedPriority = -1
 // Kubernetes' first count of its pods. Whatever may have weakened a budget keeps its rank.
 type budgetHandler struct{ handler.EventHandler }
 
-func (h budgetHandler) Create(ctx context.Context, e event.CreateEvent, queue podcache.Queue) {
+func (h budgetHandler) Create(ctx context.Context, e event.CreateEvent, queue requeue.Queue) {
 	if hold.BudgetOwner(e.Object.(*policyv1.PodDisruptionBudget)) != nil {
 		queue = behindUnprotected(queue)
 	}
 	h.EventHandler.Create(ctx, e, queue)
 }
 
-func (h budgetHandler) Update(ctx context.Context, e event.UpdateEvent, queue podcache.Queue) {
+func (h budgetHandler) Update(ctx context.Context, e event.UpdateEvent, queue requeue.Queue) {
 	before, now := e.ObjectOld.(*policyv1.PodDisruptionBudget), e.ObjectNew.(*policyv1.PodDisruptionBudget)
 	edited := before.UID != now.UID || before.Generation != now.Generation || !maps.Equal(before.Labels, now.Labels)
 	if hold.BudgetOwner(now) != nil && !edited && !overcounts(*now) {
@@ -38,7 +38,7 @@ func (h budgetHandler) Update(ctx context.Context, e event.UpdateEvent, queue po
 	h.EventHandler.Update(ctx, e, queue)
 }
 
-func behindUnprotected(queue podcache.Queue) podcache.Queue {
+func behindUnprotected(queue requeue.Queue) requeue.Queue {
 	if ranked, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok {
 		return protectedQueue{ranked}
 	}

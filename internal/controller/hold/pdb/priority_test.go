@@ -15,24 +15,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 func TestAPodWithASoundBudgetWaitsForThoseThatMayLackOne(t *testing.T) {
 	recorded, unprotected := reconcile.Request{NamespacedName: client.ObjectKey{Name: "first"}}, reconcile.Request{NamespacedName: client.ObjectKey{Name: "second"}}
 	h := budgetHandler{handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{recorded} })}
 	ours := hold.Budget(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "first", UID: "uid"}}, 0)
-	created := func(budget *policyv1.PodDisruptionBudget) func(podcache.Queue) {
-		return func(q podcache.Queue) { h.Create(t.Context(), event.CreateEvent{Object: budget}, q) }
+	created := func(budget *policyv1.PodDisruptionBudget) func(requeue.Queue) {
+		return func(q requeue.Queue) { h.Create(t.Context(), event.CreateEvent{Object: budget}, q) }
 	}
-	updated := func(change func(*policyv1.PodDisruptionBudget)) func(podcache.Queue) {
+	updated := func(change func(*policyv1.PodDisruptionBudget)) func(requeue.Queue) {
 		now := ours.DeepCopy()
 		now.ResourceVersion = "2"
 		change(now)
-		return func(q podcache.Queue) { h.Update(t.Context(), event.UpdateEvent{ObjectOld: ours, ObjectNew: now}, q) }
+		return func(q requeue.Queue) { h.Update(t.Context(), event.UpdateEvent{ObjectOld: ours, ObjectNew: now}, q) }
 	}
 	for name, c := range map[string]struct {
-		send  func(podcache.Queue)
+		send  func(requeue.Queue)
 		waits bool
 	}{
 		"made by us":           {created(ours), true},
@@ -43,7 +43,7 @@ func TestAPodWithASoundBudgetWaitsForThoseThatMayLackOne(t *testing.T) {
 		"relabelled":           {updated(func(b *policyv1.PodDisruptionBudget) { b.Labels = nil }), false},
 		"replaced":             {updated(func(b *policyv1.PodDisruptionBudget) { b.UID = "other" }), false},
 		"disowned":             {updated(func(b *policyv1.PodDisruptionBudget) { b.OwnerReferences = nil }), false},
-		"deleted":              {func(q podcache.Queue) { h.Delete(t.Context(), event.DeleteEvent{Object: ours}, q) }, false},
+		"deleted":              {func(q requeue.Queue) { h.Delete(t.Context(), event.DeleteEvent{Object: ours}, q) }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			queue := priorityqueue.New[reconcile.Request]("")

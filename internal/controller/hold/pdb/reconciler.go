@@ -47,7 +47,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	budgets, err := r.currentBudgets(ctx, req.NamespacedName, pod)
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if pod == nil {
 		r.forget(req.NamespacedName)
@@ -58,7 +58,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil:
 		return reconcile.Result{}, err
 	case !membership.Managed:
-		return requeue.OnError(r.withdraw(ctx, pod, budgets))
+		return requeue.Result(ctx, r.withdraw(ctx, pod, budgets))
 	case !hold.Enrolled(pod):
 		return reconcile.Result{}, nil // Enrolment brings us back.
 	}
@@ -78,16 +78,16 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 			return reconcile.Result{RequeueAfter: time.Second, Priority: new(protectedPriority)}, nil
 		}
 	} else if err := r.deleteBudgets(ctx, budgets); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if verdict.Unsure && facts.Seen.Since.IsZero() {
 		r.watcher.PollNow(pod) // Its answer brings us back; until then the record stands.
-		return requeue.OnError(budgetErr)
+		return requeue.Result(ctx, budgetErr)
 	}
 
 	recordAt, err := r.record(ctx, facts, verdict)
 	if err = errors.Join(budgetErr, err, r.warn(ctx, facts, verdict, budgetErr)); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	var refreshAt time.Time
 	if slices.ContainsFunc(verdict.Sessions, func(s hold.ReportedSession) bool { return s.Kind == watchers.SessionBusy }) {
@@ -96,7 +96,7 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 	if slices.ContainsFunc(budgets, overcounts) {
 		refreshAt = facts.Now.Add(recountEvery)
 	}
-	return requeue.At(facts.Now, verdict.Expires, recordAt, refreshAt), nil
+	return requeue.Result(ctx, nil, requeue.Until(facts.Now, verdict.Expires, recordAt, refreshAt))
 }
 
 // usesBudgets overrules the setting when there is no webhook, since nothing would protect the pod.

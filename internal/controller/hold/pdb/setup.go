@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // New returns the reconciler. webhooks says whether the operator serves them.
@@ -51,7 +52,7 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
 		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
-		WatchesRawSource(podcache.SettingsSource(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
+		WatchesRawSource(settings.Source(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.
@@ -64,7 +65,7 @@ func (r *Reconciler) podsOfBudget(ctx context.Context, obj client.Object) []reco
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not find the pods of a budget")
 	}
-	return podcache.Requests(slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+	return requeue.Requests(slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		return !r.held.has(client.ObjectKeyFromObject(&pod)) || !hold.Selects(budget, &pod)
 	}))
 }
@@ -74,5 +75,5 @@ func (r *Reconciler) podsOfSet(ctx context.Context, set client.Object) []reconci
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not find the pods of a StatefulSet")
 	}
-	return podcache.Requests(pods)
+	return requeue.Requests(pods)
 }

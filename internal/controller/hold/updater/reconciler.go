@@ -78,14 +78,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	switch {
 	case plan.Done:
-		return requeue.OnError(r.finish(ctx, req, set))
+		return requeue.Result(ctx, r.finish(ctx, req, set))
 	case plan.Evict != nil:
 		return r.replace(ctx, set, plan)
 	}
 	if _, rolling := r.rolling.Load(req); rolling {
 		r.board.Standing(ctx, set, waiting(plan)...)
 	}
-	return requeue.At(now, wakeAt...), nil
+	return requeue.Result(ctx, nil, requeue.Until(now, wakeAt...))
 }
 
 func (r *Reconciler) rolls(set *appsv1.StatefulSet) bool {
@@ -153,7 +153,7 @@ func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan 
 		return reconcile.Result{RequeueAfter: refusedRetry}, nil
 	}
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	r.board.Standing(ctx, set, waiting(plan)...)
 	r.board.Post(ctx, set, events.Notice{Reason: "Evicted", Related: pod, Message: fmt.Sprintf("Evicted pod %s to update it to revision %s", pod.Name, set.Status.UpdateRevision)})

@@ -59,5 +59,5 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(r.scope.SetSource(&handler.EnqueueRequestForObject{})).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
-		WatchesRawSource(podcache.SettingsSource(r.scope.Settings(), r.scope.Sets))
+		WatchesRawSource(settings.Source(r.scope.Settings(), r.scope.Sets))
 }

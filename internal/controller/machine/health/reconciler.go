@@ -20,7 +20,6 @@ import (
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
@@ -46,7 +45,7 @@ func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, t
 	return builder.ControllerManagedBy(mgr).Named("machine-status").WithOptions(requeue.Options(4)).
 		For(&v1alpha1.Machine{}, builder.WithPredicates(marked)).
 		WatchesRawSource(topic.Source("machine-status")).
-		WatchesRawSource(podcache.SettingsSource(store, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
+		WatchesRawSource(settings.Source(store, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
 		Complete(r)
 }
 
@@ -68,7 +67,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	mark, remove := decide(m, verdict, breakerOpen)
 	if remove {
 		if err := r.remove(ctx, req); err != nil {
-			return requeue.OnError(err)
+			return requeue.Result(ctx, err)
 		}
 		return reconcile.Result{RequeueAfter: time.Second}, nil // In case the watch was behind.
 	}
@@ -77,8 +76,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	before := m.DeepCopy()
 	news := machine.SetCondition(m, agentapi.ConditionMarkedForDeletion, *mark, r.clock.Now())
-	if err := status.WriteStatus(ctx, r.client, before, m); err != nil {
-		return requeue.OnError(err)
+	if err := status.Write(ctx, r.client, before, m); err != nil {
+		return requeue.Result(ctx, err)
 	}
 	if !mark.True {
 		if news {

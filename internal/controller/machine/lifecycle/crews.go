@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/machine/providerpool"
 )
@@ -33,7 +32,7 @@ type crews struct {
 
 type crew struct {
 	workers   controller.Controller
-	queue     podcache.Queue
+	queue     requeue.Queue
 	dismissed chan struct{}
 }
 
@@ -86,7 +85,7 @@ func (c *crews) hire(ctx context.Context, provider string) error {
 	name, options := "machine/"+provider, requeue.Options(c.workers)
 	// The queue is made here, so that it takes requests before the controller has started.
 	queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = options.RateLimiter })
-	options.NewQueue = func(string, workqueue.TypedRateLimiter[reconcile.Request]) podcache.Queue { return queue }
+	options.NewQueue = func(string, workqueue.TypedRateLimiter[reconcile.Request]) requeue.Queue { return queue }
 	// A Provider that is made again has the same name.
 	options.Reconciler, options.Logger, options.SkipNameValidation = c.work(provider), c.log, new(true)
 	workers, err := controller.NewUnmanaged(name, options)

@@ -186,7 +186,7 @@ func (r *reconciler) freeNode(ctx context.Context, req reconcile.Request) (recon
 	if err != nil || slices.ContainsFunc(all, func(m v1alpha1.Machine) bool { return string(m.UID) == claim }) {
 		return reconcile.Result{}, err
 	}
-	return requeue.OnError(r.editNode(ctx, node.Name, func(node *corev1.Node) {
+	return requeue.Result(ctx, r.editNode(ctx, node.Name, func(node *corev1.Node) {
 		if node.Labels[machine.LabelClaim] == claim {
 			machine.Unclaim(node)
 		}

@@ -91,7 +91,7 @@ func (r *reconciler) reconcileAlone(ctx context.Context, crew string, req reconc
 func (r *reconciler) reconcile(ctx context.Context, crew string, req reconcile.Request) (reconcile.Result, error) {
 	m, err := r.read(ctx, crew, req.NamespacedName)
 	if err != nil || m == nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	p := &pass{reconciler: r, m: m, now: r.Clock.Now(), crew: crew}
 	p.memory = r.remember(m, p.now)
@@ -106,8 +106,8 @@ func (r *reconciler) reconcile(ctx context.Context, crew string, req reconcile.R
 		return reconcile.Result{}, err
 	}
 	summarize(m, finished, p.now)
-	if writeErr := status.WriteStatus(ctx, r.client, before, m); writeErr != nil {
-		return requeue.OnError(writeErr)
+	if writeErr := status.Write(ctx, r.client, before, m); writeErr != nil {
+		return requeue.Result(ctx, writeErr)
 	}
 	for _, n := range p.news {
 		r.board.Post(ctx, m, n)
@@ -117,9 +117,9 @@ func (r *reconciler) reconcile(ctx context.Context, crew string, req reconcile.R
 		err = p.release(ctx)
 	}
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
-	return requeue.At(p.now, p.wakeAt...), nil
+	return requeue.Result(ctx, nil, requeue.Until(p.now, p.wakeAt...))
 }
 
 // read returns the Machine, with our finalizer on it, or nil if there is nothing to do. It goes to the

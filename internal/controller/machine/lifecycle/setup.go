@@ -21,7 +21,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/machine"
@@ -72,7 +71,7 @@ func Setup(mgr manager.Manager, o Options) error {
 				r.crews.dismissIfGone(ctx, provider.GetName())
 				return r.requests(ctx, machine.ByProvider, provider.GetName())
 			}), builder.WithPredicates(usable)).
-			WatchesRawSource(podcache.SettingsSource(o.Settings, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
+			WatchesRawSource(settings.Source(o.Settings, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
 			Complete(r.as(noCrew)),
 		mgr.Add(r.crews),
 		builder.ControllerManagedBy(mgr).Named("machine-node").WithOptions(requeue.Options(1)).
@@ -93,15 +92,15 @@ func (r *reconciler) requests(ctx context.Context, index, value string) []reconc
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not look Machines up", "index", index)
 	}
-	return podcache.Requests(found)
+	return requeue.Requests(found)
 }
 
-func (r *reconciler) enqueueNodes(ctx context.Context, e event.DeleteEvent, queue podcache.Queue) {
+func (r *reconciler) enqueueNodes(ctx context.Context, e event.DeleteEvent, queue requeue.Queue) {
 	nodes, err := r.cachedNodes(ctx, machine.ByUID, string(e.Object.GetUID()))
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not look Nodes up")
 	}
-	for _, request := range podcache.Requests(nodes) {
+	for _, request := range requeue.Requests(nodes) {
 		queue.Add(request)
 	}
 }

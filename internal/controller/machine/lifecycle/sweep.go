@@ -20,7 +20,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/identity"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/machine"
@@ -35,11 +34,11 @@ const (
 // addSweeper sweeps at start, and after any Machine goes.
 func (r *reconciler) addSweeper(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("machine-account").WithOptions(requeue.Options(1)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue podcache.Queue) error {
+		WatchesRawSource(source.Func(func(_ context.Context, queue requeue.Queue) error {
 			queue.Add(reconcile.Request{})
 			return nil
 		})).
-		Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: func(_ context.Context, _ event.DeleteEvent, queue podcache.Queue) {
+		Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: func(_ context.Context, _ event.DeleteEvent, queue requeue.Queue) {
 			queue.AddAfter(reconcile.Request{}, sweepDelay)
 		}}).
 		Complete(reconcile.Func(r.sweep))

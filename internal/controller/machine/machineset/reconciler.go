@@ -20,7 +20,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
@@ -60,7 +59,7 @@ func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, f
 			namespace, name, _ := strings.Cut(fleet, "/")
 			return set(namespace, name)
 		}))).
-		WatchesRawSource(podcache.SettingsSource(store, func(ctx context.Context) ([]v1alpha1.MachineSet, error) {
+		WatchesRawSource(settings.Source(store, func(ctx context.Context) ([]v1alpha1.MachineSet, error) {
 			var list v1alpha1.MachineSetList
 			err := r.client.List(ctx, &list)
 			return list.Items, err
@@ -105,21 +104,21 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, nil
 	}
 	if v.set.DeletionTimestamp != nil && len(v.plan.remove)+len(v.tally.terminating)+len(v.tally.current)+len(v.tally.outdated) == 0 {
-		return requeue.OnError(status.RemoveFinalizer(ctx, r.client, v.set, finalizer))
+		return requeue.Result(ctx, status.RemoveFinalizer(ctx, r.client, v.set, finalizer))
 	}
 	if v.set.DeletionTimestamp == nil {
 		if err := status.AddFinalizer(ctx, r.client, v.set, finalizer); err != nil {
-			return requeue.OnError(err)
+			return requeue.Result(ctx, err)
 		}
 	}
 	// The failure is recorded before its Machine is deleted, or a crash could lose count of it.
 	if err := r.report(ctx, v); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if err := r.act(ctx, v); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
-	return requeue.At(r.clock.Now(), v.allowed.at), nil
+	return requeue.Result(ctx, nil, requeue.Until(r.clock.Now(), v.allowed.at))
 }
 
 // observe returns nil if there is no set to look after.

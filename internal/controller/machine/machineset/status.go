@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 )
@@ -55,9 +56,9 @@ func (r *reconciler) report(ctx context.Context, v *view) error {
 	// It is nil only if unreadable, and then allows no deletion.
 	maxStale := cmp.Or(set.Spec.MaxStale, &intstr.IntOrString{})
 	if census := r.monitor.Census(client.ObjectKeyFromObject(set), maxStale); !census.ObservedSince.IsZero() {
-		status.SetCondition(set, &s.Conditions, v1alpha1.ConditionBreakerOpen, status.Breaker(census))
+		status.SetCondition(set, &s.Conditions, v1alpha1.ConditionBreakerOpen, heartbeat.Breaker(census))
 	}
-	if err := status.WriteStatus(ctx, r.client, before, set); err != nil {
+	if err := status.Write(ctx, r.client, before, set); err != nil {
 		return err
 	}
 

@@ -19,7 +19,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
@@ -64,7 +63,7 @@ func Setup(mgr manager.Manager, o Options) error {
 			}
 			return requeue.Named(context.Background(), m.ProviderName())
 		}), counted)).
-		WatchesRawSource(podcache.SettingsSource(o.Settings, func(ctx context.Context) ([]v1alpha1.Provider, error) {
+		WatchesRawSource(settings.Source(o.Settings, func(ctx context.Context) ([]v1alpha1.Provider, error) {
 			var list v1alpha1.ProviderList
 			err := r.client.List(ctx, &list)
 			return list.Items, err
@@ -97,14 +96,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		// The last listing may be older than the last Machine, whose instance it then took to be owned.
 		seen = r.listNow(ctx, provider.Name)
 		if needs, err = r.needs(ctx, provider, seen); err == nil && !required(provider, needs).True {
-			return requeue.OnError(status.RemoveFinalizer(ctx, r.client, provider, providerpool.Finalizer))
+			return requeue.Result(ctx, status.RemoveFinalizer(ctx, r.client, provider, providerpool.Finalizer))
 		}
 	}
 	if err == nil && provider.DeletionTimestamp == nil {
 		err = status.AddFinalizer(ctx, r.client, provider, providerpool.Finalizer)
 	}
 	if err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if len(needs.users) == 0 && provider.Status.Machines > 0 {
 		r.Instances.PollNow(provider.Name) // A deletion or an uninstall often follows, and goes by the counts.
@@ -112,7 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	l.enter(seen, r.Settings.Get().Machines.OrphanGracePeriod)
 	if err := errors.Join(r.report(ctx, provider, needs, seen, l.fleet.Census()), r.collect(ctx, provider, l, seen)); err != nil {
-		return requeue.OnError(err)
+		return requeue.Result(ctx, err)
 	}
 	if seen.Err != nil {
 		return reconcile.Result{RequeueAfter: failingRetry}, nil //nolint:nilerr // The condition Ready reports it.

@@ -62,7 +62,7 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 	} else if !census.ObservedSince.IsZero() {
 		set(v1alpha1.ConditionBreakerOpen, status.State{Reason: "WithinMaxOrphans", Message: "There are no more orphans than maxOrphans allows"})
 	}
-	if err := status.WriteStatus(ctx, r.client, before, provider); err != nil {
+	if err := status.Write(ctx, r.client, before, provider); err != nil {
 		return err
 	}
 

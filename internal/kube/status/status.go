@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
-	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 const maxMessage = 2048
@@ -34,22 +33,9 @@ func SetCondition(obj metav1.Object, conditions *[]metav1.Condition, kind string
 	})
 }
 
-// Breaker returns the BreakerOpen condition for a fleet.
-func Breaker(census watchers.Census) State {
-	if !census.BreakerOpen {
-		return State{Reason: "WithinMaxStale", Message: "No more are stale than maxStale allows"}
-	}
-	message := fmt.Sprintf("%d of %d are stale and maxStale allows %d", census.Stale, census.Stale+census.Healthy, census.Limit)
-	if census.Stale <= census.Limit {
-		message += ", less those deleted just now"
-	}
-	return State{True: true, Reason: "TooManyStale", Message: message +
-		". That looks like an outage, so nothing is deleted. If they are really dead, delete them or raise maxStale"}
-}
-
-// WriteStatus writes obj's status if it differs from before's, and updates obj. It fails with
+// Write writes obj's status if it differs from before's, and updates obj. It fails with
 // a conflict if the object has changed since before was read.
-func WriteStatus(ctx context.Context, c client.Client, before, obj client.Object) error {
+func Write(ctx context.Context, c client.Client, before, obj client.Object) error {
 	if equality.Semantic.DeepEqual(before, obj) {
 		return nil
 	}
