@@ -207,9 +207,9 @@ func TestDocsListEveryKey(t *testing.T) {
 	for _, k := range s.keys() {
 		fmt.Fprintf(&want, "| `%s` | `%s` | %s | %s |\n", k.name, k.get(), k.allowed, k.description)
 	}
-	page, err := os.ReadFile("../../docs/settings.md")
+	page, err := os.ReadFile("../../docs/reference/settings.md")
 	require.NoError(t, err)
-	assert.Contains(t, string(page), want.String()+"\n", "docs/settings.md needs this table:\n%s", want.String())
+	assert.Contains(t, string(page), want.String()+"\n", "docs/reference/settings.md needs this table:\n%s", want.String())
 }
 
 func FuzzParse(f *testing.F) {

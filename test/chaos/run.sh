@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the fault test on a node of its own, and removes the node. Arguments go to the program in this
-# folder. docs/faults.md lists the variables.
+# folder. docs/dev/faults.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 CLUSTER_DIR=${CHAOS_DIR:-/var/tmp/holdfast-chaos.$$}
@@ -29,7 +29,7 @@ break_guard() {
   node-left)
     file=internal/controller/machine/lifecycle/terminate.go old='t.deleteInstance, t.deleteNodes}' new='t.deleteInstance}'
     ;;
-  *) die "BREAK=$1 is not a guard: docs/faults.md lists them" ;;
+  *) die "BREAK=$1 is not a guard: docs/dev/faults.md lists them" ;;
   esac
   text=$(<"$file")
   [[ $text == *"$old"* ]] || die "$file no longer has '$old': update break_guard"

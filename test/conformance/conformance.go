@@ -1,4 +1,4 @@
-// Package conformance checks a running provider against docs/providers.md. It shares no code with the
+// Package conformance checks a running provider against docs/reference/providers.md. It shares no code with the
 // operator's client, so what it checks is the wire format.
 //
 // It launches five instances, in clusters that it makes up, and deletes them whatever the outcome.

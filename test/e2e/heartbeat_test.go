@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// It follows the example in docs/heartbeats.md.
+// It follows the example in docs/guides/heartbeats.md.
 func TestHeartbeatSamplesReapATunnelAndWatchTheNodes(t *testing.T) {
 	s := newSandbox(t)
 	sample := func(name string) {

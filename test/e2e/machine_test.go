@@ -18,7 +18,7 @@ import (
 
 var machineSamples = filepath.Join(repoRoot, "config", "samples", "machines")
 
-// It follows the example in docs/machines.md, but for the Service's address: the node has no DNS.
+// It follows the example in docs/guides/machines.md, but for the Service's address: the node has no DNS.
 // It is exclusive because doctor, in another test, would find the Provider before it is Ready.
 func TestMachineSamplesRunASetWhoseAgentsUseTheirOwnCredentials(t *testing.T) {
 	s := newExclusiveSandbox(t)

@@ -35,8 +35,8 @@ func TestReadmesLoginHoldsTheSample(t *testing.T) {
 func TestLogCommandsShowTheOperatorsLog(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{
-		manual.Command(t, "docs/troubleshooting.md", "kubectl -n holdfast-system logs"),
-		manual.Command(t, "docs/development.md", "test/rig/cluster/cluster.sh run kubectl"), // run.sh starts this test the same way
+		manual.Command(t, "docs/guides/troubleshooting.md", "kubectl -n holdfast-system logs"),
+		manual.Command(t, "docs/dev/development.md", "test/rig/cluster/cluster.sh run kubectl"), // run.sh starts this test the same way
 	} {
 		out, err := target.kubectl(t.Context(), kubectlArgs(command)...)
 		require.NoError(t, err)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests; arguments go to `go test`. docs/development.md lists the variables.
+# Runs the end-to-end tests; arguments go to `go test`. docs/dev/development.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

@@ -64,8 +64,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: StateSnapshotSpec is described in docs/mirrors.md. A part
-              has only FormatVersion and Data.
+            description: StateSnapshotSpec is described in docs/reference/mirrors.md.
+              A part has only FormatVersion and Data.
             properties:
               checksum:
                 description: Checksum and Size are those of the document before compression.

@@ -1,5 +1,5 @@
 # The local provider in a pod, for trying Machines out. Its instances are processes that end with the pod.
-# docs/machines.md makes the Secret and fills in the Provider's caBundle.
+# docs/guides/machines.md makes the Secret and fills in the Provider's caBundle.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -39,7 +39,7 @@ rules:
   - apiGroups: [example.com]
     resources: [networks]
     verbs: [get, list, watch]
-  # What Networks refer to. This reaches every Secret; docs/mirrors.md says how to narrow it.
+  # What Networks refer to. This reaches every Secret; docs/reference/mirrors.md says how to narrow it.
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch]

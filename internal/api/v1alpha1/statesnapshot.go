@@ -22,7 +22,7 @@ type StateSnapshot struct {
 	Spec StateSnapshotSpec `json:"spec"`
 }
 
-// StateSnapshotSpec is described in docs/mirrors.md. A part has only FormatVersion and Data.
+// StateSnapshotSpec is described in docs/reference/mirrors.md. A part has only FormatVersion and Data.
 type StateSnapshotSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	FormatVersion int32 `json:"formatVersion"`

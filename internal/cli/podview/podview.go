@@ -19,7 +19,7 @@ import (
 // State is a pod's hold in one word.
 type State string
 
-// The states, which docs/cli.md describes.
+// The states, which docs/reference/cli.md describes.
 const (
 	Held        State = "Held"
 	Idle        State = "Idle"

@@ -1,5 +1,5 @@
 // Package snapshot is the stored form of mirrored state, and reads and writes it at a destination.
-// docs/mirrors.md describes the format. What one release wrote, every later one must read.
+// docs/reference/mirrors.md describes the format. What one release wrote, every later one must read.
 package snapshot
 
 import (

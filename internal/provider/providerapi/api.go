@@ -1,5 +1,5 @@
 // Package providerapi is the HTTP protocol between the operator and a machine provider, with a client
-// and a server for it. docs/providers.md describes it. Fields may be added but never renamed or removed.
+// and a server for it. docs/reference/providers.md describes it. Fields may be added but never renamed or removed.
 package providerapi
 
 import (

@@ -1,5 +1,5 @@
 // Command scalereport copies the output of BenchmarkScale from stdin to stdout, and then rewrites the
-// table in docs/performance.md and the plot beside it. Run it from the top of the checkout.
+// table in docs/reference/performance.md and the plot beside it. Run it from the top of the checkout.
 package main
 
 import (
@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	pagePath, plotPath = "docs/performance.md", "docs/performance.svg"
+	pagePath, plotPath = "docs/reference/performance.md", "docs/reference/performance.svg"
 	begin, end         = "<!-- scale:begin -->\n", "<!-- scale:end -->"
 )
 

@@ -98,7 +98,7 @@ func TestTheMetricsInTheCodeAreThoseInTheDocs(t *testing.T) {
 			return err
 		}))
 	}
-	documented := read(t, "docs/metrics.md") + read(t, "docs/tracker.md")
+	documented := read(t, "docs/reference/metrics.md") + read(t, "docs/reference/tracker.md")
 	for metric := range inCode {
 		assert.True(t, strings.Contains(documented, "`"+metric), "%s is not documented", metric) //nolint:testifylint // Contains would print both pages.
 	}

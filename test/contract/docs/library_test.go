@@ -22,7 +22,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// This file runs the samples of docs/library.md. TestManual checks that it has them word for word.
+// This file runs the samples of docs/guides/library.md. TestManual checks that it has them word for word.
 
 var service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 

@@ -45,7 +45,7 @@ func TestManual(t *testing.T) {
 	}
 	// The README installs. The last pages use what the others have made, and then stop and uninstall.
 	const first = "README.md"
-	last := []string{"docs/cli.md", "docs/troubleshooting.md", "docs/install.md"}
+	last := []string{"docs/reference/cli.md", "docs/guides/troubleshooting.md", "docs/guides/install.md"}
 	middle := slices.DeleteFunc(slices.Sorted(maps.Keys(pending)), func(name string) bool { return name == first || slices.Contains(last, name) })
 	follow(t, first)
 	for _, name := range append(middle, last...) {

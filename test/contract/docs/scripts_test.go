@@ -24,20 +24,20 @@ import (
 // scripts supply what a page takes for granted, and check that its commands did what it says. What a
 // script does not name is run after it, in order, so most pages and most edits need nothing here.
 var scripts = map[string]func(*page){
-	"README.md":               readme,
-	"docs/agent.md":           agentPage,
-	"docs/certificates.md":    certificatesPage,
-	"docs/cli.md":             cliPage,
-	"docs/heartbeats.md":      heartbeatsPage,
-	"docs/holds.md":           optsIn,
-	"docs/install.md":         installPage,
-	"docs/machines.md":        machinesPage,
-	"docs/mirrors.md":         mirrorsPage,
-	"docs/providers.md":       providersPage,
-	"docs/rollouts.md":        optsIn,
-	"docs/settings.md":        settingsPage,
-	"docs/tracker.md":         trackerPage,
-	"docs/troubleshooting.md": troubleshootingPage,
+	"README.md":                      readme,
+	"docs/reference/agent.md":        agentPage,
+	"docs/reference/certificates.md": certificatesPage,
+	"docs/reference/cli.md":          cliPage,
+	"docs/guides/heartbeats.md":      heartbeatsPage,
+	"docs/reference/holds.md":        optsIn,
+	"docs/guides/install.md":         installPage,
+	"docs/guides/machines.md":        machinesPage,
+	"docs/reference/mirrors.md":      mirrorsPage,
+	"docs/reference/providers.md":    providersPage,
+	"docs/guides/rollouts.md":        optsIn,
+	"docs/reference/settings.md":     settingsPage,
+	"docs/reference/tracker.md":      trackerPage,
+	"docs/guides/troubleshooting.md": troubleshootingPage,
 }
 
 // sidecarPod is the spec of a pod that the simulated node can see into. It has no node tracker.

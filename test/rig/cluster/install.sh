@@ -8,7 +8,7 @@ PACKAGES=(buildah busybox-static containerd containernetworking-plugins iproute2
   ncurses-base netavark openssh-client openssl procps tmux util-linux)
 
 ((EUID == 0)) || die "needs root"
-command -v apt-get >/dev/null || die "needs Debian or a derivative; elsewhere, test on your own cluster (docs/development.md)"
+command -v apt-get >/dev/null || die "needs Debian or a derivative; elsewhere, test on your own cluster (docs/dev/development.md)"
 
 apt_install() { DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }
 

@@ -39,7 +39,7 @@ func Pages(t testing.TB) map[string]string {
 	root, err := binaries.Root(t.Context())
 	require.NoError(t, err)
 	checkout := os.DirFS(root)
-	paths, err := fs.Glob(checkout, "docs/*.md")
+	paths, err := fs.Glob(checkout, "docs/*/*.md")
 	require.NoError(t, err)
 	pages := map[string]string{}
 	for _, path := range append(paths, "README.md") {
