@@ -70,7 +70,7 @@ func parseConfig(data []byte) (Config, error) {
 		"pollInterval": yamlfile.Duration(&c.PollInterval, 100*time.Millisecond),
 		"drain":        c.Drain.read,
 		"checks":       yamlfile.List(c.addCheck),
-	})
+	}.Read)
 	return c, err
 }
 
@@ -79,7 +79,7 @@ func (d *Drain) read(v yamlfile.Value) error {
 		return nil
 	}
 	d.Timeout = 5 * time.Minute
-	err := v.Mapping(yamlfile.Fields{"command": command(&d.Command), "timeout": yamlfile.Duration(&d.Timeout, 100*time.Millisecond)})
+	err := yamlfile.Fields{"command": command(&d.Command), "timeout": yamlfile.Duration(&d.Timeout, 100*time.Millisecond)}.Read(v)
 	if err == nil && d.Command == nil {
 		return v.Errorf("command is missing")
 	}
@@ -102,7 +102,7 @@ func command(into *[]string) yamlfile.Reader {
 
 func (c *Config) addCheck(v yamlfile.Value) error {
 	check := Check{Interval: 10 * time.Second, Timeout: 5 * time.Second, SuccessThreshold: 1, FailureThreshold: 3}
-	if err := v.Mapping(yamlfile.Fields{
+	fields := yamlfile.Fields{
 		"name":             yamlfile.Text(&check.Name, c.checkName),
 		"http":             yamlfile.Text(&check.HTTP, checkURL),
 		"tcp":              yamlfile.Text(&check.TCP, checkAddress),
@@ -111,7 +111,8 @@ func (c *Config) addCheck(v yamlfile.Value) error {
 		"timeout":          yamlfile.Duration(&check.Timeout, 10*time.Millisecond),
 		"successThreshold": yamlfile.Count(&check.SuccessThreshold, maxThreshold),
 		"failureThreshold": yamlfile.Count(&check.FailureThreshold, maxThreshold),
-	}); err != nil {
+	}
+	if err := fields.Read(v); err != nil {
 		return err
 	}
 	switch {

@@ -43,6 +43,13 @@ func TestAConfigFromWindowsLoads(t *testing.T) {
 	assert.Equal(t, Drain{[]string{"sleep", "010"}, 5 * time.Minute}, c.Drain)
 }
 
+func TestChecksShareFieldsThroughMergeKeys(t *testing.T) {
+	c, err := load(t, "checks:\n- &a {name: A, tcp: 'a:1', interval: 3s, failureThreshold: 8.0}\n- {<<: *a, name: B, interval: 4s}")
+	require.NoError(t, err)
+	require.Len(t, c.Checks, 2)
+	assert.Equal(t, Check{Name: "B", TCP: "a:1", Interval: 4 * time.Second, Timeout: 5 * time.Second, SuccessThreshold: 1, FailureThreshold: 8}, c.Checks[1])
+}
+
 func TestEmptyDocumentsAroundAConfigDoNotCount(t *testing.T) {
 	c, err := load(t, "---\n# about\n---\nidleTimeout: 2h\n---\n")
 	require.NoError(t, err)
@@ -80,17 +87,17 @@ func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 		many += fmt.Sprintf("- {name: C%d, command: [x]}\n", i)
 	}
 	cases := map[string]string{
-		"\nidletimeout: 1h":                  `line 2: top level: unknown key "idletimeout"; the keys here are checks, drain, idleTimeout`,
+		"\nidletimeout: 1h":                  `line 2: unknown key "idletimeout" (did you mean idleTimeout?); allowed here: checks, drain, idleTimeout`,
 		"idleTimeout: 30":                    `line 1: idleTimeout: "30" has no unit: write 30s`,
 		"idleTimeout: 5 min":                 `line 1: idleTimeout: "5 min" is not a duration: write 5m`,
 		"idleTimeout: -1h":                   "line 1: idleTimeout: must be at least 1s",
-		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: is given twice",
-		"- a":                                "line 1: top level: must be a mapping",
-		"{}\n---\n{}":                        "line 2: the file must hold one YAML document",
-		"idleTimeout:\u00a01h\n# a\ndrain:":  "yaml: line 2: did not find expected <document start>; line 1 has a no-break space",
-		"checks: [":                          "yaml: line 1",
+		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: duplicate key, first set on line 1",
+		"- a":                                "line 1: found a list; allowed: a section with the keys checks",
+		"{}\n---\n{}":                        "line 3: a second YAML document",
+		"idleTimeout:\u00a01h\n# a\ndrain:":  "line 1: found \"idleTimeout:\\u00a01h\"; allowed: a section with the keys checks, drain, idleTimeout, pollInterval\nline 2: not valid YAML: did not find expected <document start>\nline 1: replace the non-breaking space",
+		"checks: [":                          "line 1: not valid YAML",
 		"checks: {name: A}":                  "line 1: checks: must be a list",
-		"checks: &a [*a]":                    "line 1: checks[0]: must be a mapping",
+		"checks: &a [*a]":                    "line 1: checks[0]: found a list; allowed: a section",
 		"checks: [{command: [x]}]":           "line 1: checks[0]: name is missing",
 		"checks: [{name: A}]":                "line 1: checks[0]: give exactly one",
 		"checks: [{name: a b}]":              `line 1: checks[0].name: "a b" cannot name a condition`,

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
+	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
 // key is one setting, bound to its field.
@@ -58,24 +59,23 @@ func boolKey(name string, field *bool, def bool, description string) key {
 		case "false", "no", "off":
 			return false, nil
 		}
-		return false, fmt.Errorf("%s is not a boolean", quote(text))
+		return false, fmt.Errorf("%s is not a boolean", yamlfile.Quote(text))
 	}, strconv.FormatBool)
 }
 
 func intKey(name string, field *int, def, least, most int, description string) key {
 	allowed := fmt.Sprintf("a whole number from %d to %d", least, most)
 	return newKey(name, field, def, description, allowed, func(text string) (int, error) {
-		// Some JSON writers spell every number as a float.
-		n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
+		n, err := yamlfile.WholeNumber(text)
 		if errors.Is(err, strconv.ErrSyntax) {
-			return 0, fmt.Errorf("%s is not a whole number", quote(text))
+			return 0, fmt.Errorf("%s is not a whole number", yamlfile.Quote(text))
 		}
 		if err != nil || n < least || n > most {
-			return 0, fmt.Errorf("%s is out of range", quote(text))
+			return 0, fmt.Errorf("%s is out of range", yamlfile.Quote(text))
 		}
 		// Some YAML readers take 010 for eight and others for ten.
 		if strings.HasPrefix(text, "0") && n != 0 {
-			return 0, fmt.Errorf("%s could be octal or decimal: drop the leading zero", quote(text))
+			return 0, fmt.Errorf("%s could be octal or decimal: drop the leading zero", yamlfile.Quote(text))
 		}
 		return n, nil
 	}, strconv.Itoa)
@@ -86,7 +86,7 @@ func durationKey(name string, field *time.Duration, def, least, most time.Durati
 	return newKey(name, field, def, description, allowed, func(text string) (time.Duration, error) {
 		d, err := duration.Parse(text)
 		if err == nil && (d < least || d > most) {
-			err = fmt.Errorf("%s is out of range", quote(text))
+			err = fmt.Errorf("%s is out of range", yamlfile.Quote(text))
 		}
 		return d, err
 	}, duration.Format)
@@ -122,7 +122,7 @@ func enumKey[T ~string](name string, field *T, def T, choices []T, description s
 		// Kubernetes capitalises its own choices, so people do here.
 		i := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, text) })
 		if i < 0 {
-			return "", fmt.Errorf("%s is not a choice", quote(text))
+			return "", fmt.Errorf("%s is not a choice", yamlfile.Quote(text))
 		}
 		return choices[i], nil
 	}, func(v T) string { return string(v) })
@@ -173,13 +173,4 @@ func join(section, name string) string {
 		return name
 	}
 	return section + "." + name
-}
-
-// quote makes a user's text short and inert enough for a log line or an Event.
-func quote(text string) string {
-	const limit = 60
-	if len(text) > limit {
-		text = text[:limit] + "..."
-	}
-	return strconv.Quote(text)
 }

@@ -101,7 +101,4 @@ func (r reading) equal(other reading) bool {
 }
 
 // blank reports whether the file has nothing but space and comments.
-func (r reading) blank() bool {
-	documents, err := yamlfile.Documents(r.data)
-	return r.err == nil && err == nil && len(documents) == 0
-}
+func (r reading) blank() bool { return r.err == nil && yamlfile.Blank(r.data) }

@@ -55,7 +55,7 @@ func ParsePolicy(content []byte) (Policy, error) {
 		"credentialPath":   yamlfile.Text(&p.CredentialPath, checkPath),
 		"credentialOwner":  yamlfile.Text(&p.CredentialOwner, checkOwner),
 		"bootstrap":        yamlfile.Text(&p.Bootstrap, checkBootstrap),
-	})
+	}.Read)
 	switch {
 	case err != nil:
 		return Policy{}, err
