@@ -4,10 +4,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap/zapcore"
 	"k8s.io/client-go/tools/clientcmd"
@@ -22,9 +21,6 @@ import (
 const (
 	defaultNamespace = "holdfast-system"
 	namespaceFile    = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
-	// gcPercent applies unless GOGC is set. The heap is mostly cached objects that stay, and at Go's
-	// default of 100 as much again would be garbage from polls. The price is a few hundredths of a core.
-	gcPercent = 10
 )
 
 func newRun() *cobra.Command {
@@ -44,18 +40,19 @@ func newRun() *cobra.Command {
 		Short: "Run the operator",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
-			}
-			runtime.MemProfileRate = 0 // A dependency links the heap profiler in, but nothing serves it.
-			logger := operator.NewLogger(&logging)
+			logger := zap.New(zap.UseFlagOptions(&logging))
 			log.SetLogger(logger)
 			klog.SetLogger(logger)
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfig, &overrides).ClientConfig()
 			if err != nil {
 				return fmt.Errorf("no cluster to run against: set KUBECONFIG or pass --kubeconfig: %w", err)
 			}
-			logger.Info("Starting", "version", version.String())
+			// Near its container's limit, the operator must collect garbage sooner rather than be killed.
+			limit, err := memlimit.Set()
+			if err != nil {
+				logger.Info("Could not derive GOMEMLIMIT from the container's limit", "cause", err.Error())
+			}
+			logger.Info("Starting", "version", version.String(), "GOMEMLIMIT", limit)
 			return operator.Run(cmd.Context(), config, options)
 		},
 	}
@@ -67,6 +64,7 @@ func newRun() *cobra.Command {
 	flags.BoolVar(&options.LeaderElection, "leader-elect", inCluster, "act only while holding the lease; on by default inside a cluster")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "address of /metrics, or 0 for none")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", "0", "address of /healthz and /readyz, or 0 for none")
+	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of /debug/pprof, which has no authentication, or 0 for none")
 	flags.StringVar(&options.WebhookAddress, "webhook-bind-address", "0", "address of the admission webhooks, or 0 for none")
 	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhooks' tls.crt and tls.key, if the operator is not to issue them")
 	flags.BoolVar(&options.SecureMetrics, "metrics-secure", false, "serve /metrics over TLS, and only to a token that may get it")

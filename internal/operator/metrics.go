@@ -2,27 +2,38 @@ package operator
 
 import (
 	"crypto/tls"
+	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/holdfast-operator/holdfast/internal/operator/metricsauth"
 	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 )
 
-const metricsService = "holdfast-metrics"
+const (
+	metricsService = "holdfast-metrics"
+	// reviewsPerSecond limits the checks of scrapers' tokens. Without it, anyone who can reach the port
+	// could use up the operator's share of the API server by sending made-up tokens.
+	reviewsPerSecond = 5
+)
 
 // metricsOptions serves with a certificate of keeper's, or if that is nil with a self-signed one.
 func metricsOptions(options Options, keeper *pki.Keeper) metricsserver.Options {
-	// A compressor takes most of a megabyte, which is ten times what it would be compressing.
-	uncompressed := func(o *promhttp.HandlerOpts) { o.DisableCompression = true }
-	serving := metricsserver.Options{BindAddress: options.MetricsAddress, HandlerOpts: []func(*promhttp.HandlerOpts){uncompressed}}
+	serving := metricsserver.Options{BindAddress: options.MetricsAddress}
 	if !options.SecureMetrics {
 		return serving
 	}
-	serving.SecureServing, serving.FilterProvider = true, metricsauth.New
+	serving.SecureServing, serving.FilterProvider = true, authenticateScrapers
 	if keeper != nil {
 		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.ServingCertificate })
 	}
 	return serving
+}
+
+// authenticateScrapers admits only a token that may get the non-resource URL /metrics.
+func authenticateScrapers(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst = reviewsPerSecond, 2*reviewsPerSecond
+	return filters.WithAuthenticationAndAuthorization(config, httpClient)
 }

@@ -44,7 +44,7 @@ type Options struct {
 	Namespace, PodName string
 	LeaderElection     bool
 	// Each address is off when "0". With no webhooks there are no certificates, and so no node trackers.
-	MetricsAddress, HealthAddress, WebhookAddress string
+	MetricsAddress, HealthAddress, PprofAddress, WebhookAddress string
 	// WebhookCertDir holds tls.crt and tls.key from another issuer. Empty means that we issue them.
 	WebhookCertDir string
 	SecureMetrics  bool
@@ -88,6 +88,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Cache:                         caches,
 		Metrics:                       metricsOptions(options, keeper),
 		HealthProbeBindAddress:        options.HealthAddress,
+		PprofBindAddress:              options.PprofAddress,
 		LeaderElection:                options.LeaderElection,
 		LeaderElectionID:              leaseName,
 		LeaderElectionNamespace:       options.Namespace,
