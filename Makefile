@@ -28,13 +28,16 @@ CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admiss
 	node-tracker/quota.yaml rbac/kinds.yaml rbac/metrics_reader.yaml webhook/configuration.yaml webhook/service.yaml
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
+.PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build every command into bin/
 	go build -o bin/ ./cmd/...
+
+unit: ## Run the tests that start no control plane (RUN=regexp)
+	$(GO_TEST) -count 1 -run '$(value RUN)' ./bus/... ./cmd/... ./internal/... ./watchers/...
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/rig/assets/fetch) && \
