@@ -24,7 +24,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
-// Reasons of the requeue.Problem that stands for a kind which cannot be used.
+// Reasons of the requeue.Problem that is returned for a kind that cannot be used.
 const (
 	ReasonUnknownKind = "UnknownKind"
 	ReasonForbidden   = "Forbidden"
@@ -45,7 +45,7 @@ type Client struct {
 	Objects  dynamic.Interface
 	Metadata metadata.Interface
 	access   *authorizationclient.AuthorizationV1Client
-	// decoding admits one large object at a time.
+	// decoding is held while a large object is decoded and used, so that only one is in memory at a time.
 	decoding sync.Mutex
 }
 

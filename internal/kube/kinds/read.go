@@ -49,32 +49,60 @@ func (c *Client) decode(data []byte, use func(*unstructured.Unstructured) error)
 	return use(obj)
 }
 
-// whole lists and watches whole objects.
-type whole struct {
-	client    *Client
-	kind      Kind
-	namespace string
-	pageSize  int64
+// listWatcher is how a Feed reads the objects of a namespace. list calls each for the objects of one page.
+type listWatcher struct {
+	list  func(ctx context.Context, namespace string, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error)
+	watch func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
 }
 
-// list holds one object at a time, where the dynamic client would hold the whole page, decoded twice.
-func (w whole) list(ctx context.Context, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error) {
-	body, err := w.client.getIn(w.kind, w.namespace).Param("limit", strconv.FormatInt(min(options.Limit, w.pageSize), 10)).
-		Param("labelSelector", options.LabelSelector).Param("continue", options.Continue).Stream(ctx)
-	if err != nil {
-		return metav1.ListMeta{}, err
+// wholeObjects decodes a list one object at a time. The dynamic client would hold the whole page, decoded twice.
+func (c *Client) wholeObjects(kind Kind, maxPage int64) listWatcher {
+	return listWatcher{
+		list: func(ctx context.Context, namespace string, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error) {
+			body, err := c.getIn(kind, namespace).Param("limit", strconv.FormatInt(min(options.Limit, maxPage), 10)).
+				Param("labelSelector", options.LabelSelector).Param("continue", options.Continue).Stream(ctx)
+			if err != nil {
+				return metav1.ListMeta{}, err
+			}
+			defer body.Close()
+			return readList(body, func(item []byte) error {
+				return c.decode(item, func(obj *unstructured.Unstructured) error {
+					each(obj)
+					return nil
+				})
+			})
+		},
+		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+			return c.Objects.Resource(kind.Resource).Namespace(namespace).Watch(ctx, options)
+		},
 	}
-	defer body.Close()
-	return readList(body, func(item []byte) error {
-		return w.client.decode(item, func(obj *unstructured.Unstructured) error {
-			each(obj)
-			return nil
-		})
-	})
 }
 
-func (w whole) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return w.client.Objects.Resource(w.kind.Resource).Namespace(w.namespace).Watch(ctx, options)
+// versionsOnly asks the API server for metadata alone.
+func (c *Client) versionsOnly(kind Kind) listWatcher {
+	return listWatcher{
+		list: func(ctx context.Context, namespace string, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error) {
+			page, err := c.Metadata.Resource(kind.Resource).Namespace(namespace).List(ctx, options)
+			if err != nil {
+				return metav1.ListMeta{}, err
+			}
+			for i := range page.Items {
+				each(versionOf(&page.Items[i]))
+			}
+			return page.ListMeta, nil
+		},
+		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+			return c.Metadata.Resource(kind.Resource).Namespace(namespace).Watch(ctx, options)
+		},
+	}
+}
+
+func versionOf(meta *metav1.PartialObjectMetadata) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetNamespace(meta.Namespace)
+	obj.SetName(meta.Name)
+	obj.SetResourceVersion(meta.ResourceVersion)
+	return obj
 }
 
 // readList fails unless it has read a whole list, since whatever a list lacks is taken to be deleted.

@@ -28,7 +28,8 @@ func (c *Client) Sweep(ctx context.Context, apiVersion, name string, namespaces 
 		mu       sync.Mutex
 		refusal  error
 	)
-	// The same refusal each time, since it ends up in a condition.
+	// The refusal ends up in a condition, which must not change from one call to the next. Patches finish in
+	// any order, so keep the refusal that sorts first.
 	unlessRefused := func(err error) error {
 		if !Refused(err) {
 			return err

@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Runs has the work in progress for each resource of a kind, by name. It is safe for concurrent use,
-// and the zero value is empty.
+// Runs holds, by name, the background work that each resource of a kind has started, such as its watches. It is
+// safe for concurrent use, and the zero value is empty.
 type Runs[R interface{ Stop() }] struct {
 	mu   sync.Mutex
 	runs map[string]R
@@ -49,7 +49,8 @@ func (r *Runs[R]) Stop(name string) {
 	}
 }
 
-// Describes reports whether a run that was made from then is still what now asks for.
+// Describes reports whether a run that was started from the object as it was then still matches it now: it is
+// the same object, with the same spec, and is not being deleted.
 func Describes(then, now metav1.Object) bool {
 	return then.GetUID() == now.GetUID() && then.GetGeneration() == now.GetGeneration() && now.GetDeletionTimestamp() == nil
 }

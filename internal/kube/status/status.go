@@ -67,7 +67,7 @@ func editFinalizers(ctx context.Context, c client.Client, obj client.Object, fin
 	return nil
 }
 
-// Gauge is a condition as a metric's value.
+// Gauge returns the value of a metric that mirrors a condition.
 func Gauge(on bool) float64 {
 	if on {
 		return 1

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -28,20 +29,20 @@ const (
 // ErrNotSynced is a feed's error until it has started or failed.
 var ErrNotSynced = errors.New("the first list has not finished")
 
-// Sink takes what a Feed sees. Its methods are called concurrently for different namespaces, and must not block.
+// Sink receives what a Feed sees. Its methods are called concurrently for different namespaces, and must not block.
 type Sink interface {
-	// Put is given a new or changed object, and may be given one that has not changed.
+	// Put is given a new or changed object. After a relist it is also given those that have not changed.
 	Put(*unstructured.Unstructured)
-	// Remove is told of an object that was deleted or no longer matches.
+	// Remove is called for an object that was deleted or no longer matches.
 	Remove(types.NamespacedName)
-	// Synced is told when a namespace's watch has opened after a full list.
+	// Synced is called when a namespace's watch has opened after a full list.
 	Synced()
-	// Broken is told whenever changes may have been missed.
+	// Broken is called whenever changes may have been missed.
 	Broken(error)
 }
 
-// Feed follows the objects of one kind. Unlike an informer it keeps only their names, and it reports
-// every break, which an informer mends in silence.
+// Feed lists and watches the objects of one kind. Unlike an informer it keeps only their names, and it reports
+// every failure of its watch, where an informer would relist without telling anyone.
 type Feed struct {
 	streams []*stream
 	cancel  context.CancelFunc
@@ -51,42 +52,37 @@ type Feed struct {
 // Follow starts a feed of the objects in namespaces, or all, that match a label selector. It retries
 // until ctx ends or Stop is called.
 func (c *Client) Follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
-	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher { return whole{c, kind, namespace, pageSize} })
+	return follow(ctx, kind, namespaces, selector, sink, c.wholeObjects(kind, pageSize))
 }
 
 // FollowLarge is Follow for a kind whose objects may all be large.
 func (c *Client) FollowLarge(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink) *Feed {
-	return follow(ctx, kind, namespaces, selector, sink, func(namespace string) listWatcher { return whole{c, kind, namespace, largePage} })
+	return follow(ctx, kind, namespaces, selector, sink, c.wholeObjects(kind, largePage))
 }
 
-type listWatcher interface {
-	// list calls each for the objects of one page.
-	list(ctx context.Context, options metav1.ListOptions, each func(*unstructured.Unstructured)) (metav1.ListMeta, error)
-	watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+// FollowVersions is Follow for a sink that needs only each object's name and resourceVersion. The
+// objects' content, such as a Secret's data, is never sent to us.
+func (c *Client) FollowVersions(ctx context.Context, kind Kind, namespaces []string, sink Sink) *Feed {
+	return follow(ctx, kind, namespaces, "", sink, c.versionsOnly(kind))
 }
 
-func follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink, objects func(namespace string) listWatcher) *Feed {
+func follow(ctx context.Context, kind Kind, namespaces []string, selector string, sink Sink, objects listWatcher) *Feed {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &Feed{cancel: cancel}
 	for _, namespace := range OrAll(namespaces) {
-		s := &stream{
-			kind: kind, objects: objects(namespace), selector: selector, sink: sink,
-			known: map[types.NamespacedName]bool{}, err: ErrNotSynced,
-		}
+		s := &stream{kind: kind, objects: objects, namespace: namespace, selector: selector, sink: sink, known: map[types.NamespacedName]bool{}}
+		s.err.Store(new(ErrNotSynced))
 		f.streams = append(f.streams, s)
 		f.running.Go(func() { s.run(ctx) })
 	}
 	return f
 }
 
-// Err is nil while every watch is open and the sink has been given everything before it.
+// Err is nil while every watch is open and the sink has been given the list that came before it.
 func (f *Feed) Err() error {
 	for _, s := range f.streams {
-		s.mu.Lock()
-		err := s.err
-		s.mu.Unlock()
-		if err != nil {
-			return err
+		if err := s.err.Load(); err != nil {
+			return *err
 		}
 	}
 	return nil
@@ -98,8 +94,9 @@ func (f *Feed) Check(ctx context.Context) error {
 	if err := f.Err(); err != nil {
 		return err
 	}
-	if _, err := f.streams[0].objects.list(ctx, metav1.ListOptions{Limit: 1}, func(*unstructured.Unstructured) {}); err != nil {
-		return fmt.Errorf("list %s: %w", f.streams[0].kind.Resource.GroupResource(), err)
+	s := f.streams[0]
+	if _, err := s.objects.list(ctx, s.namespace, metav1.ListOptions{Limit: 1}, func(*unstructured.Unstructured) {}); err != nil {
+		return fmt.Errorf("list %s: %w", s.kind.Resource.GroupResource(), err)
 	}
 	return nil
 }
@@ -110,16 +107,16 @@ func (f *Feed) Stop() {
 	f.running.Wait()
 }
 
+// stream is the part of a Feed that follows one namespace.
 type stream struct {
-	kind     Kind
-	objects  listWatcher
-	selector string
-	sink     Sink
-	// known is true for an object that the list in progress, or the watch after it, has shown.
+	kind                Kind
+	objects             listWatcher
+	namespace, selector string
+	sink                Sink
+	// known has the objects that the sink knows. The value is false for one that a relist has yet to return.
 	known map[types.NamespacedName]bool
-
-	mu  sync.Mutex
-	err error
+	// err is nil while the watch is open.
+	err atomic.Pointer[error]
 }
 
 func (s *stream) run(ctx context.Context) {
@@ -134,7 +131,7 @@ func (s *stream) run(ctx context.Context) {
 			return
 		}
 		err = fmt.Errorf("watch %s: %w", s.kind.Resource.GroupResource(), err)
-		_ = s.setErr(err)
+		s.err.Store(&err)
 		s.sink.Broken(err)
 
 		if time.Since(began) > time.Minute {
@@ -148,13 +145,7 @@ func (s *stream) run(ctx context.Context) {
 	}
 }
 
-func (s *stream) setErr(err error) (before error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before, s.err = s.err, err
-	return before
-}
-
+// list gives the sink every object, and then removes those that went while no watch was open.
 func (s *stream) list(ctx context.Context) (version string, err error) {
 	for key := range s.known {
 		s.known[key] = false
@@ -162,7 +153,7 @@ func (s *stream) list(ctx context.Context) (version string, err error) {
 	options := metav1.ListOptions{LabelSelector: s.selector, Limit: pageSize}
 	for {
 		bounded, cancel := context.WithTimeout(ctx, listTimeout)
-		page, err := s.objects.list(bounded, options, s.put)
+		page, err := s.objects.list(bounded, s.namespace, options, s.put)
 		cancel()
 		if err != nil {
 			return "", err
@@ -179,20 +170,20 @@ func (s *stream) list(ctx context.Context) (version string, err error) {
 	return version, nil
 }
 
-// watch returns nil when the server ends the request as agreed.
+// watch makes one watch request. If that ends normally, it returns the resourceVersion to resume from.
 func (s *stream) watch(ctx context.Context, version string) (string, error) {
 	length := watchFor + rand.N(watchFor)
 	ctx, cancel := context.WithTimeout(ctx, length+time.Minute)
 	defer cancel()
 	began := time.Now()
-	watcher, err := s.objects.watch(ctx, metav1.ListOptions{
+	watcher, err := s.objects.watch(ctx, s.namespace, metav1.ListOptions{
 		LabelSelector: s.selector, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(length.Seconds())),
 	})
 	if err != nil {
 		return "", err
 	}
 	defer watcher.Stop()
-	if s.setErr(nil) != nil {
+	if s.err.Swap(nil) != nil {
 		s.sink.Synced()
 	}
 
