@@ -40,9 +40,6 @@ var markedKind = &kind{
 	list:    listMarked,
 }
 
-// policyObserving is the state of a policy that is Ready, with its breaker closed.
-const policyObserving = "Observing"
-
 // policyItem is a policy in `holdfast status -o json`. Scripts depend on its fields.
 type policyItem struct {
 	Kind    string          `json:"kind"`
@@ -79,7 +76,7 @@ func policyState(p *v1alpha1.HeartbeatPolicy) (state, message string) {
 	case breaker != nil && breaker.Status == metav1.ConditionTrue:
 		return v1alpha1.ConditionBreakerOpen, breaker.Message
 	}
-	return policyObserving, ready.Message
+	return heartbeat.ReasonObserving, ready.Message
 }
 
 func readPolicies(ctx context.Context, c *apiclient.Client, q apiclient.Query) ([]v1alpha1.HeartbeatPolicy, error) {

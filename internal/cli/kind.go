@@ -50,7 +50,7 @@ type kind struct {
 // row is one object in status.
 type row struct {
 	namespace, name string
-	// item is what -o json prints: a struct with the fields kind and name, and no value that ticks.
+	// item is what -o json prints: a struct with the fields kind and name, and no value that changes with time alone.
 	item any
 	// cells returns the kind's columns and wideColumns.
 	cells func(now time.Time) []string

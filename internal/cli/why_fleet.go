@@ -47,12 +47,12 @@ func whySet(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	} else if err != nil {
 		return e, err
 	}
-	unwell := slices.DeleteFunc(list.Items, func(m v1alpha1.Machine) bool { return !metav1.IsControlledBy(&m, set) || describeMachine(&m).Ready })
-	slices.SortFunc(unwell, func(a, b v1alpha1.Machine) int { return strings.Compare(a.Name, b.Name) })
-	for i := range min(len(unwell), maxMachinesShown) {
-		e.Blockers = append(e.Blockers, machineBlocker(&unwell[i], run))
+	notReady := slices.DeleteFunc(list.Items, func(m v1alpha1.Machine) bool { return !metav1.IsControlledBy(&m, set) || describeMachine(&m).Ready })
+	slices.SortFunc(notReady, func(a, b v1alpha1.Machine) int { return strings.Compare(a.Name, b.Name) })
+	for i := range min(len(notReady), maxMachinesShown) {
+		e.Blockers = append(e.Blockers, machineBlocker(&notReady[i], run))
 	}
-	if more := len(unwell) - maxMachinesShown; more > 0 {
+	if more := len(notReady) - maxMachinesShown; more > 0 {
 		e.Notes = append(e.Notes, fmt.Sprintf("%d more are not ready", more))
 		e.Next = []step{{"list them all", run.Holdfast("status", "machines", "-n", set.Namespace, "-l", v1alpha1.LabelMachineSet+"="+name)}}
 	}

@@ -23,12 +23,10 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
 
-// The reasons for which a policy deletes nothing, beside its state.
+// Reasons for which a policy deletes nothing that no condition or Event has.
 const (
-	blockedByReport     = "ReportOnly"
-	blockedBySlots      = "MaxConcurrent"
-	blockedByExemption  = "Exempt"
-	blockedByUnreadable = "Unreadable"
+	blockedByReport    = "ReportOnly"
+	blockedByExemption = "Exempt"
 )
 
 func whyPolicy(ctx context.Context, c *apiclient.Client, name string) (explanation, error) {
@@ -53,18 +51,19 @@ func policyBlockers(p *v1alpha1.HeartbeatPolicy) (blockers []blocker) {
 	add := func(reason, message string) {
 		blockers = append(blockers, blocker{Kind: policyKindName, Name: p.Name, Reason: reason, Message: "HeartbeatPolicy " + p.Name + ": " + message})
 	}
-	if state, message := policyState(p); state != policyObserving {
+	if state, message := policyState(p); state != heartbeat.ReasonObserving {
 		add(state, message)
 	}
 	if p.Spec.Action != v1alpha1.ActionDelete {
 		add(blockedByReport, "Its action is Report, so it only marks")
 	} else if p.Status.Deleting >= p.Spec.MaxConcurrent {
-		add(blockedBySlots, fmt.Sprintf("It has %s in flight, which is all that maxConcurrent allows", output.Count(int(p.Status.Deleting), "deletion")))
+		add(heartbeat.ReasonMaxConcurrent, fmt.Sprintf("It has %s in flight, which is all that maxConcurrent allows", output.Count(int(p.Status.Deleting), "deletion")))
 	}
 	return blockers
 }
 
-// foreignKind returns the kind that args name if only the cluster knows it, and args with its usual name.
+// foreignKind looks up a kind that args name and that is not one of our own. It also returns args with the
+// kind's usual name in place of what was typed.
 func foreignKind(c *apiclient.Client, args []string) (*kind, []string, error) {
 	if len(args) == 0 {
 		return nil, args, nil
@@ -109,7 +108,7 @@ func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersion
 		if len(e.Blockers) == 0 && len(policies) > 0 {
 			e.Summary += fmt.Sprintf(" Unless it recovers, it goes at %s at the earliest.", hold.Timestamp(earliestDeletion(policies, mark)))
 		}
-		e.Notes = append(e.Notes, setbacks(ctx, c, obj, mark.Since)...)
+		e.Notes = append(e.Notes, deletionEvents(ctx, c, obj, mark.Since)...)
 	case len(policies) == 0 && !e.Incomplete:
 		e.Summary = "No HeartbeatPolicy matches " + ref + "."
 		return e, nil
@@ -122,7 +121,7 @@ func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersion
 	return e, nil
 }
 
-// matchingPolicies also names each in a note.
+// matchingPolicies returns the policies that match obj, and adds a note about each.
 func (e *explanation) matchingPolicies(ctx context.Context, c *apiclient.Client, of schema.GroupKind, obj metav1.Object) ([]v1alpha1.HeartbeatPolicy, error) {
 	policies, err := readPolicies(ctx, c, apiclient.Query{})
 	if apierrors.IsForbidden(err) {
@@ -149,7 +148,7 @@ func objectBlockers(p *v1alpha1.HeartbeatPolicy, obj *unstructured.Unstructured)
 	case h.Exempt:
 		b.Reason, b.Message = blockedByExemption, b.Message+"it has the annotation "+heartbeat.AnnotationExempt
 	case h.Err != nil:
-		b.Reason, b.Message = blockedByUnreadable, b.Message+h.Err.Error()
+		b.Reason, b.Message = heartbeat.ReasonUnreadable, b.Message+h.Err.Error()
 	default:
 		return nil
 	}
@@ -172,15 +171,15 @@ func earliestDeletion(policies []v1alpha1.HeartbeatPolicy, mark heartbeat.Mark) 
 	return slices.MaxFunc(times, time.Time.Compare)
 }
 
-// setbacks quotes the Events for what only the operator can see, such as a held pod or a refused deletion.
-func setbacks(ctx context.Context, c *apiclient.Client, obj metav1.Object, since time.Time) (notes []string) {
+// deletionEvents quotes the Events for what only the operator can see, such as a held pod or a refused deletion.
+func deletionEvents(ctx context.Context, c *apiclient.Client, obj metav1.Object, since time.Time) (notes []string) {
 	var events corev1.EventList
 	q := apiclient.Query{Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault), Fields: "involvedObject.uid=" + string(obj.GetUID())}
 	if err := c.Read(ctx, &events, q); err != nil {
 		return []string{"its Events, which would name a held pod or a refused deletion, were not read: " + err.Error()}
 	}
 	for _, event := range events.Items {
-		if (event.Reason == "DeletionBlocked" || event.Reason == "ReapFailed") && !event.EventTime.Time.Before(since) {
+		if (event.Reason == heartbeat.ReasonDeletionBlocked || event.Reason == heartbeat.ReasonReapFailed) && !event.EventTime.Time.Before(since) {
 			notes = append(notes, fmt.Sprintf("at %s the operator reported: %s", hold.Timestamp(event.EventTime.Time), event.Message))
 		}
 	}

@@ -1,4 +1,4 @@
-// Package heartbeat reads heartbeats and marks off objects of any kind. It makes no API call.
+// Package heartbeat reads the heartbeats and deletion marks of objects of any kind. It makes no API call.
 package heartbeat
 
 import (
@@ -25,7 +25,7 @@ type Mark struct {
 	Since  time.Time `json:"since"`
 }
 
-// ReadMark returns obj's mark. One that cannot be parsed is found, and empty.
+// ReadMark returns obj's mark. A mark that cannot be parsed counts as found, and is returned empty.
 func ReadMark(obj metav1.Object) (mark Mark, found bool) {
 	value, found := obj.GetAnnotations()[AnnotationMark]
 	if found && json.Unmarshal([]byte(value), &mark) != nil {

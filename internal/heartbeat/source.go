@@ -19,7 +19,7 @@ import (
 // beatFields are where conditions keep their heartbeat: in Nodes, Pods, and Gardener's kinds and Deployments.
 var beatFields = []string{"lastHeartbeatTime", "lastProbeTime", "lastUpdateTime"}
 
-// Source reads signals. It is safe for concurrent use. Its errors never quote a value, which may be secret.
+// Source reads an object's signals. It is safe for concurrent use. Its errors never quote a value, which may be secret.
 type Source struct {
 	// Names has a name for each signal, for messages.
 	Names []string
@@ -38,7 +38,7 @@ func NewSource(spec v1alpha1.HeartbeatSource) (Source, error) {
 		return Source{}, errors.New("set one of field, conditions and lease")
 	}
 	for i, name := range spec.Conditions {
-		// The second would never be found, and make every object stale.
+		// Only the first entry would ever be filled in. The second would stay missing and make every object stale.
 		if slices.Index(spec.Conditions, name) < i {
 			return Source{}, fmt.Errorf("condition %s is listed twice", name)
 		}
@@ -145,8 +145,8 @@ func readBeat(value any) (beat int64, ok bool) {
 	return 0, false
 }
 
-// TimeBeat returns the beat of a timestamp: zero for the zero time, and for no other. A clock that
-// reads 1970 is only skewed.
+// TimeBeat returns the beat of a timestamp. A beat of zero means "never reported", so only the zero time gets
+// it, and not the Unix epoch, which an agent with an unset clock may well send.
 func TimeBeat(t time.Time) int64 {
 	if t.IsZero() {
 		return 0

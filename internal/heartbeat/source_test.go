@@ -122,7 +122,7 @@ func TestABadSourceIsRefused(t *testing.T) {
 	}
 }
 
-// FuzzConditions checks that a condition is only ever in order because the object says that it is True.
+// FuzzConditions checks that a condition is only ever healthy because the object says that it is True.
 func FuzzConditions(f *testing.F) {
 	for _, c := range conditionLists {
 		f.Add(c.list)

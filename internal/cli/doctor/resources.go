@@ -5,6 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 // checkReady reports whether one of our resources is Ready, and adds a finding if not. current says
@@ -13,7 +15,7 @@ func (e *exam) checkReady(check string, o object, current bool, conditions []met
 	switch ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); {
 	case ready == nil || !current:
 		e.add(warning, check, o, "the operator has not acted on this version of it", "if this lasts, read the operator's log")
-	case ready.Reason == "Starting" || ready.Reason == "Disabled":
+	case ready.Reason == heartbeat.ReasonStarting || ready.Reason == requeue.ReasonDisabled:
 		e.add(warning, check, o, ready.Reason+": "+ready.Message, "nothing, if that is expected")
 	case ready.Status != metav1.ConditionTrue:
 		e.add(failure, check, o, ready.Reason+": "+ready.Message, e.run.Holdfast("why", o.ref()))
@@ -25,7 +27,7 @@ func (e *exam) checkReady(check string, o object, current bool, conditions []met
 
 func (e *exam) checkBreaker(o object, conditions []metav1.Condition, message string) {
 	if meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionBreakerOpen) {
-		e.add(warning, "BreakerOpen", o, message, e.run.Holdfast("why", o.ref()))
+		e.add(warning, v1alpha1.ConditionBreakerOpen, o, message, e.run.Holdfast("why", o.ref()))
 	}
 }
 

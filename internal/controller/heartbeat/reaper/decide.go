@@ -7,12 +7,14 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// opinion is what one matching policy makes of an object. The verdict is Unjudged for a policy that
-// is broken, has just changed, or has not seen this very object.
+// opinion is one matching policy's verdict on an object. The verdict is Unjudged if the policy is broken, has
+// just changed, or has not yet seen an object with this UID.
 type opinion struct {
 	policy  string
 	action  v1alpha1.Action
 	verdict watchers.Verdict
+	// run is nil for a policy that is not being carried out.
+	run *run
 }
 
 type step uint8

@@ -60,7 +60,7 @@ func (largeObjects) RoundTrip(r *http.Request) (*http.Response, error) {
 	return reply(io.NopCloser(strings.NewReader(page)))
 }
 
-// BenchmarkRetainedPerObject measures all that a policy's feeds, roster and fleet keep of each object,
+// BenchmarkRetainedPerObject measures all that a policy's feeds, index and fleet keep of each object,
 // which should be at most 1 KiB.
 func BenchmarkRetainedPerObject(b *testing.B) {
 	heap := func() float64 {

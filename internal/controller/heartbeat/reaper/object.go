@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,13 +26,13 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// Waits that no event ends.
+// No event tells us that a slot is free or that a hold has ended, so we ask again after these waits.
 const (
 	slotRetry = time.Second
 	holdRetry = 5 * time.Second
 )
 
-// objectReconciler gets only objects that are, or were, stale, marked or unreadable.
+// objectReconciler marks, unmarks and deletes. It gets only objects that are, or were, stale, marked or unreadable.
 type objectReconciler struct {
 	Options
 	cached, live client.Reader
@@ -43,59 +44,61 @@ type objectReconciler struct {
 type subject struct {
 	ref Ref
 	obj *unstructured.Unstructured
-	// reader is the run through which it was read. It need not match.
+	// reader is the run through which the object was read. Its policy need not match the object.
 	reader   *run
 	opinions []opinion
-	// runs has the run behind each opinion, or nil.
-	runs []*run
 }
 
 func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Result, error) {
-	runs := r.runs.ofKind(ref.Kind.Value())
-	if queueing(ref, runs) {
-		return reconcile.Result{RequeueAfter: wait.Jitter(slotRetry, 1)}, nil
+	runs := slices.DeleteFunc(slices.Collect(maps.Values(r.runs.All())), func(run *run) bool { return run.groupKind != ref.Kind.Value() })
+	slices.SortFunc(runs, func(a, b *run) int { return strings.Compare(a.policy.Name, b.policy.Name) })
+	if waitsForSlot(ref, runs) {
+		return requeue.Result(ctx, nil, wait.Jitter(slotRetry, 1))
 	}
 	s, err := r.observe(ctx, ref, runs)
-	if err != nil || s == nil {
-		r.board.Forget(ref.NamespacedName)
-		return reconcile.Result{}, err
+	if err != nil {
+		return requeue.Result(ctx, err)
+	}
+	if s == nil {
+		r.board.ForgetKind(ref.Kind.Value(), ref.NamespacedName)
+		return requeue.Result(ctx, nil)
 	}
 
 	_, marked := heartbeat.ReadMark(s.obj)
 	next, blocker := decide(s.opinions, marked)
-	var result reconcile.Result
+	var retryAfter time.Duration
 	switch next {
 	case mark:
 		err = r.mark(ctx, s)
 	case unmark:
 		err = r.unmark(ctx, s)
 	case remove:
-		result, blocker, err = r.remove(ctx, s)
+		retryAfter, blocker, err = r.remove(ctx, s)
 	}
-	r.board.Standing(ctx, s.obj, complaints(s, blocker, err)...)
-	switch {
-	case errors.Is(err, errStopped):
-		return reconcile.Result{RequeueAfter: slotRetry}, nil
-	case err != nil:
-		return requeue.Result(ctx, err)
+	if errors.Is(err, errStopped) {
+		// The policy was edited or deleted during this reconcile, so decide again under the new one.
+		retryAfter, err = slotRetry, nil
 	}
-	return result, nil
+	r.board.Standing(ctx, s.obj, obstacles(s, blocker, err)...)
+	return requeue.Result(ctx, err, retryAfter)
 }
 
-// queueing reports whether the object only waits for a slot. Thousands may, so this makes no request.
-func queueing(ref Ref, runs []*run) bool {
+// waitsForSlot reports whether the object is due under a policy that has reached maxConcurrent. Thousands of
+// objects may be waiting so, which is why this makes no request.
+func waitsForSlot(ref Ref, runs []*run) bool {
 	full := false
 	for _, run := range runs {
 		v := run.fleet.Verdict(ref)
 		if v.Health != watchers.Stale && v.Health != watchers.Unjudged {
-			return false // Its mark has to go, slot or no slot.
+			return false // Its mark must be removed, which needs no slot.
 		}
-		full = full || (v.Due && !run.hasRoom(ref.NamespacedName))
+		full = full || (v.Due && !run.index.slots.available(ref.NamespacedName))
 	}
 	return full
 }
 
-// observe returns nil for an object that is gone or going. Its mark stays, to be counted as in flight.
+// observe reads the object live. It returns nil if the object is gone or being deleted. The latter keeps its
+// mark, by which it counts towards maxConcurrent.
 func (r *objectReconciler) observe(ctx context.Context, ref Ref, runs []*run) (*subject, error) {
 	// A policy that watches the object's namespace is one that may read it.
 	i := slices.IndexFunc(runs, func(run *run) bool {
@@ -110,38 +113,37 @@ func (r *objectReconciler) observe(ctx context.Context, ref Ref, runs []*run) (*
 		return nil, err
 	}
 	s := &subject{ref: ref, obj: obj, reader: runs[i]}
-	return s, r.consult(ctx, s, r.cached)
+	return s, r.collectOpinions(ctx, s, r.cached)
 }
 
-// consult asks every policy that matches the object, running or not.
-func (r *objectReconciler) consult(ctx context.Context, s *subject, reader client.Reader) error {
+// collectOpinions sets the opinion of every policy that matches the object, whether it has a run or not.
+func (r *objectReconciler) collectOpinions(ctx context.Context, s *subject, reader client.Reader) error {
 	policies, err := listPolicies(ctx, reader)
 	if err != nil {
 		return fmt.Errorf("list the policies: %w", err)
 	}
 	slices.SortFunc(policies, func(a, b v1alpha1.HeartbeatPolicy) int { return strings.Compare(a.Name, b.Name) })
-	s.opinions, s.runs = nil, nil
+	s.opinions = nil
 	for i := range policies {
 		policy := &policies[i]
 		if policy.DeletionTimestamp != nil || !policy.Spec.Target.Matches(s.ref.Kind.Value(), s.obj) {
 			continue
 		}
-		o := opinion{policy: policy.Name, action: policy.Spec.Action}
-		run := r.runs.Get(policy.Name)
-		if run != nil && status.Describes(run.policy, policy) {
-			if v := run.fleet.Verdict(s.ref); v.UID == s.obj.GetUID() {
+		o := opinion{policy: policy.Name, action: policy.Spec.Action, run: r.runs.Get(policy.Name)}
+		if o.run != nil && status.Describes(o.run.policy, policy) {
+			if v := o.run.fleet.Verdict(s.ref); v.UID == s.obj.GetUID() {
 				o.verdict = v
 			}
 		}
-		s.opinions, s.runs = append(s.opinions, o), append(s.runs, run)
+		s.opinions = append(s.opinions, o)
 	}
 	return nil
 }
 
 func (r *objectReconciler) mark(ctx context.Context, s *subject) error {
-	run, verdict := s.runs[0], s.opinions[0].verdict
+	run, verdict := s.opinions[0].run, s.opinions[0].verdict
 	if verdict.Marked {
-		return nil // Someone has just removed the mark, and the watch will bring us back.
+		return nil // Someone has just removed the mark, and the watch event for that will cause another reconcile.
 	}
 	m := &heartbeat.Mark{Policy: run.policy.Name, Reason: verdict.Explain(run.source.Names[verdict.Signal]), Since: r.Clock.Now().UTC().Truncate(time.Second)}
 	if err := patchMark(ctx, run, s.obj, m); err != nil {
@@ -151,7 +153,7 @@ func (r *objectReconciler) mark(ctx context.Context, s *subject) error {
 	if !slices.ContainsFunc(s.opinions, func(o opinion) bool { return o.action != v1alpha1.ActionDelete }) {
 		next = fmt.Sprintf("Unless it recovers, it will be deleted in %s at the earliest", run.timing.Grace)
 	}
-	r.board.Post(ctx, s.obj, events.Notice{Warning: true, Reason: "MarkedForDeletion", Message: fmt.Sprintf("Stale under HeartbeatPolicy %s: %s. %s", m.Policy, m.Reason, next)})
+	r.board.Post(ctx, s.obj, markedEvent(m, next))
 	return nil
 }
 
@@ -159,11 +161,11 @@ func (r *objectReconciler) unmark(ctx context.Context, s *subject) error {
 	if err := patchMark(ctx, s.reader, s.obj, nil); err != nil {
 		return fmt.Errorf("unmark it: %w", err)
 	}
-	n := events.Notice{Reason: "Unmarked", Message: "No longer stale under every policy that matches it"}
+	event := unmarkedEvent
 	if len(s.opinions) > 0 && !slices.ContainsFunc(s.opinions, func(o opinion) bool { return o.verdict.Health != watchers.Healthy }) {
-		n = events.Notice{Reason: "Recovered", Message: "Its heartbeat is back, so it is no longer marked for deletion"}
+		event = recoveredEvent
 	}
-	r.board.Post(ctx, s.obj, n)
+	r.board.Post(ctx, s.obj, event)
 	return nil
 }
 
@@ -178,20 +180,18 @@ func patchMark(ctx context.Context, run *run, obj *unstructured.Unstructured, m 
 	})
 }
 
-// complaints is what stands in the way of the object's policies.
-func complaints(s *subject, blocker string, err error) []events.Notice {
-	var notices []events.Notice
+// obstacles returns an Event for each thing that keeps the object's policies from acting on it.
+func obstacles(s *subject, blocker string, err error) (ongoing []events.Notice) {
 	for _, o := range s.opinions {
 		if o.verdict.Err != nil {
-			notices = append(notices, events.Notice{Warning: true, Reason: "HeartbeatUnreadable",
-				Message: fmt.Sprintf("HeartbeatPolicy %s leaves it alone: %v", o.policy, o.verdict.Err)})
+			ongoing = append(ongoing, unreadableEvent(o.policy, o.verdict.Err))
 		}
 	}
 	if blocker != "" {
-		notices = append(notices, events.Notice{Reason: "DeletionBlocked", Message: "Not deleted: " + blocker})
+		ongoing = append(ongoing, blockedEvent(blocker))
 	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !errors.Is(err, errStopped) {
-		notices = append(notices, events.Notice{Warning: true, Reason: "ReapFailed", Message: "Could not " + err.Error()})
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		ongoing = append(ongoing, failedEvent(err))
 	}
-	return notices
+	return ongoing
 }

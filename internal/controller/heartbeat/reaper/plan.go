@@ -53,7 +53,7 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 	}
 	if p.kind, err = c.Find(ctx, spec.Target.APIVersion, spec.Target.Kind); apierrors.IsServiceUnavailable(err) {
 		// An aggregated API can stay down for long while the policy's own status can still be written.
-		return nil, requeue.Waiting(reasonBroken, "Nothing is marked or deleted: "+err.Error())
+		return nil, requeue.Waiting(heartbeat.ReasonObservationBroken, "Nothing is marked or deleted: "+err.Error())
 	} else if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,8 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 
 var share = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
 
-// checkLimits repeats the CRD's rules for a policy that was stored without them, since a limit that
-// is misread deletes too much or, in silence, nothing.
+// checkLimits repeats the CRD's validation, for a policy that was stored without it. A limit that is misread
+// would delete too much, or delete nothing and not say why.
 func checkLimits(spec v1alpha1.HeartbeatPolicySpec) error {
 	switch limit := spec.MaxStale; {
 	case limit == nil || limit.IntVal < 0 || (limit.Type == intstr.String && !share.MatchString(limit.StrVal)):

@@ -3,52 +3,51 @@ package reaper
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"k8s.io/client-go/tools/cache"
 )
 
-// remove deletes an object that every matching policy finds due, unless a last live look says otherwise.
-func (r *objectReconciler) remove(ctx context.Context, s *subject) (result reconcile.Result, blocker string, err error) {
-	again := reconcile.Result{RequeueAfter: slotRetry}
+// remove deletes an object that every matching policy finds due, unless it is held, a policy has no free slot,
+// or a live read of the policies, the object or its Lease shows a change.
+func (r *objectReconciler) remove(ctx context.Context, s *subject) (retryAfter time.Duration, blocker string, err error) {
 	held, err := r.Held(ctx, s.ref.Kind.Value(), s.ref.NamespacedName)
 	if err != nil {
-		return result, "", fmt.Errorf("check for holds: %w", err)
+		return 0, "", fmt.Errorf("check for holds: %w", err)
 	}
 	if held != "" {
-		return reconcile.Result{RequeueAfter: holdRetry}, held, nil
+		return holdRetry, held, nil
 	}
 	// A policy that was edited or added a moment ago is not in the cache yet.
-	if err := r.consult(ctx, s, r.live); err != nil {
-		return again, "", err
+	if err := r.collectOpinions(ctx, s, r.live); err != nil {
+		return slotRetry, "", err
 	}
 	if next, blocker := decide(s.opinions, true); next != remove {
-		return again, blocker, nil
+		return slotRetry, blocker, nil
 	}
 
 	deleted := false
 	defer func() {
-		for _, run := range s.runs {
+		for _, o := range s.opinions {
 			if !deleted {
-				run.unclaim(s.ref.NamespacedName)
+				o.run.index.returnSlot(s.ref.NamespacedName)
 			}
 		}
 	}()
 	uid, version := s.obj.GetUID(), s.obj.GetResourceVersion()
-	for _, run := range s.runs {
-		if !run.claim(s.ref.NamespacedName, uid) {
-			return again, "", nil
+	for _, o := range s.opinions {
+		if !o.run.index.takeSlot(s.ref.NamespacedName, uid) {
+			return slotRetry, "", nil
 		}
-		if due, err := run.stillDue(ctx, s.ref, version); err != nil || !due {
-			return again, "", err
+		if due, err := o.run.stillDue(ctx, s.ref, version); err != nil || !due {
+			return slotRetry, "", err
 		}
 	}
 
-	run := s.runs[0]
+	run, verdict := s.opinions[0].run, s.opinions[0].verdict
 	err = run.write(s.ref.Namespace, func(objects dynamic.ResourceInterface) error {
 		return objects.Delete(ctx, s.ref.Name, metav1.DeleteOptions{
 			Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &version},
@@ -56,14 +55,13 @@ func (r *objectReconciler) remove(ctx context.Context, s *subject) (result recon
 		})
 	})
 	if deleted = err == nil; apierrors.IsNotFound(err) {
-		return result, "", nil
+		return 0, "", nil
 	}
 	if err != nil {
-		return result, "", fmt.Errorf("delete it: %w", err)
+		return 0, "", fmt.Errorf("delete it: %w", err)
 	}
 	deletions.WithLabelValues(run.policy.Name).Inc()
-	verdict := s.opinions[0].verdict
-	r.board.Post(ctx, run.policy, events.Notice{Reason: "Reaped", Related: s.obj, Message: fmt.Sprintf(
-		"Deleted %s %s: %s", run.kind.Name, displayName(s.ref.NamespacedName), verdict.Explain(run.source.Names[verdict.Signal]))})
-	return result, "", nil
+	cause := verdict.Explain(run.source.Names[verdict.Signal])
+	r.board.Post(ctx, run.policy, reapedEvent(s.obj, run.kind.Name, cache.ObjectName(s.ref.NamespacedName).String(), cause))
+	return 0, "", nil
 }

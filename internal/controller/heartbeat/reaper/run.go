@@ -16,38 +16,44 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-var (
-	errStarting = errors.New("observation is starting")
-	errStopped  = errors.New("the policy has changed")
-)
+// errStopped is the error of a write through a run that has stopped.
+var errStopped = errors.New("the policy has changed")
 
-// run is one version of one policy at work.
+// run is the watches and the fleet of one generation of one policy.
 type run struct {
 	*plan
-	*roster
 	client *kinds.Client
 	fleet  *watchers.Fleet[Ref]
-	feeds  atomic.Pointer[[]*kinds.Feed]
+	index  *index
+	// feeds is nil for a moment, since the scanner may check the fleet before its feeds have started.
+	feeds atomic.Pointer[[]*kinds.Feed]
+	// changed asks for the policy to be reconciled.
+	changed func()
 	// denied is set when a request was forbidden, until the policy's access has been checked again.
 	denied atomic.Bool
 
-	// writing is held for reading during each write, so that Stop can wait them out.
-	writing sync.RWMutex
+	// mu keeps a write from beginning once Stop has begun to wait for the writes in progress.
+	mu      sync.Mutex
 	stopped bool
+	writes  sync.WaitGroup
 }
 
+// registry has the run of each policy that is being observed.
+type registry = status.Runs[*run]
+
 func startRun(ctx context.Context, o Options, p *plan) *run {
-	r := &run{plan: p, client: o.Kinds}
+	r := &run{plan: p, client: o.Kinds, changed: func() { o.Policies.Publish(p.policy.Name) }}
 	r.fleet = o.Scanner.Watch(p.policy.Name, watchers.FleetConfig{
 		MaxStale: ptr.Deref(p.policy.Spec.MaxStale, intstr.IntOrString{}), Check: r.check, RequireSignals: true,
 	})
-	r.roster = newRoster(p, r.fleet, func() { o.Policies.Publish(p.policy.Name) }, func() { o.Scanner.PollNow(r.fleet) })
-	feeds := []*kinds.Feed{o.Kinds.Follow(ctx, p.kind, p.policy.Spec.Target.Namespaces, p.selector, objectSink{r.roster})}
-	if p.policy.Spec.Heartbeat.Lease != nil {
-		feeds = append(feeds, o.Kinds.Follow(ctx, leaseKind, p.leaseNamespaces, "", leaseSink{r.roster}))
+	r.index = newIndex(p, r.fleet, r.changed, func() { o.Scanner.PollNow(r.fleet) })
+	feeds := []*kinds.Feed{o.Kinds.Follow(ctx, p.kind, p.policy.Spec.Target.Namespaces, p.selector, r.index)}
+	if r.index.byLease() {
+		feeds = append(feeds, o.Kinds.Follow(ctx, leaseKind, p.leaseNamespaces, "", leaseSink{r.index}))
 	}
 	r.feeds.Store(&feeds)
 	return r
@@ -56,7 +62,7 @@ func startRun(ctx context.Context, o Options, p *plan) *run {
 func (r *run) check(ctx context.Context) error {
 	feeds := r.feeds.Load()
 	if feeds == nil {
-		return errStarting
+		return kinds.ErrNotSynced
 	}
 	for _, feed := range *feeds {
 		if err := feed.Check(ctx); err != nil {
@@ -66,16 +72,12 @@ func (r *run) check(ctx context.Context) error {
 	return nil
 }
 
-// starting tells a run that has not finished its first list from one that is failing.
-func starting(err error) bool {
-	return errors.Is(err, errStarting) || errors.Is(err, kinds.ErrNotSynced)
-}
-
-// Stop returns once nothing more is written in the run's name.
+// Stop returns once the run will write nothing more, so that the caller can clear its marks without a race.
 func (r *run) Stop() {
-	r.writing.Lock()
+	r.mu.Lock()
 	r.stopped = true
-	r.writing.Unlock()
+	r.mu.Unlock()
+	r.writes.Wait()
 	for _, feed := range *r.feeds.Load() {
 		feed.Stop()
 	}
@@ -84,11 +86,14 @@ func (r *run) Stop() {
 
 // write calls do with the client for a namespace, unless the run has stopped.
 func (r *run) write(namespace string, do func(dynamic.ResourceInterface) error) error {
-	r.writing.RLock()
-	defer r.writing.RUnlock()
+	r.mu.Lock()
 	if r.stopped {
+		r.mu.Unlock()
 		return errStopped
 	}
+	r.writes.Add(1)
+	r.mu.Unlock()
+	defer r.writes.Done()
 	err := do(r.client.Objects.Resource(r.kind.Resource).Namespace(namespace))
 	r.noteDenial(err)
 	return err
@@ -100,10 +105,9 @@ func (r *run) noteDenial(err error) {
 	}
 }
 
-// failing reports whether observation is broken, as opposed to working or starting.
-func (r *run) failing() bool {
-	err := r.fleet.Census().Err
-	return err != nil && !starting(err)
+// broken reports whether a fleet's observation has failed, as opposed to working or still starting.
+func broken(census watchers.Census) bool {
+	return census.Err != nil && !errors.Is(census.Err, kinds.ErrNotSynced)
 }
 
 // get reads an object live. It returns nil if there is none.
@@ -127,13 +131,13 @@ func (r *run) stillDue(ctx context.Context, ref Ref, version string) (bool, erro
 		return false, err
 	}
 	var lease *unstructured.Unstructured
-	if r.byLease() {
-		// Last, because no precondition can cover it.
-		if lease, err = r.get(ctx, leaseKind, r.leaseOf(ref.NamespacedName)); err != nil {
+	if r.index.byLease() {
+		// The Lease is read last, because the deletion's preconditions cannot cover a second object.
+		if lease, err = r.get(ctx, leaseKind, r.index.leaseOf(ref.NamespacedName)); err != nil {
 			return false, err
 		}
 	}
-	if !r.upToDate(obj, lease) {
+	if !r.index.upToDate(obj, lease) {
 		return false, nil
 	}
 	v := r.fleet.Verdict(ref)

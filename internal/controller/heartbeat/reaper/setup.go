@@ -27,7 +27,7 @@ import (
 
 // Ref names an object of any kind.
 type Ref struct {
-	// Kind is a handle because a Ref is kept for every object.
+	// Kind is interned, because a Ref is kept for every object.
 	Kind unique.Handle[schema.GroupKind]
 	types.NamespacedName
 }
@@ -40,7 +40,7 @@ type Options struct {
 	// Objects and Policies are the scanner's topics.
 	Objects  *bus.Topic[Ref, Ref]
 	Policies *bus.Topic[string, string]
-	// Held says why deleting an object would take a pod from someone, or returns "".
+	// Held returns the hold that deleting an object would break, or "" if there is none.
 	Held  func(context.Context, schema.GroupKind, types.NamespacedName) (string, error)
 	Clock clock.PassiveClock
 }
@@ -49,7 +49,7 @@ type Options struct {
 func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 	runs := &registry{}
 	recorder := mgr.GetEventRecorder("holdfast")
-	policies := &policyReconciler{Options: o, life: ctx, client: mgr.GetClient(), runs: runs, board: events.NewBoard(recorder, "Observe")}
+	policies := &policyReconciler{Options: o, runCtx: ctx, client: mgr.GetClient(), runs: runs, board: events.NewBoard(recorder, "Observe")}
 	objects := &objectReconciler{Options: o, cached: mgr.GetClient(), live: mgr.GetAPIReader(), runs: runs, board: events.NewBoard(recorder, "Reap")}
 
 	byName := handler.TypedEnqueueRequestsFromMapFunc(requeue.Named)

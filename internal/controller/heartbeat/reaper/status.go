@@ -16,7 +16,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// report writes the policy's status, metrics and Events. It has a problem or a run.
+// report writes the policy's status, metrics and Events. It uses run only if problem is nil.
 func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, run *run, problem *requeue.Problem) error {
 	var census watchers.Census
 	var deleting int
@@ -26,7 +26,7 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 		readiness = status.State{Reason: problem.Reason, Message: problem.Message}
 	} else {
 		census = run.fleet.Census()
-		deleting, firstDeleting = run.inFlight()
+		deleting, firstDeleting = run.index.slots.inFlight()
 		readiness = readinessOf(run.plan, census)
 	}
 
@@ -35,7 +35,7 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	s.ObservedGeneration = policy.Generation
 	s.Deleting, s.ObservedSince = int32(deleting), nil
 	status.SetCondition(policy, &s.Conditions, v1alpha1.ConditionReady, readiness)
-	// A run that has not scanned yet knows nothing, and its predecessor's counts are the better guess.
+	// A run has no counts before its first scan, so the status keeps those of the previous run until then.
 	if problem != nil || !census.ObservedSince.IsZero() {
 		s.Matched, s.Healthy, s.Stale, s.Marked = int32(census.Members), int32(census.Healthy), int32(census.Stale), int32(census.Marked)
 		s.Pending, s.Exempt, s.Unreadable = int32(census.Pending), int32(census.Exempt), int32(census.Unreadable)
@@ -49,41 +49,36 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	}
 	setMetrics(policy, readiness.True, census.BreakerOpen)
 
-	var notices []events.Notice
-	if !readiness.True && readiness.Reason != reasonStarting {
-		notices = append(notices, events.Notice{Warning: true, Reason: readiness.Reason, Message: readiness.Message})
+	var ongoing []events.Notice
+	if !readiness.True && readiness.Reason != heartbeat.ReasonStarting {
+		ongoing = append(ongoing, notReadyEvent(readiness))
 	}
 	if census.BreakerOpen {
-		notices = append(notices, events.Notice{Warning: true, Reason: v1alpha1.ConditionBreakerOpen, Message: "More objects are stale than maxStale allows, so none is deleted"})
+		ongoing = append(ongoing, breakerOpenEvent)
 	}
 	if deleting >= int(policy.Spec.MaxConcurrent) && census.Stale > 0 {
-		notices = append(notices, events.Notice{Reason: "MaxConcurrent", Message: "Further deletions wait for those in flight, such as " + firstDeleting})
+		ongoing = append(ongoing, maxConcurrentEvent(firstDeleting))
 	}
-	r.board.Standing(ctx, policy, notices...)
+	r.board.Standing(ctx, policy, ongoing...)
 	return nil
 }
 
-const (
-	reasonStarting = "Starting"
-	reasonBroken   = "ObservationBroken"
-)
-
 func readinessOf(p *plan, census watchers.Census) status.State {
 	switch {
-	case census.Err != nil && !starting(census.Err):
-		return status.State{Reason: reasonBroken, Message: "Nothing is marked or deleted: " + census.Err.Error()}
+	case broken(census):
+		return status.State{Reason: heartbeat.ReasonObservationBroken, Message: "Nothing is marked or deleted: " + census.Err.Error()}
 	case census.ObservedSince.IsZero():
-		return status.State{Reason: reasonStarting, Message: "The objects are being listed"}
+		return status.State{Reason: heartbeat.ReasonStarting, Message: "The objects are being listed"}
 	case len(census.UnseenSignals) > 0:
 		names := make([]string, len(census.UnseenSignals))
 		for i, signal := range census.UnseenSignals {
 			names[i] = p.source.Names[signal]
 		}
-		return status.State{Reason: "NoHeartbeats", Message: fmt.Sprintf(
+		return status.State{Reason: heartbeat.ReasonNoHeartbeats, Message: fmt.Sprintf(
 			"No matched object has %s. That looks like a typo in spec.heartbeat, so nothing is marked or deleted", strings.Join(names, " or "))}
 	case census.Unreadable > 0 && census.Unreadable == census.Members-census.Exempt:
-		return status.State{Reason: "Unreadable", Message: "No matched object's heartbeat can be read. Their HeartbeatUnreadable Events say why"}
+		return status.State{Reason: heartbeat.ReasonUnreadable, Message: "No matched object's heartbeat can be read. Their HeartbeatUnreadable Events say why"}
 	}
-	return status.State{True: true, Reason: "Observing", Message: fmt.Sprintf(
+	return status.State{True: true, Reason: heartbeat.ReasonObserving, Message: fmt.Sprintf(
 		"Silence counts from %s, when unbroken observation began", census.ObservedSince.UTC().Format(time.RFC3339))}
 }

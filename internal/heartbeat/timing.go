@@ -18,7 +18,7 @@ const maxWait = 1000 * 24 * time.Hour
 // Timing is a parsed v1alpha1.Timing.
 type Timing struct{ StaleAfter, FirstTimeout, Grace time.Duration }
 
-// ParseTiming names the field that is wrong.
+// ParseTiming parses a spec's durations. Its error names the field that is wrong.
 func ParseTiming(spec v1alpha1.Timing) (t Timing, err error) {
 	if t.StaleAfter, err = parseWait("staleAfter", string(spec.StaleAfter), time.Second); err != nil {
 		return t, err
@@ -41,8 +41,8 @@ func parseWait(name, text string, least time.Duration) (time.Duration, error) {
 	return d, nil
 }
 
-// Describe returns obj's heartbeat but for its signals and mark. A bad annotation makes it unreadable,
-// so that a typo in an exemption cannot get the object deleted.
+// Describe returns obj's heartbeat, leaving Signals and Marked for the caller to fill in. A bad annotation
+// makes the heartbeat unreadable, so that a typo in an exemption cannot get the object deleted.
 func (t Timing) Describe(obj metav1.Object) watchers.Heartbeat {
 	h := watchers.Heartbeat{UID: obj.GetUID(), StaleAfter: t.StaleAfter, FirstTimeout: t.FirstTimeout, Grace: t.Grace}
 	annotations := obj.GetAnnotations()

@@ -1,0 +1,50 @@
+package reaper
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
+)
+
+var (
+	recoveredEvent   = events.Notice{Reason: heartbeat.ReasonRecovered, Message: "Its heartbeat is back, so it is no longer marked for deletion"}
+	unmarkedEvent    = events.Notice{Reason: heartbeat.ReasonUnmarked, Message: "No longer stale under every policy that matches it"}
+	breakerOpenEvent = events.Notice{Warning: true, Reason: heartbeat.ReasonBreakerOpen, Message: "More objects are stale than maxStale allows, so none is deleted"}
+)
+
+func markedEvent(m *heartbeat.Mark, next string) events.Notice {
+	return events.Notice{Warning: true, Reason: heartbeat.ReasonMarkedForDeletion, Message: fmt.Sprintf("Stale under HeartbeatPolicy %s: %s. %s", m.Policy, m.Reason, next)}
+}
+
+func unreadableEvent(policy string, err error) events.Notice {
+	return events.Notice{Warning: true, Reason: heartbeat.ReasonHeartbeatUnreadable, Message: fmt.Sprintf("HeartbeatPolicy %s leaves it alone: %v", policy, err)}
+}
+
+func blockedEvent(blocker string) events.Notice {
+	return events.Notice{Reason: heartbeat.ReasonDeletionBlocked, Message: "Not deleted: " + blocker}
+}
+
+func failedEvent(err error) events.Notice {
+	return events.Notice{Warning: true, Reason: heartbeat.ReasonReapFailed, Message: "Could not " + err.Error()}
+}
+
+func reapedEvent(obj runtime.Object, kind, name, cause string) events.Notice {
+	return events.Notice{Reason: heartbeat.ReasonReaped, Related: obj, Message: fmt.Sprintf("Deleted %s %s: %s", kind, name, cause)}
+}
+
+func notReadyEvent(ready status.State) events.Notice {
+	return events.Notice{Warning: true, Reason: ready.Reason, Message: ready.Message}
+}
+
+func maxConcurrentEvent(inFlight string) events.Notice {
+	return events.Notice{Reason: heartbeat.ReasonMaxConcurrent, Message: "Further deletions wait for those in flight, such as " + inFlight}
+}
+
+func marksLeftEvent(kind string, err error) events.Notice {
+	return events.Notice{Warning: true, Reason: heartbeat.ReasonMarksLeft, Message: fmt.Sprintf(
+		"The annotation %s may be left on objects of kind %s: %v", heartbeat.AnnotationMark, kind, err)}
+}
