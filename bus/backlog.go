@@ -5,8 +5,8 @@ import "maps"
 // minShrink is the size below which a backlog's index is not worth rebuilding.
 const minShrink = 256
 
-// backlog is a FIFO queue that holds one value per key. The zero value is
-// empty. It is not safe for concurrent use.
+// backlog is a FIFO queue that holds one value per key. The zero value is empty. It is not safe for
+// concurrent use.
 type backlog[K comparable, T any] struct {
 	index      map[K]*entry[K, T]
 	head, tail *entry[K, T]

@@ -4,35 +4,32 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/internal/kube/refcount"
 )
 
 var (
-	publishedTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+	publishedTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "holdfast_bus_published_total",
 		Help: "Events published to a topic.",
 	}, []string{"topic"})
-	coalescedTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+	coalescedTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "holdfast_bus_coalesced_total",
 		Help: "Events that replaced a waiting event of the same key.",
 	}, []string{"topic", "subscriber"})
-	deliveredTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+	deliveredTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "holdfast_bus_delivered_total",
 		Help: "Events that a subscriber has received.",
 	}, []string{"topic", "subscriber"})
-	pendingEvents = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	pendingEvents = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "holdfast_bus_pending",
 		Help: "Events waiting for a subscriber.",
 	}, []string{"topic", "subscriber"})
 
 	liveSeries refcount.Map[[2]string, *series]
 )
-
-func init() {
-	metrics.Registry.MustRegister(publishedTotal, coalescedTotal, deliveredTotal, pendingEvents)
-}
 
 // series holds the metrics that the subscriptions of one name share.
 type series struct {

@@ -11,9 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-// Source returns a source for one controller that enqueues the key of each
-// event. It subscribes at once, so events published before the controller
-// starts still arrive, and unsubscribes when the controller stops.
+// Source returns a source for one controller that enqueues the key of each event. It subscribes at once, so
+// events published before the controller starts still arrive, and unsubscribes when the controller stops.
 func (t *Topic[K, T]) Source(name string) source.TypedSource[K] {
 	return MappedSource(t, name, handler.TypedFuncs[T, K]{
 		GenericFunc: func(_ context.Context, e event.TypedGenericEvent[T], queue workqueue.TypedRateLimitingInterface[K]) {
@@ -22,9 +21,8 @@ func (t *Topic[K, T]) Source(name string) source.TypedSource[K] {
 	})
 }
 
-// MappedSource is like [Topic.Source], but the Generic method of h decides what
-// to enqueue, for example the owner of the published object. Events are merged
-// by the topic's key before h sees them.
+// MappedSource is like [Topic.Source], but the Generic method of h decides what to enqueue, for example the
+// owner of the published object. Events are merged by the topic's key before h sees them.
 func MappedSource[K comparable, T any, R comparable](t *Topic[K, T], name string, h handler.TypedEventHandler[T, R]) source.TypedSource[R] {
 	return &topicSource[K, T, R]{name: name, subscription: t.Subscribe(name), handler: h}
 }

@@ -7,8 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 )
 
-// Subscription is one subscriber's backlog of a [Topic]. It is safe for
-// concurrent use.
+// Subscription is one subscriber's backlog of a [Topic]. It is safe for concurrent use.
 type Subscription[K comparable, T any] struct {
 	topic  *Topic[K, T]
 	series *series
@@ -17,18 +16,17 @@ type Subscription[K comparable, T any] struct {
 
 	mu      sync.Mutex
 	backlog backlog[K, T]
-	pending int // the backlog, and the event on offer to the channel
+	pending int // the backlog, and the event that deliver is trying to send
 	ended   bool
 	events  chan event.TypedGenericEvent[T]
 }
 
-// Events starts delivery and returns the subscription's channel. Keys arrive in
-// the order of their first publication, each with its latest value. The one
-// event already on offer to the channel is not replaced: a newer value of its
-// key follows it.
+// Events starts delivery and returns the subscription's channel. Keys arrive in the order of their first
+// publication, each with its latest value. The one event that is already being sent is not replaced: a newer
+// value of its key follows it.
 //
-// When ctx ends or Close is called, the subscription ends and the channel is
-// closed. Later calls return the same channel and ignore their ctx.
+// When ctx ends or Close is called, the subscription ends and the channel is closed. Later calls return the
+// same channel and ignore their ctx.
 func (s *Subscription[K, T]) Events(ctx context.Context) <-chan event.TypedGenericEvent[T] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -40,8 +38,7 @@ func (s *Subscription[K, T]) Events(ctx context.Context) <-chan event.TypedGener
 	return s.events
 }
 
-// Close ends the subscription and drops its backlog. It does not block and may
-// be called more than once.
+// Close ends the subscription and drops its backlog. It does not block and may be called more than once.
 func (s *Subscription[K, T]) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,7 +53,7 @@ func (s *Subscription[K, T]) Close() {
 	close(s.closed)
 }
 
-func (s *Subscription[K, T]) offer(key K, value T) {
+func (s *Subscription[K, T]) enqueue(key K, value T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {

@@ -1,11 +1,12 @@
-// Package bus carries typed events from whatever observes the world to the
-// controllers that act on it.
+// Package bus carries typed events from whatever observes the world to the controllers that act on it.
 //
-// An event means "look again". Events that wait for the same subscriber are
-// merged by key, so a publisher never waits, a subscriber's backlog is bounded
-// by the number of distinct keys, and the last event of each key always
-// arrives. Nothing is replayed: a subscriber sees what is published after it
-// subscribed.
+// An event only names something that has changed, and its subscriber reads the current state itself. Events
+// that wait for the same subscriber are merged by key, so a publisher never waits, a subscriber's backlog is
+// bounded by the number of distinct keys, and the last event of each key always arrives. Nothing is replayed:
+// a subscriber sees what is published after it subscribed.
+//
+// Publish on a [Topic], and give [Topic.Source] to a controller. Package watchers has publishers that poll,
+// and package bustest tests a reconciler against a topic.
 package bus
 
 import (
@@ -18,11 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// Topic fans values of type T out to its subscribers. The key K both merges
-// waiting events and is the request that [Topic.Source] enqueues.
+// Topic fans values of type T out to its subscribers. The key K both merges waiting events and is the request
+// that [Topic.Source] enqueues.
 //
-// A Topic is safe for concurrent use, runs no goroutine and needs no closing.
-// Create one with [NewTopic] or [NewObjectTopic].
+// A Topic is safe for concurrent use, runs no goroutine and needs no closing. Create one with [NewTopic] or
+// [NewObjectTopic].
 type Topic[K comparable, T any] struct {
 	name      string
 	key       func(T) K
@@ -33,9 +34,8 @@ type Topic[K comparable, T any] struct {
 	subscribers atomic.Pointer[[]*Subscription[K, T]]
 }
 
-// NewTopic returns a topic whose values are identified by key, which must be
-// quick and safe for concurrent use. The name labels the topic's metrics.
-// NewTopic panics if key is nil.
+// NewTopic returns a topic whose values are identified by key, which must be quick and safe for concurrent
+// use. The name labels the topic's metrics. NewTopic panics if key is nil.
 func NewTopic[K comparable, T any](name string, key func(T) K) *Topic[K, T] {
 	if key == nil {
 		panic("bus: topic " + name + " needs a key function")
@@ -45,8 +45,8 @@ func NewTopic[K comparable, T any](name string, key func(T) K) *Topic[K, T] {
 	return t
 }
 
-// NewObjectTopic returns a topic of Kubernetes objects, keyed by namespace and
-// name. Published objects must not be nil.
+// NewObjectTopic returns a topic of Kubernetes objects, keyed by namespace and name. Published objects must
+// not be nil.
 func NewObjectTopic[T client.Object](name string) *Topic[reconcile.Request, T] {
 	return NewTopic(name, func(object T) reconcile.Request {
 		return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)}
@@ -56,20 +56,20 @@ func NewObjectTopic[T client.Object](name string) *Topic[reconcile.Request, T] {
 // Key returns the key of value.
 func (t *Topic[K, T]) Key(value T) K { return t.key(value) }
 
-// Publish offers value to every current subscriber. It never waits for one, and
-// may be called at any time, also before they start and after they stop.
-// Subscribers share the value, so nobody may modify it afterwards.
+// Publish queues value for every current subscriber. It never waits for one, and may be called at any time,
+// also before they start and after they stop. Subscribers share the value, so nobody may modify it
+// afterwards.
 func (t *Topic[K, T]) Publish(value T) {
 	key := t.key(value)
 	t.published.Inc()
 	for _, s := range *t.subscribers.Load() {
-		s.offer(key, value)
+		s.enqueue(key, value)
 	}
 }
 
-// Subscribe collects the events published from now on, without a goroutine,
-// until [Subscription.Events] delivers them. The name labels the subscription's
-// metrics; subscriptions that share a name each get every event.
+// Subscribe collects the events published from now on, without a goroutine, until [Subscription.Events]
+// delivers them. The name labels the subscription's metrics; subscriptions that share a name each get every
+// event.
 func (t *Topic[K, T]) Subscribe(name string) *Subscription[K, T] {
 	s := &Subscription[K, T]{
 		topic:  t,

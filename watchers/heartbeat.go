@@ -18,7 +18,7 @@ import (
 type HeartbeatConfig[K comparable] struct {
 	// Name labels the scanner's logs and metrics. Required.
 	Name string
-	// Members gets a member whenever its Verdict changes, unless it is new and in good order. Required.
+	// Members gets a member whenever its Verdict changes, if it is or was stale, marked or unreadable. Required.
 	Members *bus.Topic[K, K]
 	// Fleets, if set, gets a fleet's name whenever its Census changes.
 	Fleets *bus.Topic[string, string]
@@ -34,6 +34,14 @@ type HeartbeatConfig[K comparable] struct {
 // HeartbeatScanner finds the members of fleets whose heartbeats have stopped, and says when it is
 // safe to remove them. It reads nothing itself: the caller reports each member to its Fleet, usually
 // from a watch. Add it to a manager, which runs it on the leader only.
+//
+// A stale member is Due only once all of these guards allow it:
+//
+//   - Observation window: it has been silent for StaleAfter since [Census.ObservedSince].
+//   - Grace period: it has then been marked for Grace.
+//   - Breaker: no more than MaxStale members are stale or were recently deleted.
+//   - Recovery period: it has had time to come back from an outage, or from a near outage.
+//   - Quorum: all but MaxStale members have sent a heartbeat since it went stale and its recovery period ended.
 type HeartbeatScanner[K comparable] struct {
 	*Poller[string, *Fleet[K], Census]
 	config HeartbeatConfig[K]
@@ -55,7 +63,7 @@ func NewHeartbeatScanner[K comparable](config HeartbeatConfig[K]) (*HeartbeatSca
 	var err error
 	s.Poller, err = NewPoller(Config[string, *Fleet[K], Census]{
 		Name: config.Name,
-		// Nobody subscribes: a fleet announces itself, since Scan may also be called directly.
+		// Nobody subscribes to this topic. A fleet publishes its own changes, since Scan may also be called directly.
 		Topic: bus.NewTopic(config.Name+"-scans", func(f *Fleet[K]) string { return f.name }),
 		List: func(context.Context) ([]*Fleet[K], error) {
 			s.mu.Lock()

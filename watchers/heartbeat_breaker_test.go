@@ -34,7 +34,7 @@ func TestAnOpenBreakerKeepsEvenTheLongDead(t *testing.T) {
 	p.deletesAfter(10 * staleAfter)
 }
 
-func TestClosingTheBreakerGivesAFreshGrace(t *testing.T) {
+func TestClosingTheBreakerStartsARecoveryPeriod(t *testing.T) {
 	for _, grace := range []time.Duration{0, 3 * staleAfter} {
 		p := runningPool(t, poolConfig{size: 5, grace: grace})
 		p.silence(upTo(5)...)
@@ -57,7 +57,7 @@ func TestAStaggeredRecoveryLosesNothing(t *testing.T) {
 	require.Equal(t, 10, p.Census().Healthy)
 }
 
-func TestASecondOutageDuringTheFreshGraceLosesNothing(t *testing.T) {
+func TestASecondOutageDuringTheRecoveryPeriodLosesNothing(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 5})
 	p.silence(upTo(5)...)
 	p.run(3 * staleAfter)
@@ -67,7 +67,7 @@ func TestASecondOutageDuringTheFreshGraceLosesNothing(t *testing.T) {
 	p.deletesAfter(3 * staleAfter)
 }
 
-func TestAnOutageTooShortToOpenTheBreakerLosesNoStraggler(t *testing.T) {
+func TestAnOutageTooShortToOpenTheBreakerStillGivesARecoveryPeriod(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 5})
 	p.silence(upTo(5)...)
 	p.run(staleAfter - 5*time.Second)
@@ -110,7 +110,7 @@ func TestAFleetThatGoesSilentOverAFewScansIsOneOutage(t *testing.T) {
 	}
 }
 
-func TestRecentLossesCountTowardsTheBreaker(t *testing.T) {
+func TestRecentDeletionsCountTowardsTheBreaker(t *testing.T) {
 	for name, leave := range map[string]func(*pool){
 		"removed": func(p *pool) { p.Remove(0); delete(p.members, 0) },
 		"removed after a break": func(p *pool) {
@@ -139,7 +139,7 @@ func TestRecentLossesCountTowardsTheBreaker(t *testing.T) {
 	}
 }
 
-func TestASlowOutageCannotBeWornAway(t *testing.T) {
+func TestASlowOutageLosesNoMoreThanMaxStale(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 20, maxStale: "3"})
 	for i := range 20 {
 		p.silence(i)

@@ -23,7 +23,7 @@ type FleetConfig struct {
 	// Check runs before each scan, and must fail unless the reports are complete and current: when
 	// the watch has not synced, or its server does not answer. Nil means that they always are.
 	Check func(context.Context) error
-	// RequireSignals takes a signal that no member has for a mistake, and judges no member.
+	// RequireSignals stops all judging while there is a signal that no member has, since that looks like a typo.
 	RequireSignals bool
 }
 
@@ -37,13 +37,13 @@ type Fleet[K comparable] struct {
 	mu      sync.Mutex
 	members map[K]*member
 	closed  bool
-	// observing is set from a scan that succeeds until the next doubt. since is when that began.
+	// observing is set from a scan that succeeds until Distrust. since is when that began.
 	observing, everObserved bool
 	since, lastScan         instant
-	// doubts counts calls of Distrust, so that a scan notices one made during its check.
-	doubts  uint64
-	breaker breaker
-	census  Census
+	// interruptions counts calls of Distrust, so that a scan notices one made during its check.
+	interruptions uint64
+	breaker       breaker
+	census        Census
 }
 
 // Report records what a member shows now. The fleet keeps h.Signals, which must not change afterwards.
@@ -64,9 +64,9 @@ func (f *Fleet[K]) Report(key K, h Heartbeat) {
 		fresh := newMember(h, now)
 		if m != nil {
 			if m.UID != h.UID {
-				f.breaker.lose(m, now)
+				f.breaker.noteRemoval(m, now)
 			}
-			fresh.verdict = m.verdict // Only so that a change is published.
+			fresh.verdict = m.verdict // So that setVerdict can tell whether there is a change to publish.
 			if fresh.verdict.Health == Healthy {
 				fresh.verdict.Health = Unjudged
 			}
@@ -78,12 +78,12 @@ func (f *Fleet[K]) Report(key K, h Heartbeat) {
 	}
 	// A recovery counts at once. Becoming due waits for the scan, which sees the whole fleet.
 	v := m.judge(now, f.since)
-	v.Due = v.Health == Stale && m.verdict.Due && v.UID == m.verdict.UID && f.breaker.graceOver(m, now)
-	f.settle(key, m, v, now)
+	v.Due = v.Health == Stale && m.verdict.Due && v.UID == m.verdict.UID && f.breaker.waitedEnough(m, now)
+	f.setVerdict(key, m, v, now)
 }
 
-// Remove forgets a member. One that was due still counts towards the breaker for its
-// StaleAfter and Grace, or a slow outage could be worn away a few members at a time.
+// Remove forgets a member. One that was due still counts against MaxStale for its StaleAfter and Grace.
+// Otherwise an outage that spreads slowly could have the whole fleet deleted, a few members at a time.
 func (f *Fleet[K]) Remove(key K) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -92,7 +92,7 @@ func (f *Fleet[K]) Remove(key K) {
 		return
 	}
 	delete(f.members, key)
-	f.breaker.lose(m, f.scanner.now())
+	f.breaker.noteRemoval(m, f.scanner.now())
 	if m.Marked || m.verdict.Health == Unreadable {
 		f.scanner.config.Members.Publish(key)
 	}
@@ -103,11 +103,11 @@ func (f *Fleet[K]) Remove(key K) {
 func (f *Fleet[K]) Distrust(cause error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.doubts++
+	f.interruptions++
 	f.observing = false
 	census := f.census
 	census.Err, census.ObservedSince = cause, time.Time{}
-	f.announce(census)
+	f.setCensus(census)
 }
 
 // Verdict returns the latest judgement of a member. It is Unjudged if scans have stopped.
@@ -138,7 +138,7 @@ func (f *Fleet[K]) Republish() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for key, m := range f.members {
-		if noteworthy(m.verdict) {
+		if needsAttention(m.verdict) {
 			f.scanner.config.Members.Publish(key)
 		}
 	}
@@ -159,21 +159,21 @@ func (f *Fleet[K]) Close() {
 
 func (f *Fleet[K]) judging() bool { return f.observing && len(f.census.UnseenSignals) == 0 }
 
-// settle stores a member's verdict and publishes it if that is news.
-func (f *Fleet[K]) settle(key K, m *member, v Verdict, now instant) {
+// setVerdict stores a member's verdict and publishes it if it has changed and needs attention.
+func (f *Fleet[K]) setVerdict(key K, m *member, v Verdict, now instant) {
 	before := m.verdict
 	m.verdict = v
 	m.wasDue = v.Due || (m.wasDue && v.Health == Stale)
 	if m.inOutage && v.Health != Stale {
 		m.inOutage = false
-		f.breaker.calmSince = now
+		f.breaker.recoveredAt = now
 	}
-	if (noteworthy(before) || noteworthy(v)) && !sameVerdict(before, v) {
+	if (needsAttention(before) || needsAttention(v)) && !sameVerdict(before, v) {
 		f.scanner.config.Members.Publish(key)
 	}
 }
 
-func noteworthy(v Verdict) bool { return v.Marked || v.Health == Stale || v.Health == Unreadable }
+func needsAttention(v Verdict) bool { return v.Marked || v.Health == Stale || v.Health == Unreadable }
 
 func sameVerdict(a, b Verdict) bool {
 	return a.UID == b.UID && a.Health == b.Health && a.Cause == b.Cause && a.Signal == b.Signal &&
@@ -187,7 +187,8 @@ func errorText(err error) string {
 	return err.Error()
 }
 
-func (f *Fleet[K]) announce(census Census) {
+// setCensus stores a census, and publishes the fleet's name if it differs from the last.
+func (f *Fleet[K]) setCensus(census Census) {
 	before := f.census
 	f.census = census
 	same := before.Counts == census.Counts && before.BreakerOpen == census.BreakerOpen && before.ObservedSince.Equal(census.ObservedSince) &&

@@ -10,9 +10,9 @@ import (
 
 // Heartbeat is what one member shows now.
 type Heartbeat struct {
-	// UID tells the member from an earlier one with the same key, of which it inherits nothing.
+	// UID tells the member from an earlier one with the same key. A new UID starts every wait afresh.
 	UID types.UID
-	// Signals must all be in order for the member to be alive. A member's reports list the same
+	// Signals must all be healthy for the member to be alive. A member's reports list the same
 	// signals in the same order. If all are missing and always were, it has never reported.
 	Signals []Signal
 	// StaleAfter is how long a signal may be silent or failing. FirstTimeout replaces it for a member
@@ -59,7 +59,8 @@ const (
 // Cause is why a member is stale.
 type Cause uint8
 
-// The causes. StillMarked is a member whose mark is older than anything that we have seen of it.
+// The causes. StillMarked is that of a member which was marked before observation began or resumed, and has not
+// been seen to recover since.
 const (
 	StillMarked Cause = iota
 	NeverReported
@@ -76,8 +77,8 @@ type Verdict struct {
 	Cause Cause
 	// Marked repeats the member's last report.
 	Marked bool
-	// Due means that a stale member has had its grace and that nothing casts doubt on our view.
-	// Before you act on this, check that a live read of the member shows what was last reported.
+	// Due means that a stale member has passed every guard of the [HeartbeatScanner]. Before you delete it,
+	// check that a live read of the member shows what was last reported.
 	Due bool
 	// Signal is the index of the signal that Cause is about.
 	Signal int
@@ -100,10 +101,10 @@ func (v Verdict) Explain(signal string) string {
 	return "it has not been seen to recover"
 }
 
-// member is a fleet's record. Every instant in it is one at which we saw something happen.
+// member is what a fleet keeps of one member. Its times are on our own clock, never the member's.
 type member struct {
 	Heartbeat
-	// goodAt is, for each signal, the last time that it was seen to be in order.
+	// goodAt is, for each signal, the last time that it was seen to be healthy.
 	goodAt    []instant
 	firstSeen instant
 	markSeen  instant
@@ -112,17 +113,18 @@ type member struct {
 	// staleAt is when the member went stale, or will.
 	staleAt instant
 
-	// heardAt, worst and flawed sum up the signals, since reading those would double a scan's cache misses.
-	heardAt instant
-	worst   int32
-	flawed  bool
+	// heardAt, worst and unhealthy sum up the signals, since reading those would double a scan's cache misses.
+	heardAt   instant
+	worst     int32
+	unhealthy bool
 
 	reported bool
-	// reprieved is set for a marked member that has since been given longer for its first report.
-	reprieved bool
+	// timeoutExtended is set for a marked member that has since been given longer for its first report.
+	timeoutExtended bool
 	// inOutage is set for a member that was stale while the breaker was open.
 	inOutage bool
-	// wasDue outlasts a doubt that arises between a member's deletion and the news of it.
+	// wasDue stays set if observation breaks between a member's deletion and the call of Remove, so that the
+	// breaker still counts the deletion.
 	wasDue bool
 }
 
@@ -146,11 +148,11 @@ func (m *member) update(h Heartbeat, now instant) {
 	for i, signal := range h.Signals {
 		before := m.Signals[i]
 		m.reported = m.reported || !signal.Missing
-		if signal != before && renews(before, signal) {
+		if signal != before && restartsClock(before, signal) {
 			m.goodAt[i] = now
 		}
 	}
-	m.reprieved = h.Marked && (m.reprieved || h.FirstTimeout > m.FirstTimeout)
+	m.timeoutExtended = h.Marked && (m.timeoutExtended || h.FirstTimeout > m.FirstTimeout)
 	if h.Marked && !m.Marked {
 		m.markSeen = now
 	}
@@ -159,30 +161,31 @@ func (m *member) update(h Heartbeat, now instant) {
 }
 
 func (m *member) summarize() {
-	m.heardAt, m.worst, m.flawed = math.MaxInt64, 0, false
+	m.heardAt, m.worst, m.unhealthy = math.MaxInt64, 0, false
 	for i, signal := range m.Signals {
-		m.flawed = m.flawed || signal.Failing || signal.Missing
+		m.unhealthy = m.unhealthy || signal.Failing || signal.Missing
 		if signal != (Signal{}) && m.goodAt[i] < m.heardAt {
 			m.heardAt, m.worst = m.goodAt[i], int32(i)
 		}
 	}
 }
 
-// renews reports whether a change of signal restarts its clock.
-func renews(before, now Signal) bool {
+// restartsClock reports whether a change of signal restarts its clock.
+func restartsClock(before, now Signal) bool {
 	switch {
 	case before.Missing:
 		return true
 	case before.Failing:
 		return !now.Failing && !now.Missing
 	case before.Beat == 0:
-		return true // With no heartbeat to stop, it was in order until this moment.
+		return true // A signal with no heartbeat cannot fall silent, so it was healthy until now.
 	}
-	// A status that turns bad with no heartbeat is someone else's remark on the silence.
+	// Only a new beat restarts the clock. Another controller may set the status, as the node controller does,
+	// and that is no sign of life.
 	return !now.Missing && now.Beat != before.Beat
 }
 
-// heard returns the time up to which all of the member's signals are known to have been in order,
+// heard returns the time up to which all of the member's signals are known to have been healthy,
 // and the signal that is furthest behind.
 func (m *member) heard(now instant) (at instant, worst int) {
 	return min(m.heardAt, now), int(m.worst)
@@ -205,7 +208,7 @@ func (m *member) judge(now, since instant) Verdict {
 
 	if !m.reported {
 		m.staleAt = max(from.add(m.FirstTimeout), since.add(m.StaleAfter))
-		if v.Cause = NeverReported; now < from.add(m.FirstTimeout) && (!m.Marked || m.reprieved) {
+		if v.Cause = NeverReported; now < from.add(m.FirstTimeout) && (!m.Marked || m.timeoutExtended) {
 			v.Health, v.Cause = Pending, StillMarked
 		}
 		return v
@@ -213,7 +216,7 @@ func (m *member) judge(now, since instant) Verdict {
 
 	m.staleAt = from.add(m.StaleAfter)
 	missing, present := -1, false
-	if m.flawed {
+	if m.unhealthy {
 		for i, signal := range m.Signals {
 			if present = present || !signal.Missing; signal.Missing {
 				missing = i
@@ -223,12 +226,12 @@ func (m *member) judge(now, since instant) Verdict {
 	switch {
 	case missing >= 0 && (present || now >= m.staleAt):
 		v.Cause, v.Signal = Missing, missing
-	case now >= m.staleAt && m.flawed && m.Signals[worst].Failing:
+	case now >= m.staleAt && m.unhealthy && m.Signals[worst].Failing:
 		v.Cause, v.Signal = Failing, worst
 	case now >= m.staleAt:
 		v.Cause, v.Signal = Silent, worst
-	case m.Marked && m.verdict.Health != Healthy && (m.flawed || heard == never || heard.add(m.StaleAfter) <= now):
-		// It looks young only because our observation is.
+	case m.Marked && m.verdict.Health != Healthy && (m.unhealthy || heard == never || heard.add(m.StaleAfter) <= now):
+		// Its silence seems short only because observation has just begun, so it keeps its mark.
 		v.Cause = StillMarked
 	default:
 		v.Health = Healthy

@@ -33,7 +33,7 @@ func listen[K comparable](t *testing.T, topic *bus.Topic[K, K]) func() []K {
 	}
 }
 
-func TestOnlyMembersThatNeedALookArePublished(t *testing.T) {
+func TestOnlyMembersThatNeedAttentionArePublished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, poolConfig{size: 5, grace: grace})
 		p.reap = false
@@ -52,9 +52,9 @@ func TestOnlyMembersThatNeedALookArePublished(t *testing.T) {
 
 		p.silence(0)
 		for _, step := range []struct {
-			name string
-			do   func()
-			news bool
+			name      string
+			do        func()
+			published bool
 		}{
 			{"stale", func() { p.run(staleAfter) }, true},
 			{"waiting", func() { p.run(grace - time.Second) }, false},
@@ -70,7 +70,7 @@ func TestOnlyMembersThatNeedALookArePublished(t *testing.T) {
 		} {
 			step.do()
 			got := members()
-			require.Equal(t, step.news, len(got) > 0, step.name)
+			require.Equal(t, step.published, len(got) > 0, step.name)
 			require.Subset(t, []int{0}, got, step.name)
 		}
 	})

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-var errDoubted = errors.New("observation was interrupted during the scan")
+var errInterrupted = errors.New("observation was interrupted during the scan")
 
 // Census is the outcome of one scan of a fleet.
 type Census struct {
 	Counts
-	// BreakerOpen is set while more members are stale, or were lost just now, than MaxStale allows.
+	// BreakerOpen is set while more members are stale, or were recently deleted, than MaxStale allows.
 	BreakerOpen bool
 	// ObservedSince is when the current unbroken observation began. It is zero while there is none,
 	// and the counts are then those of the last scan that succeeded.
@@ -32,7 +32,7 @@ type Counts struct {
 // Scan checks the fleet and judges every member. The scanner calls it at each interval.
 func (f *Fleet[K]) Scan(ctx context.Context) (Census, error) {
 	f.mu.Lock()
-	doubts := f.doubts
+	interruptions := f.interruptions
 	f.mu.Unlock()
 	if f.config.Check != nil {
 		if err := f.config.Check(ctx); err != nil {
@@ -47,8 +47,8 @@ func (f *Fleet[K]) Scan(ctx context.Context) (Census, error) {
 	switch {
 	case f.closed:
 		return Census{}, errFleetClosed
-	case f.doubts != doubts:
-		return Census{}, errDoubted
+	case f.interruptions != interruptions:
+		return Census{}, errInterrupted
 	}
 	now := f.scanner.now()
 	// A long gap means that this process was frozen or starved, and saw nothing meanwhile.
@@ -67,7 +67,7 @@ func (f *Fleet[K]) Scan(ctx context.Context) (Census, error) {
 	} else {
 		f.judgeAll(&census, now, resumed)
 	}
-	f.announce(census)
+	f.setCensus(census)
 	return census, nil
 }
 
@@ -76,7 +76,7 @@ func (f *Fleet[K]) beginObserving(now instant) {
 	if f.everObserved {
 		return
 	}
-	f.everObserved, f.breaker.calmSince, f.breaker.lullAt = true, never, never
+	f.everObserved, f.breaker.recoveredAt, f.breaker.nearOutageAt = true, never, never
 	if pretend := f.scanner.config.ObservedSince; !pretend.IsZero() {
 		f.since = f.scanner.instant(pretend)
 		for _, m := range f.members {
@@ -113,14 +113,14 @@ func (f *Fleet[K]) unseenSignals() []int {
 	return unseen
 }
 
-// judgeAll needs two passes, since whether a stale member is due depends on all the others.
+// judgeAll needs two loops, since whether a stale member is due depends on all the others.
 func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
-	type suspect struct {
+	type candidate struct {
 		key     K
 		member  *member
 		verdict Verdict
 	}
-	suspects := make([]suspect, 0, f.census.Stale)
+	stale := make([]candidate, 0, f.census.Stale)
 	heard := make([]instant, 0, len(f.members))
 	late := 0
 	for key, m := range f.members {
@@ -133,30 +133,30 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 				late++
 			}
 		}
-		if resumed && noteworthy(v) {
-			// Whoever asked during the break was told Unjudged.
+		if resumed && needsAttention(v) {
+			// A reconciler that asked while observation was broken got Unjudged, and must ask again.
 			f.scanner.config.Members.Publish(key)
 		}
 		if v.Health == Stale {
-			suspects = append(suspects, suspect{key, m, v})
+			stale = append(stale, candidate{key, m, v})
 		} else {
-			f.settle(key, m, v, now)
+			f.setVerdict(key, m, v, now)
 		}
 	}
 
 	allowance := f.breaker.update(census, late, f.config.MaxStale, now)
 	horizon := never
-	for i := range suspects {
-		s := &suspects[i]
-		if s.verdict.Due = !census.BreakerOpen && f.breaker.graceOver(s.member, now); s.verdict.Due {
-			horizon = max(horizon, f.breaker.excusedUntil(s.member))
+	for i := range stale {
+		s := &stale[i]
+		if s.verdict.Due = !census.BreakerOpen && f.breaker.waitedEnough(s.member, now); s.verdict.Due {
+			horizon = max(horizon, f.breaker.recoveryEnd(s.member))
 		}
 	}
-	vouched := vouchedUntil(heard, allowance, horizon)
-	for _, s := range suspects {
+	quorum := quorumTime(heard, allowance, horizon)
+	for _, s := range stale {
 		s.member.inOutage = s.member.inOutage || census.BreakerOpen
-		s.verdict.Due = s.verdict.Due && f.breaker.excusedUntil(s.member) <= vouched
-		f.settle(s.key, s.member, s.verdict, now)
+		s.verdict.Due = s.verdict.Due && f.breaker.recoveryEnd(s.member) <= quorum
+		f.setVerdict(s.key, s.member, s.verdict, now)
 	}
 }
 

@@ -134,7 +134,7 @@ func TestAMemberThatNeverReportedGetsItsFirstTimeout(t *testing.T) {
 	p.deletesAfter(time.Minute+grace, 0)
 }
 
-func TestEverySignalMustBeInOrder(t *testing.T) {
+func TestEverySignalMustBeHealthy(t *testing.T) {
 	type signals = []watchers.Signal
 	for name, c := range map[string]struct {
 		at    func(second int64) signals
@@ -167,7 +167,7 @@ func TestEverySignalMustBeInOrder(t *testing.T) {
 	}
 }
 
-func TestARemarkOnASilenceDoesNotRestartIt(t *testing.T) {
+func TestAStatusChangeWithoutABeatDoesNotRestartTheClock(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 5, grace: grace})
 	p.show(0, watchers.Signal{Beat: 5})
 	p.run(staleAfter / 2)

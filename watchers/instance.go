@@ -16,11 +16,11 @@ import (
 
 // Instance is something that a provider runs for an object in the cluster, its owner.
 type Instance struct {
-	// Provider names who runs it.
+	// Provider is the name of the provider that runs it.
 	Provider string
 	Owner    types.NamespacedName
 	OwnerUID types.UID
-	// ID and State are the provider's own words. ID is empty for an owner that expects no instance yet.
+	// ID and State are as the provider reports them. ID is empty for an owner that expects no instance yet.
 	ID, State string
 	// Orphan is set by the watcher on a listed instance that has no owner.
 	Orphan bool
@@ -80,7 +80,7 @@ func (w *InstanceWatcher) Drifted(recorded Instance) bool {
 	return w.drifted[recorded.Provider][recorded]
 }
 
-// list forgets the drift of providers that have gone.
+// list returns the providers, and forgets the drift of those that have gone.
 func (w *InstanceWatcher) list(ctx context.Context) ([]string, error) {
 	providers, err := w.config.ListProviders(ctx)
 	if err != nil {
@@ -92,8 +92,8 @@ func (w *InstanceWatcher) list(ctx context.Context) ([]string, error) {
 	return providers, nil
 }
 
-// compare reads the records on both sides of the listing. An owner that comes or goes meanwhile is
-// then neither missing its instance nor leaving an orphan.
+// compare reads the records both before and after the listing. Otherwise an owner that is created or deleted
+// meanwhile would seem to have lost its instance, or to have left an orphan.
 func (w *InstanceWatcher) compare(ctx context.Context, provider string) (State, []Instance, error) {
 	before, err := w.config.Recorded(ctx)
 	if err != nil {

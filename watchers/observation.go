@@ -9,8 +9,8 @@ import (
 type State uint8
 
 const (
-	// Unknown means that the target was never probed or its last probe failed.
-	// It is no evidence of absence: do not release or delete on it.
+	// Unknown means that the target was never probed or its last probe failed. It is no evidence of absence:
+	// do not release or delete on it.
 	Unknown State = iota
 	// Absent means that the probe worked and what it looks for is not there.
 	Absent
@@ -31,20 +31,19 @@ func (s State) String() string {
 	return fmt.Sprintf("State(%d)", uint8(s))
 }
 
-// Observation is what is known of one target. The zero value is that of a
-// target that was never probed.
+// Observation is what is known of one target. The zero value is that of a target that was never probed.
 type Observation[V any] struct {
 	// State is the outcome of the latest probe.
 	State State
-	// Value comes from the latest probe that worked. It is shared with other
-	// readers and must not be modified.
+	// Value comes from the latest probe that worked. It is shared with other readers and must not be
+	// modified.
 	Value V
 	// Err is why the latest probe failed, or nil.
 	Err error
 	// Since is when State last changed, or zero if the target was never probed.
 	Since time.Time
-	// Last is the latest state other than Unknown, or Unknown if there never
-	// was one. It equals State unless State is Unknown.
+	// Last is the latest state other than Unknown, or Unknown if there never was one. It equals State unless
+	// State is Unknown.
 	Last State
 }
 

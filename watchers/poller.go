@@ -1,10 +1,3 @@
-// Package watchers polls what the API server cannot see and announces changes
-// on a [bus.Topic].
-//
-// A watcher observes and never writes. Its events only say "look again": a
-// reconciler reads the latest [Observation] from the watcher, so a late or
-// duplicated event changes nothing but latency. [Poller] makes a watcher out of
-// a function that lists targets and a function that probes one.
 package watchers
 
 import (
@@ -26,18 +19,17 @@ const (
 	stopGrace = time.Second
 )
 
-// Poller probes a changing set of targets and publishes those whose observation
-// changed. Add it to a manager, which runs it on the leader only. All methods
-// are safe for concurrent use.
+// Poller probes a changing set of targets and publishes those whose observation changed. Add it to a manager,
+// which runs it on the leader only. All methods are safe for concurrent use.
 type Poller[K comparable, T, V any] struct {
-	config     Config[K, T, V]
-	retuned    chan struct{}
-	stragglers stragglers[identity[K]]
-	probes     atomic.Uint64 // numbers probes in the order they begin
-	started    atomic.Bool
+	config    Config[K, T, V]
+	retuned   chan struct{}
+	abandoned abandonedCalls[identity[K]]
+	probes    atomic.Uint64 // numbers probes in the order they begin
+	started   atomic.Bool
 
-	// When the loop should next move and when List should have returned, or nil.
-	// They are outside mu so that Check answers even if mu is what is stuck.
+	// loopDue is when the loop should next make progress, and listDue when List should have returned. Either
+	// may be nil. They are not guarded by mu, so that Check answers even if mu is what is stuck.
 	loopDue, listDue atomic.Pointer[time.Time]
 
 	mu     sync.RWMutex
@@ -45,8 +37,8 @@ type Poller[K comparable, T, V any] struct {
 	run    *run[K, T, V] // nil unless running
 }
 
-// NewPoller returns a poller that does nothing until it is started, or an error
-// that names each invalid field of config.
+// NewPoller returns a poller that does nothing until it is started, or an error that names each invalid field
+// of config.
 func NewPoller[K comparable, T, V any](config Config[K, T, V]) (*Poller[K, T, V], error) {
 	if err := config.validate(); err != nil {
 		return nil, err
@@ -57,13 +49,12 @@ func NewPoller[K comparable, T, V any](config Config[K, T, V]) (*Poller[K, T, V]
 	return &Poller[K, T, V]{config: config, tuning: config.Tuning.withDefaults(), retuned: make(chan struct{}, 1)}, nil
 }
 
-// Start polls, beginning at once, until ctx ends. It publishes each target's
-// first observation, then its changes, and the target once more when it leaves
-// the list.
+// Start polls, beginning at once, until ctx ends. It publishes each target's first observation, then its
+// changes, and the target once more when it leaves the list.
 //
-// Start returns after its goroutines have ended, waiting at most a second for
-// calls of List and Probe that ignore their context. Observations and metrics
-// are dropped then. Its only error is that the poller is already running.
+// Start returns after its goroutines have ended, waiting at most a second for calls of List and Probe that
+// ignore their context. Observations and metrics are dropped then. Its only error is that the poller is
+// already running.
 func (p *Poller[K, T, V]) Start(ctx context.Context) error {
 	if p.started.Swap(true) {
 		return fmt.Errorf("watcher %q is already running", p.config.Name)
@@ -90,9 +81,9 @@ func (p *Poller[K, T, V]) Start(ctx context.Context) error {
 // NeedLeaderElection returns true: only the leader polls.
 func (p *Poller[K, T, V]) NeedLeaderElection() bool { return true }
 
-// Check is a healthz.Checker that fails when the loop is stuck: a sweep is 30
-// seconds overdue, or List has outlived its deadline by as much. It passes on a
-// standby and while List or probes merely fail, which a restart would not cure.
+// Check is a healthz.Checker that fails when the loop is stuck: a sweep is 30 seconds overdue, or List has
+// outlived its deadline by as much. It passes on a standby and while List or probes merely fail, which a
+// restart would not cure.
 func (p *Poller[K, T, V]) Check(*http.Request) error {
 	if err := p.overdue("List", p.listDue.Load()); err != nil {
 		return err
@@ -110,10 +101,9 @@ func (p *Poller[K, T, V]) overdue(what string, due *time.Time) error {
 	return nil
 }
 
-// Tune replaces the tuning; fields that are not positive take their defaults. A
-// new interval counts from the start of the last sweep, so a shorter one
-// applies at once, and it restarts all backoff. Probes in flight keep their
-// deadlines.
+// Tune replaces the tuning; fields that are not positive take their defaults. A new interval counts from the
+// start of the last sweep, so a shorter one applies at once, and it restarts all backoff. Probes in flight
+// keep their deadlines.
 func (p *Poller[K, T, V]) Tune(tuning Tuning) {
 	tuning = tuning.withDefaults()
 	p.mu.Lock()
@@ -135,8 +125,8 @@ func (p *Poller[K, T, V]) Tune(tuning Tuning) {
 	}
 }
 
-// Get returns the latest observation of target without probing it. That is the
-// zero Observation if the poller is not running or has not probed the target.
+// Get returns the latest observation of target without probing it. That is the zero Observation if the poller
+// is not running or has not probed the target.
 func (p *Poller[K, T, V]) Get(target T) Observation[V] {
 	id := p.identify(target)
 	p.mu.RLock()
@@ -149,28 +139,25 @@ func (p *Poller[K, T, V]) Get(target T) Observation[V] {
 	return Observation[V]{}
 }
 
-// PollNow asks for a probe of target ahead of the sweep and regardless of
-// backoff, and returns without waiting. If a probe is in flight, another
-// follows it. A target that List does not return yet is kept until the second
-// sweep from now. PollNow does nothing if the poller is not running.
+// PollNow asks for a probe of target ahead of the sweep and regardless of backoff, and returns without
+// waiting. If a probe is in flight, another follows it. A target that List does not return yet is kept until
+// the second sweep from now. PollNow does nothing if the poller is not running.
 func (p *Poller[K, T, V]) PollNow(target T) {
 	id := p.identify(target)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.run; r != nil {
-		r.hurry(r.request(id, target))
+		r.enqueueUrgent(r.request(id, target))
 		r.dispatch()
 	}
 }
 
-// Refresh probes target and waits for the result, for at most the timeout. Use
-// it just before an act that cannot be undone. It takes no slot, so callers
-// bound their own concurrency.
+// Refresh probes target and waits for the result, for at most the timeout. Use it just before an action that
+// cannot be undone. It does not count towards Concurrency, so callers must limit their own.
 //
-// A running poller records and publishes the result like any other; if a probe
-// that began later has ended first, its observation stands and is returned. A
-// poller that is not running stores nothing. If ctx ends first, the result is
-// Unknown with the context's error and is not recorded.
+// A running poller records and publishes the result like any other; if a probe that began later has ended
+// first, its observation stands and is returned. A poller that is not running stores nothing. If ctx ends
+// first, the result is Unknown with the context's error and is not recorded.
 func (p *Poller[K, T, V]) Refresh(ctx context.Context, target T) Observation[V] {
 	id := p.identify(target)
 	p.mu.Lock()

@@ -33,7 +33,7 @@ func BenchmarkPollerSweep(b *testing.B) {
 	running.Go(func() { assert.NoError(b, poller.Start(ctx)) })
 	require.Eventually(b, func() bool { return poller.Get(targets[0]).State == Present }, time.Minute, time.Millisecond)
 
-	// The loop now rests for a day, so the benchmark sweeps in its place.
+	// The loop now waits for a day, so the benchmark sweeps in its place.
 	poller.mu.RLock()
 	r := poller.run
 	poller.mu.RUnlock()

@@ -26,16 +26,16 @@ type outcome[V any] struct {
 
 type requestedAtKey struct{}
 
-// requestedAt returns, inside a Probe, when the poll was asked for: the start of
-// the sweep, which all its probes share, or the moment of the latest PollNow or
-// Refresh of the target. An answer fetched since then is fresh enough.
+// requestedAt returns, inside a Probe, when the poll was asked for: the start of the sweep, which all its
+// probes share, or the moment of the latest PollNow or Refresh of the target. An answer fetched since then is
+// fresh enough.
 func requestedAt(ctx context.Context) time.Time {
 	at, _ := ctx.Value(requestedAtKey{}).(time.Time)
 	return at
 }
 
-// probe calls Probe and returns by the deadline, whether Probe does or not. It
-// calls onSlow, if set, once a quarter of the timeout has passed.
+// probe calls Probe and returns by the deadline, whether Probe does or not. It calls onSlow, if set, once a
+// quarter of the timeout has passed.
 func (p *Poller[K, T, V]) probe(parent context.Context, id identity[K], value T, requested time.Time, timeout time.Duration, onSlow func()) outcome[V] {
 	out := outcome[V]{number: p.probes.Add(1), began: p.config.Clock.Now()}
 	ctx, cancel := withTimeout(context.WithValue(parent, requestedAtKey{}, requested), p.config.Clock, timeout)
@@ -70,11 +70,11 @@ func (p *Poller[K, T, V]) probe(parent context.Context, id identity[K], value T,
 	return out
 }
 
-// call runs Probe on a goroutine that can be left behind. await reports whether
-// a channel was closed before ctx ended.
+// call runs Probe on a goroutine of its own, so that it can be abandoned at the deadline. await reports
+// whether a channel was closed before ctx ended.
 func (p *Poller[K, T, V]) call(ctx context.Context, id identity[K], target T, await func(<-chan struct{}) bool) (State, V, error) {
 	var none V
-	for _, earlier := range p.stragglers.of(id) {
+	for _, earlier := range p.abandoned.of(id) {
 		if !await(earlier) {
 			return Unknown, none, fmt.Errorf("an earlier probe is still running: %w", context.Cause(ctx))
 		}
@@ -88,14 +88,14 @@ func (p *Poller[K, T, V]) call(ctx context.Context, id identity[K], target T, aw
 	var err error
 	returned := make(chan struct{})
 	go func() {
-		defer p.stragglers.finish(id, returned)
+		defer p.abandoned.finish(id, returned)
 		err = recovering(ctx, "Probe", func() (err error) {
 			state, value, err = p.config.Probe(ctx, target)
 			return err
 		})
 	}()
 	if !await(returned) {
-		p.stragglers.add(id, returned)
+		p.abandoned.add(id, returned)
 		return Unknown, none, context.Cause(ctx)
 	}
 	if err == nil && state != Absent && state != Present {
@@ -104,8 +104,8 @@ func (p *Poller[K, T, V]) call(ctx context.Context, id identity[K], target T, aw
 	return state, value, err
 }
 
-// ended is ctx.Err, but goes by the deadline too: a dialler that inherited the
-// deadline can fail just before the context's own timer fires.
+// ended is ctx.Err, but also compares the deadline with the clock. A dialler that inherited the deadline can
+// fail just before the context's own timer fires.
 func ended(ctx context.Context) error {
 	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
@@ -113,8 +113,8 @@ func ended(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// recovering calls f and turns a panic into an error. The stack goes to the log
-// only, because the error may end up in a condition or an Event.
+// recovering calls f and turns a panic into an error. The stack goes to the log only, because the error may
+// end up in a condition or an Event.
 func recovering(ctx context.Context, name string, f func() error) (err error) {
 	defer func() {
 		if reason := recover(); reason != nil {

@@ -1,7 +1,6 @@
 package watchers
 
-// record stores a probe's outcome, publishes t if that is a change, and returns
-// the resulting observation.
+// record stores a probe's outcome, publishes t if that is a change, and returns the resulting observation.
 func (r *run[K, T, V]) record(t *target[K, T, V], out outcome[V]) Observation[V] {
 	if !out.cancelled {
 		r.series.duration.Observe(r.config.Clock.Since(out.began).Seconds())
@@ -19,7 +18,7 @@ func (r *run[K, T, V]) record(t *target[K, T, V], out outcome[V]) Observation[V]
 	case after.Err == nil && before.Err != nil:
 		r.log.Info("Target is known again", "target", t.id.key, "state", after.State.String())
 	default:
-		// Checked first, so that a quiet poll does not pay for the arguments.
+		// Checked first, so that an ordinary poll does not allocate the arguments.
 		if debug := r.log.V(1); debug.Enabled() {
 			debug.Info("Polled target", "target", t.id.key, "state", after.State.String(), "error", after.Err)
 		}
@@ -63,7 +62,7 @@ func (r *run[K, T, V]) changed(before, after Observation[V]) bool {
 	if after.State == Unknown || r.config.Equal == nil {
 		return false
 	}
-	// A panic is logged and counts as a change: a spare event does no harm.
+	// A panic is logged and counts as a change: an extra event does no harm.
 	equal := false
 	_ = recovering(r.ctx, "Equal", func() error {
 		equal = r.config.Equal(before.Value, after.Value)

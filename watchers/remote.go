@@ -28,7 +28,7 @@ type RemoteConfig struct {
 	List func(context.Context) ([]string, error)
 	// Inventory returns the version of everything at a remote, by name, or an error.
 	Inventory func(ctx context.Context, remote string) (map[string]string, error)
-	// Written returns the same as the caller last wrote or checked it. The map must not change afterwards.
+	// Written returns the versions that the caller last wrote or checked. The map must not change afterwards.
 	Written func(remote string) map[string]string
 	Tuning  Tuning
 }
@@ -54,7 +54,7 @@ func NewRemoteWatcher(config RemoteConfig) (*RemoteWatcher, error) {
 			}
 			return Present, drift(before, found, config.Written(remote)), nil
 		},
-		// The same thing may have been damaged again since it was repaired.
+		// Any Changed name is published each time, since it may have been repaired and damaged again between two polls.
 		Equal: func(a, b Drift) bool {
 			return len(a.Changed)+len(b.Changed) == 0 && slices.Equal(a.Unexpected, b.Unexpected)
 		},

@@ -18,7 +18,7 @@ var (
 // run is the state of one call of Start.
 type run[K comparable, T, V any] struct {
 	*Poller[K, T, V]
-	ctx     context.Context // Start's, for the probes that PollNow sets off
+	ctx     context.Context // Start's context, for the probes that PollNow starts
 	log     logr.Logger
 	series  *series
 	workers sync.WaitGroup
@@ -30,7 +30,7 @@ type run[K comparable, T, V any] struct {
 	// Guarded by the poller's mutex.
 	sweeps  uint64
 	targets map[identity[K]]*target[K, T, V]
-	lanes   lanes
+	pools   pools
 }
 
 // listed is a target as List returned it.
@@ -43,12 +43,12 @@ func (r *run[K, T, V]) loop() {
 	for r.ctx.Err() == nil {
 		began := r.config.Clock.Now()
 		r.sweep(began)
-		r.rest(began)
+		r.awaitNextSweep(began)
 	}
 }
 
-// rest waits until the sweep after the one at began is due.
-func (r *run[K, T, V]) rest(began time.Time) {
+// awaitNextSweep waits until the sweep after the one at began is due.
+func (r *run[K, T, V]) awaitNextSweep(began time.Time) {
 	for {
 		interval := r.currentTuning().Interval
 		next := began.Add(interval - rand.N(interval/10+1)) //nolint:gosec // Jitter need not be secret.
@@ -86,7 +86,7 @@ func (r *run[K, T, V]) sweep(began time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
-		r.adopt(items)
+		r.setTargets(items)
 	}
 	for _, t := range r.targets {
 		if !t.due(began, r.tuning.Interval) {
@@ -95,8 +95,8 @@ func (r *run[K, T, V]) sweep(began time.Time) {
 		if began.After(t.requested) {
 			t.requested = began
 		}
-		if t.line == nil {
-			t.join(&r.lanes.queue(t.failing()).routine)
+		if t.queuedIn == nil {
+			t.enqueue(&r.pools.queue(t.failing()).routine)
 		}
 	}
 	r.dispatch()
@@ -125,7 +125,7 @@ func (r *run[K, T, V]) list(timeout time.Duration) ([]listed[K, T], error) {
 			if err != nil {
 				return err
 			}
-			// Here, so that a nil target is a failed List and not a crash.
+			// Inside recovering, so that a nil target fails the List and does not crash the process.
 			items = make([]listed[K, T], len(values))
 			for i, value := range values {
 				items[i] = listed[K, T]{r.identify(value), value}
@@ -159,8 +159,8 @@ func (r *run[K, T, V]) reportList(began time.Time, targets int, err error) {
 	}
 }
 
-// adopt makes items the set of targets. The caller holds the mutex.
-func (r *run[K, T, V]) adopt(items []listed[K, T]) {
+// setTargets makes items the set of targets. The caller holds the mutex.
+func (r *run[K, T, V]) setTargets(items []listed[K, T]) {
 	for _, item := range items {
 		t := r.track(item.id, item.value)
 		t.listed, t.keepUntil = true, r.sweeps
@@ -176,7 +176,8 @@ func (r *run[K, T, V]) adopt(items []listed[K, T]) {
 	if len(gone) == 0 {
 		return
 	}
-	// A predecessor's farewell must not be the last event of a live key.
+	// If an object was replaced by one of the same name, we have just published the old one. Events merge by
+	// key, so publish the new one after it.
 	for _, t := range r.targets {
 		if gone[t.id.key] && t.recorded > 0 {
 			r.config.Topic.Publish(t.value)
@@ -184,8 +185,7 @@ func (r *run[K, T, V]) adopt(items []listed[K, T]) {
 	}
 }
 
-// track returns the record of a target, new if need be, and updates its value.
-// The caller holds the mutex.
+// track returns the record of a target, new if need be, and updates its value. The caller holds the mutex.
 func (r *run[K, T, V]) track(id identity[K], value T) *target[K, T, V] {
 	t := r.targets[id]
 	if t == nil {
@@ -197,12 +197,12 @@ func (r *run[K, T, V]) track(id identity[K], value T) *target[K, T, V] {
 	return t
 }
 
-// request is track for a poll asked for out of turn. The caller holds the mutex.
+// request is track for a poll that PollNow or Refresh asks for. The caller holds the mutex.
 func (r *run[K, T, V]) request(id identity[K], value T) *target[K, T, V] {
 	t := r.track(id, value)
 	t.requested = r.config.Clock.Now()
 	if !t.listed {
-		// The caller may be ahead of List, so the next sweep spares the target.
+		// The caller may know of the target before List does, so the next sweep must not drop it.
 		t.keepUntil = r.sweeps + 1
 	}
 	return t
@@ -212,7 +212,7 @@ func (r *run[K, T, V]) request(id identity[K], value T) *target[K, T, V] {
 func (r *run[K, T, V]) drop(t *target[K, T, V]) {
 	delete(r.targets, t.id)
 	t.dropped = true
-	t.leaveLine()
+	t.dequeue()
 	if t.cancel != nil {
 		t.cancel()
 	}
@@ -231,7 +231,7 @@ func (r *run[K, T, V]) stop() {
 	r.workers.Wait()
 	defer r.series.release()
 
-	calls := r.stragglers.all()
+	calls := r.abandoned.all()
 	if r.listing != nil {
 		calls = append(calls, r.listing)
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// identity tells an object from its successor of the same name. Both can be
-// tracked at once, so a caller with a stale copy cannot disturb the live one.
+// identity tells an object from its successor of the same name. Both can be tracked at once, so a caller with
+// a stale copy cannot disturb the live one.
 type identity[K comparable] struct {
 	key K
 	uid types.UID
@@ -36,8 +36,8 @@ type target[K comparable, T, V any] struct {
 	dropped   bool
 
 	requested time.Time          // when a poll was last asked for
-	line      *list.List         // where it waits for a slot, or nil
-	place     *list.Element      // its place in line
+	queuedIn  *list.List         // where it waits for a slot, or nil
+	element   *list.Element      // its element of that list
 	cancel    context.CancelFunc // set while a scheduled probe is in flight
 	again     bool               // another probe must follow that one
 
@@ -47,21 +47,21 @@ type target[K comparable, T, V any] struct {
 
 func (t *target[K, T, V]) failing() bool { return t.observation.Err != nil }
 
-func (t *target[K, T, V]) join(line *list.List) {
-	if t.line != line {
-		t.leaveLine()
-		t.line, t.place = line, line.PushBack(t)
+func (t *target[K, T, V]) enqueue(in *list.List) {
+	if t.queuedIn != in {
+		t.dequeue()
+		t.queuedIn, t.element = in, in.PushBack(t)
 	}
 }
 
-func (t *target[K, T, V]) leaveLine() {
-	if t.line != nil {
-		t.line.Remove(t.place)
-		t.line, t.place = nil, nil
+func (t *target[K, T, V]) dequeue() {
+	if t.queuedIn != nil {
+		t.queuedIn.Remove(t.element)
+		t.queuedIn, t.element = nil, nil
 	}
 }
 
-// backOff puts off the poll after a failed probe that began at began.
+// backOff delays the next poll after a failed probe, counting from when that probe began.
 func (t *target[K, T, V]) backOff(began time.Time, tuning Tuning) {
 	if t.backoff == nil {
 		t.backoff = backoff.NewExponentialBackOff(
@@ -78,8 +78,8 @@ func (t *target[K, T, V]) backOff(began time.Time, tuning Tuning) {
 
 func (t *target[K, T, V]) resetBackoff() { t.backoff, t.retryBy = nil, time.Time{} }
 
-// due reports whether the sweep at now should poll t. Backoff is rounded down
-// to a sweep, so that its cap holds.
+// due reports whether the sweep at now should poll t. Backoff is rounded down to a sweep, so that its cap
+// holds.
 func (t *target[K, T, V]) due(now time.Time, interval time.Duration) bool {
 	return t.cancel == nil && t.retryBy.Before(now.Add(interval))
 }

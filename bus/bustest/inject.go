@@ -46,7 +46,7 @@ func (o *Observed[K]) Reconcile(ctx context.Context, key K) (result reconcile.Re
 	}
 	o.mu.Unlock()
 
-	err = errPanicked // stands unless the call below returns
+	err = errPanicked // The waiters get this if the call below does not return.
 	defer func() {
 		for _, w := range waiters {
 			w.result, w.err = result, err
@@ -56,10 +56,9 @@ func (o *Observed[K]) Reconcile(ctx context.Context, key K) (result reconcile.Re
 	return o.reconciler.Reconcile(ctx, key)
 }
 
-// Inject publishes value, waits for a reconcile of its key that began after the
-// publication, and returns what that reconcile returned; a panic is returned as
-// an error. If none has ended within 30 seconds, Inject fails the test, so call
-// it from the test's goroutine.
+// Inject publishes value, waits for a reconcile of its key that began after the publication, and returns what
+// that reconcile returned; a panic is returned as an error. If none has ended within 30 seconds, Inject fails
+// the test, so call it from the test's goroutine.
 func Inject[K comparable, T any](t testing.TB, topic *bus.Topic[K, T], observed *Observed[K], value T) (reconcile.Result, error) {
 	t.Helper()
 	key := topic.Key(value)

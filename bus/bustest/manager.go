@@ -1,5 +1,5 @@
-// Package bustest lets a test inject an event into a running manager and wait
-// for the reconcile that it causes.
+// Package bustest lets a test inject an event into a running manager and wait for the reconcile that it
+// causes.
 package bustest
 
 import (
@@ -17,10 +17,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
-// NewManager returns a manager that needs no API server, listens on no port and
-// dials nothing: every request of its clients fails. It logs to t and lets
-// tests reuse controller names. Give reconcilers that need objects a fake
-// client, or use a real manager with the rest of this package.
+// NewManager returns a manager that needs no API server, listens on no port and dials nothing: every request
+// of its clients fails. It logs to t and lets tests reuse controller names. Give reconcilers that need
+// objects a fake client, or use a real manager with the rest of this package.
 func NewManager(t testing.TB) manager.Manager {
 	t.Helper()
 	mgr, err := manager.New(&rest.Config{Host: "http://bustest.invalid", Transport: offline{}}, manager.Options{
@@ -34,8 +33,8 @@ func NewManager(t testing.TB) manager.Manager {
 	return mgr
 }
 
-// Start runs mgr in the background and returns at once. The test's cleanup
-// stops the manager and waits for it. An error from the manager fails the test.
+// Start runs mgr in the background and returns at once. The test's cleanup stops the manager and waits for
+// it. An error from the manager fails the test.
 func Start(t testing.TB, mgr manager.Manager) {
 	t.Helper()
 	// Not t.Context, which would stop the manager ahead of later cleanups.
@@ -62,8 +61,8 @@ func (offline) RoundTrip(request *http.Request) (*http.Response, error) {
 	return nil, errors.New("bustest: this manager has no API server; use a fake client or a real manager")
 }
 
-// testLogger logs to t until the test ends. A manager's goroutines can log just
-// after it has stopped, and logging to a finished test panics.
+// testLogger logs to t until the test ends. A manager's goroutines can log just after it has stopped, and
+// logging to a finished test panics.
 func testLogger(t testing.TB) logr.Logger {
 	var mu sync.Mutex
 	ended := false

@@ -24,7 +24,7 @@ func TestConcurrencyIsBoundedAndCanBeRaised(t *testing.T) {
 	})
 }
 
-func TestLingeringProbesMoveToTheSlowLaneWhileItHasRoom(t *testing.T) {
+func TestSlowProbesMoveToTheSlowPoolWhileItHasRoom(t *testing.T) {
 	withRig(t, Tuning{Concurrency: 4}, func(t *testing.T, r *rig) {
 		hung := things("hung", 20)
 		r.lists(hung...)
@@ -35,7 +35,7 @@ func TestLingeringProbesMoveToTheSlowLaneWhileItHasRoom(t *testing.T) {
 		r.pass(time.Millisecond)
 		assert.Len(t, r.probed(hung...), 8)
 		r.pass(749 * time.Millisecond)
-		assert.Len(t, r.probed(hung...), 8, "both lanes are full")
+		assert.Len(t, r.probed(hung...), 8, "both pools are full")
 		r.pass(time.Millisecond)
 		assert.Len(t, r.probed(hung...), 12)
 	})
@@ -56,7 +56,7 @@ func TestHungTargetsDoNotDelayHealthyOnes(t *testing.T) {
 		for _, target := range things("healthy", 20) {
 			assert.LessOrEqual(t, slices.Max(r.gaps(target)), 2*time.Second)
 		}
-		assert.InDelta(t, 2*60, len(r.probed(hung...))-before, 2, "half a lane, a second each")
+		assert.InDelta(t, 2*60, len(r.probed(hung...))-before, 2, "half a pool, a second each")
 		for _, target := range hung {
 			assert.NotEmpty(t, r.gaps(target), "every failing target gets its turn")
 		}
@@ -66,36 +66,36 @@ func TestHungTargetsDoNotDelayHealthyOnes(t *testing.T) {
 func TestAProbeThatIgnoresItsDeadlineGetsNoSuccessorUntilItReturns(t *testing.T) {
 	withRig(t, Tuning{Concurrency: 1}, func(t *testing.T, r *rig) {
 		release := make(chan struct{})
-		r.lists("deaf", "good")
-		r.set(func(context.Context) (State, int, error) { <-release; return Absent, 0, nil }, "deaf")
+		r.lists("stuck", "good")
+		r.set(func(context.Context) (State, int, error) { <-release; return Absent, 0, nil }, "stuck")
 		r.start()
 		r.pass(time.Second)
-		require.ErrorIs(t, r.Get("deaf").Err, context.DeadlineExceeded)
+		require.ErrorIs(t, r.Get("stuck").Err, context.DeadlineExceeded)
 
-		r.PollNow("deaf")
-		assert.ErrorContains(t, r.Refresh(t.Context(), "deaf").Err, "an earlier probe is still running")
+		r.PollNow("stuck")
+		assert.ErrorContains(t, r.Refresh(t.Context(), "stuck").Err, "an earlier probe is still running")
 		r.lists("good")
 		r.pass(time.Minute)
-		r.lists("deaf", "good")
+		r.lists("stuck", "good")
 		r.pass(time.Minute)
-		assert.Error(t, r.Get("deaf").Err)
-		assert.Len(t, r.probed("deaf"), 1)
+		assert.Error(t, r.Get("stuck").Err)
+		assert.Len(t, r.probed("stuck"), 1)
 		assert.Greater(t, len(r.probed("good")), 60)
 
-		r.set(nil, "deaf")
+		r.set(nil, "stuck")
 		close(release)
 		r.pass(0)
-		assert.NotEqual(t, Absent, r.Get("deaf").Last, "the late answer is discarded")
+		assert.NotEqual(t, Absent, r.Get("stuck").Last, "the late answer is discarded")
 		r.pass(20 * time.Second)
-		assert.Equal(t, Present, r.Get("deaf").State)
-		assert.Empty(t, r.stragglers.all())
+		assert.Equal(t, Present, r.Get("stuck").State)
+		assert.Empty(t, r.abandoned.all())
 	})
 }
 
 func TestStartDoesNotWaitForEverForAProbeThatIgnoresItsContext(t *testing.T) {
 	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
-		r.lists("deaf")
-		r.set(func(context.Context) (State, int, error) { <-t.Context().Done(); return Absent, 0, nil }, "deaf")
+		r.lists("stuck")
+		r.set(func(context.Context) (State, int, error) { <-t.Context().Done(); return Absent, 0, nil }, "stuck")
 		r.start()
 		began := time.Now()
 		r.stop()
