@@ -7,6 +7,8 @@ CLUSTER_DIR=$(readlink -m "${CLUSTER_DIR:-/var/tmp/holdfast-cluster}")
 # Downloaded programs, shared by all clusters.
 CLUSTER_TOOLS=$(readlink -m "${CLUSTER_TOOLS:-/var/cache/holdfast-tools}")
 NODE_IP=10.99.0.1
+# The latest released commit. The end-to-end tests upgrade from it.
+RELEASE=e3e51b1
 export CLUSTER_DIR CLUSTER_TOOLS PATH=$CLUSTER_TOOLS/kubernetes/bin:$CLUSTER_TOOLS/helm/bin:$PATH:/usr/sbin:/sbin
 
 die() {
