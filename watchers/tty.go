@@ -24,7 +24,7 @@ const (
 	SessionTerminal SessionKind = "Terminal"
 	// SessionCommand is a command that runs under `holdfast-tracker hold`.
 	SessionCommand SessionKind = "Command"
-	// SessionBusy is the pod's own word, through its busy probe.
+	// SessionBusy is work that the pod itself reports through its busy probe.
 	SessionBusy SessionKind = "Busy"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
-// keepReply is how long a node's reply waits for the rest of its sweep.
+// keepReply is how long a node's reply is kept for the remaining pods of the same sweep.
 const keepReply = time.Minute
 
 // nodeRequests shares one request among all the pods of a node. A probe takes any reply that was

@@ -93,7 +93,7 @@ func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoint
 }
 
 // legacySessions makes one session for each user of login-protector's tracker. A user's later
-// processes come and go with every command typed, which is not news.
+// processes come and go with every command typed, and each would be published as a change.
 func legacySessions(status trackerapi.Status) []trackerapi.Session {
 	var sessions []trackerapi.Session
 	for _, process := range status.Processes {
@@ -113,6 +113,7 @@ func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Dur
 	if len(reported) == 0 {
 		return nil
 	}
+	names := podstatus.ContainerNames(pod)
 	var sessions []Session
 	for _, s := range reported {
 		kind := SessionTerminal
@@ -122,14 +123,14 @@ func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Dur
 			continue
 		}
 		if strings.HasPrefix(s.Command, "runc:[") {
-			s.Command = "" // A prompt poll can catch the runtime just before it becomes the shell.
+			s.Command = "" // A poll right after an exec can catch the runtime just before it becomes the shell.
 		}
 		sessions = append(sessions, Session{
 			Kind:      kind,
 			User:      plaintext.Line(s.User, maxText),
 			Command:   plaintext.Line(s.Command, maxText),
 			Terminal:  plaintext.Line(s.Terminal, maxText),
-			Container: podstatus.ContainerName(pod, s.ContainerID),
+			Container: names[s.ContainerID],
 			Since:     plausible(s.StartedAt),
 		})
 	}
@@ -147,8 +148,8 @@ func plausible(t time.Time) time.Time {
 	return t
 }
 
-// nothingRuns means that nobody can be logged in, whatever became of the probe. It goes by the
-// kubelet's word: a pod that has an IP and no statuses may be running anything.
+// nothingRuns reports whether the kubelet says that no container runs, so that nobody can be logged in
+// even if the probe failed. A pod that has an IP and no statuses may be running anything.
 func nothingRuns(pod *corev1.Pod) bool {
 	statuses := podstatus.Containers(pod)
 	if len(statuses) == 0 {

@@ -1,7 +1,6 @@
 package podcache
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/lru"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -66,29 +64,15 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
-// shapes holds recent results of trimContainers. The pods of one workload all get the same slice,
-// which saves 400 bytes for each of their containers.
-var shapes = lru.New(256)
-
-// trimContainers keeps names and port numbers. It leaves its argument alone, which may be shared already.
+// trimContainers keeps names and port numbers.
 func trimContainers(containers []corev1.Container) []corev1.Container {
-	if len(containers) == 0 {
-		return nil
-	}
-	trimmed := make([]corev1.Container, len(containers))
-	var shape []byte
 	for i, c := range containers {
-		trimmed[i].Name, shape = c.Name, append(append(shape, '/'), c.Name...)
+		containers[i] = corev1.Container{Name: c.Name}
 		for _, port := range c.Ports {
-			trimmed[i].Ports = append(trimmed[i].Ports, corev1.ContainerPort{ContainerPort: port.ContainerPort})
-			shape = fmt.Append(shape, ":", port.ContainerPort)
+			containers[i].Ports = append(containers[i].Ports, corev1.ContainerPort{ContainerPort: port.ContainerPort})
 		}
 	}
-	if shared, found := shapes.Get(string(shape)); found {
-		return shared.([]corev1.Container)
-	}
-	shapes.Add(string(shape), trimmed)
-	return trimmed
+	return containers
 }
 
 func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {

@@ -2,8 +2,6 @@
 package podstatus
 
 import (
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -31,33 +29,18 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Containers returns the statuses of pod's containers of every sort.
+// Containers returns the statuses of pod's init, regular and ephemeral containers.
 func Containers(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
 }
 
 // ContainerNames maps the runtime's ID of each of pod's containers, without its scheme, to its name.
-func ContainerNames(pod *corev1.Pod) map[string]string { return maps.Collect(namesByID(pod)) }
-
-// ContainerName is one lookup in ContainerNames, without the cost of the map.
-func ContainerName(pod *corev1.Pod, id string) string {
-	for candidate, name := range namesByID(pod) {
-		if candidate == id {
-			return name
+func ContainerNames(pod *corev1.Pod) map[string]string {
+	names := map[string]string{}
+	for _, status := range Containers(pod) {
+		if _, id, found := strings.Cut(status.ContainerID, "://"); found {
+			names[id] = status.Name
 		}
 	}
-	return ""
-}
-
-// namesByID copies no status, as Containers would.
-func namesByID(pod *corev1.Pod) iter.Seq2[string, string] {
-	return func(yield func(id, name string) bool) {
-		for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses} {
-			for i := range statuses {
-				if _, id, found := strings.Cut(statuses[i].ContainerID, "://"); found && !yield(id, statuses[i].Name) {
-					return
-				}
-			}
-		}
-	}
+	return names
 }

@@ -17,7 +17,4 @@ func TestAContainerOfAnyKindIsNamedByItsRuntimeID(t *testing.T) {
 	}}
 	names := podstatus.ContainerNames(pod)
 	assert.Equal(t, map[string]string{"1": "init", "2": "app", "3": "debug"}, names)
-	for _, id := range []string{"1", "2", "3", "4", "", "containerd://2"} {
-		assert.Equal(t, names[id], podstatus.ContainerName(pod, id), "ID %q", id)
-	}
 }

@@ -1,5 +1,5 @@
 // Package trackerclient calls trackers and busy probes. Tenants control most of these servers, so it
-// follows no redirect, uses no proxy, inflates nothing and caps every reply.
+// follows no redirect, uses no proxy, decompresses nothing and caps every reply.
 package trackerclient
 
 import (
@@ -10,44 +10,45 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 const (
-	// maxSmallReply caps the answers of busy probes and to warnings.
+	// maxSmallReply caps the reply to a busy probe or a warning.
 	maxSmallReply  = 64 << 10
 	maxHeaderBytes = 8 << 10
 	// idleTimeout is how long a connection is kept. A tracker closes it after 30 idle seconds.
 	idleTimeout = 25 * time.Second
+	// connectTimeout bounds a dial and a handshake, which net/http continues after their request is cancelled.
+	connectTimeout = 10 * time.Second
 )
 
-// Client is safe for concurrent use. A call has no deadline but its context's.
+// Client is safe for concurrent use. The caller's context must bound each call.
 type Client struct {
-	// A bare transport follows no redirect, and spares each poll the bookkeeping for one.
+	// The transport is used without an http.Client, which would follow redirects.
 	transport http.RoundTripper
 }
 
-// New returns a client that shows nodeTLS, which may be nil, to node trackers.
+// New returns a client that presents nodeTLS, which may be nil, to node trackers.
 func New(nodeTLS *tls.Config) *Client {
-	return &Client{
-		transport: &pollTransport{idle: map[string]*keptConn{}, others: &http.Transport{
-			TLSClientConfig:        nodeTLS,
-			TLSHandshakeTimeout:    10 * time.Second,
-			DisableCompression:     true,
-			MaxResponseHeaderBytes: maxHeaderBytes,
-			// One small connection per server is kept, since a new one for each poll would fill the
-			// node's connection-tracking table.
-			MaxIdleConnsPerHost: 1,
-			IdleConnTimeout:     idleTimeout,
-			ReadBufferSize:      1 << 10,
-			WriteBufferSize:     512,
-		}},
-	}
+	return &Client{transport: &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:        nodeTLS,
+		TLSHandshakeTimeout:    connectTimeout,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		// One connection is kept to each server, however many servers there are. A new one for each
+		// poll would fill the node's connection-tracking table.
+		MaxIdleConnsPerHost: 1,
+		IdleConnTimeout:     idleTimeout,
+		ReadBufferSize:      1 << 10,
+		WriteBufferSize:     512,
+	}}
 }
 
 // StatusError is an answer other than 200.
@@ -131,26 +132,15 @@ func call[T any](ctx context.Context, c *Client, url string, body []byte, limit 
 	if response.StatusCode != http.StatusOK {
 		return reply, &StatusError{URL: url, Code: response.StatusCode}
 	}
-	data := spareReplies.Get().(*bytes.Buffer)
-	defer spare(data)
-	if _, err := data.ReadFrom(io.LimitReader(response.Body, int64(limit)+1)); err != nil {
+	data, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
+	if err != nil {
 		return reply, fmt.Errorf("read %s: %w", url, err)
 	}
-	if data.Len() > limit {
+	if len(data) > limit {
 		return reply, fmt.Errorf("%s answered more than %d bytes", url, limit)
 	}
-	if err := json.Unmarshal(data.Bytes(), &reply); err != nil {
+	if err := json.Unmarshal(data, &reply); err != nil {
 		return reply, fmt.Errorf("%s did not answer the JSON we expect: %w", url, err)
 	}
 	return reply, nil
-}
-
-var spareReplies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// spare keeps the buffer of an ordinary reply for the next. One that a huge reply has grown is let go.
-func spare(data *bytes.Buffer) {
-	if data.Cap() <= maxSmallReply {
-		data.Reset()
-		spareReplies.Put(data)
-	}
 }

@@ -2,7 +2,10 @@ package trackerclient
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -33,16 +36,18 @@ func serve(t *testing.T, answer func(conn net.Conn, number int)) netip.AddrPort 
 				return
 			}
 			context.AfterFunc(t.Context(), func() { _ = conn.Close() })
-			go func() {
-				for in := bufio.NewReader(conn); ; answer(conn, number) {
-					if _, err := http.ReadRequest(in); err != nil {
-						return
-					}
-				}
-			}()
+			go answerEach(conn, func() { answer(conn, number) })
 		}
 	}()
 	return listener.Addr().(*net.TCPAddr).AddrPort()
+}
+
+func answerEach(conn net.Conn, answer func()) {
+	for in := bufio.NewReader(conn); ; answer() {
+		if _, err := http.ReadRequest(in); err != nil {
+			return
+		}
+	}
 }
 
 func send(conn net.Conn, text string) { _, _ = io.WriteString(conn, text) }
@@ -67,7 +72,6 @@ func TestAConnectionIsKeptOnlyAfterACleanReply(t *testing.T) {
 			return fmt.Sprintf("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nb\r\n{\"total\":%d}\r\n0\r\n\r\n", n)
 		}, 1},
 		"told to close": {func(n int) string { return strings.Replace(reply(n), "\r\n", "\r\nConnection: close\r\n", 1) }, 2},
-		"two replies":   {func(n int) string { return reply(n) + reply(0) }, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, address := New(nil), serve(t, func(conn net.Conn, number int) { send(conn, tc.reply(number)) })
@@ -78,17 +82,56 @@ func TestAConnectionIsKeptOnlyAfterACleanReply(t *testing.T) {
 }
 
 func TestAReplyThatNobodyAskedForIsNotTheNextAnswer(t *testing.T) {
-	conns := make(chan net.Conn, 2)
+	closed := make(chan struct{})
 	c, address := New(nil), serve(t, func(conn net.Conn, number int) {
-		send(conn, reply(number))
-		conns <- conn
+		send(conn, reply(number)+reply(0))
+		if number == 1 {
+			_, _ = io.Copy(io.Discard, conn)
+			close(closed)
+		}
 	})
 	require.Equal(t, 1, total(t, c, address))
-	send(<-conns, reply(0))
-	// Waits for the bytes to arrive, and leaves all but one of them unread.
-	_, err := c.transport.(*pollTransport).idle[address.String()].Read(make([]byte, 1))
-	require.NoError(t, err)
+	select {
+	case <-closed:
+	case <-time.After(idleTimeout / 2):
+		require.Fail(t, "the connection was kept")
+	}
 	assert.Equal(t, 2, total(t, c, address))
+}
+
+// net/http's default transport keeps 100 connections in all. The sidecars here are in-memory pipes.
+func TestEverySidecarKeepsItsConnection(t *testing.T) {
+	const sidecars = 1000
+	var dials atomic.Int32
+	c := New(nil)
+	transport := c.transport.(*http.Transport)
+	defer transport.CloseIdleConnections()
+	transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		dials.Add(1)
+		ours, theirs := net.Pipe()
+		go answerEach(theirs, func() { send(theirs, reply(0)) })
+		return ours, nil
+	}
+	for range 2 {
+		for port := range uint16(sidecars) {
+			total(t, c, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port+1))
+		}
+	}
+	assert.EqualValues(t, sidecars, dials.Load())
+}
+
+func TestNoProxyIsUsedAndNothingIsDecompressed(t *testing.T) {
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err := io.WriteString(w, `{"total":0}`)
+	require.NoError(t, errors.Join(err, w.Close()))
+	c := New(nil)
+	_, err = c.Status(t.Context(), serve(t, func(conn net.Conn, _ int) {
+		send(conn, fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%s", zipped.Len(), &zipped))
+	}))
+	assert.ErrorContains(t, err, "did not answer the JSON we expect")
+	// No request can show this, because net/http exempts loopback from the environment's proxy.
+	assert.Nil(t, c.transport.(*http.Transport).Proxy)
 }
 
 func TestAKeptConnectionThatClosesUnansweredIsReplaced(t *testing.T) {
@@ -124,6 +167,6 @@ func TestHeadersAreLimited(t *testing.T) {
 		strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", maxHeaderBytes),
 	} {
 		_, err := New(nil).Status(t.Context(), serve(t, func(conn net.Conn, _ int) { send(conn, text) }))
-		assert.ErrorContains(t, err, "headers exceed 8192 bytes")
+		assert.ErrorContains(t, err, "headers exceeded 8192 bytes")
 	}
 }
