@@ -68,7 +68,7 @@ func podCells(p podview.Pod, now time.Time) []string {
 }
 
 // newViewer prepares to describe pods. It leaves the settings unread, since few users may read
-// them, and what they change is in the pod's record.
+// them, and the values in force are in the pod's report annotation.
 func newViewer(ctx context.Context, c *apiclient.Client, namespace string) (podview.Viewer, error) {
 	var sets appsv1.StatefulSetList
 	if err := c.Read(ctx, &sets, apiclient.Query{Namespace: namespace}); apierrors.IsForbidden(err) {

@@ -57,7 +57,7 @@ func newRolloutStatus() *cobra.Command {
 			defer cancel()
 		}
 		var shown []string
-		pass := func(ctx context.Context) (bool, time.Duration, error) {
+		report := func(ctx context.Context) (bool, time.Duration, error) {
 			set, pods, err := readRollout(ctx, c, r.name)
 			if err != nil {
 				return true, 0, err
@@ -75,9 +75,9 @@ func newRolloutStatus() *cobra.Command {
 			return plan.Done, max(time.Until(plan.RecheckAt), time.Millisecond), nil
 		}
 		if watch {
-			err = c.Follow(ctx, pass)
+			err = c.Follow(ctx, report)
 		} else {
-			_, _, err = pass(ctx)
+			_, _, err = report(ctx)
 		}
 		switch {
 		case err != nil && cmd.Context().Err() != nil:

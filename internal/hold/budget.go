@@ -41,7 +41,7 @@ func Budget(pod *corev1.Pod, attempt int) *policyv1.PodDisruptionBudget {
 
 // BudgetOwner returns the pod for which we made budget, or nil if the budget is someone else's.
 // Ours is controlled by a pod and names that pod's UID in its label or selector; either may have
-// been edited away. Removing the owner reference hands the budget over for good.
+// been edited away. Once its owner reference is removed, a budget is no longer ours.
 func BudgetOwner(budget *policyv1.PodDisruptionBudget) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(budget)
 	if owner == nil || owner.Kind != "Pod" || owner.APIVersion != "v1" {

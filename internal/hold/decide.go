@@ -14,11 +14,13 @@ import (
 // Observation is what the TTYWatcher last saw in a pod.
 type Observation = watchers.Observation[[]watchers.Session]
 
-// Facts is everything that the decision depends on.
+// Facts is everything that the decision depends on. Package podcache gathers it.
 type Facts struct {
-	Pod     *corev1.Pod
-	Options Options
-	Seen    Observation
+	Pod *corev1.Pod
+	// OptedOut is set if neither the pod nor its StatefulSet asks for holds any more.
+	OptedOut bool
+	Options  Options
+	Seen     Observation
 	// HasBudget covers a crash between creating the budget and recording the hold.
 	HasBudget bool
 	Now       time.Time
@@ -59,6 +61,8 @@ func Decide(f Facts) Verdict {
 
 func decideUse(f Facts) Verdict {
 	switch {
+	case f.OptedOut:
+		return Verdict{Reason: ReasonReleased, Message: "the pod is no longer opted in"}
 	case f.Pod.DeletionTimestamp != nil || podstatus.Finished(f.Pod):
 		return Verdict{Reason: ReasonPodEnding, Message: "the pod has finished or is being deleted"}
 	case f.Options.Released != "":
@@ -76,7 +80,7 @@ func decideUse(f Facts) Verdict {
 func decideUnknown(f Facts) Verdict {
 	v := Verdict{Unsure: true, Reason: ReasonUnknown, Held: f.Seen.Last == watchers.Present}
 	if f.Seen.Last == watchers.Unknown {
-		// This process has had no answer yet, so the last state is what its predecessor left.
+		// This process has had no answer yet, so the last known state is what an earlier one recorded.
 		v.Held = f.HasBudget || podstatus.IsTrue(f.Pod, ConditionHeld)
 	}
 	if report := ReadReport(f.Pod); v.Held && report != nil {
@@ -95,7 +99,7 @@ func decideUnknown(f Facts) Verdict {
 	v.Expires = v.UnknownSince.Add(timeout)
 	// The record may date from before an outage of ours, during which the tracker was fine.
 	// One failed probe after that must not end the hold.
-	if settled := f.Seen.Since.Add(BlipTolerance(timeout)); settled.After(v.Expires) {
+	if settled := f.Seen.Since.Add(FailureGrace(timeout)); settled.After(v.Expires) {
 		v.Expires = settled
 	}
 	if !f.Now.Before(v.Expires) {
@@ -114,8 +118,8 @@ func decideUnknown(f Facts) Verdict {
 	return v
 }
 
-// BlipTolerance is how long probes may fail before it is worth a write, or can end a hold.
-func BlipTolerance(unknownTimeout time.Duration) time.Duration {
+// FailureGrace is how long probes must have failed before that is recorded on the pod, or can end a hold.
+func FailureGrace(unknownTimeout time.Duration) time.Duration {
 	return min(unknownTimeout/4, 10*time.Second)
 }
 

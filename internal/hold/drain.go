@@ -12,14 +12,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
 
-// Reasons of ConditionDrain.
-const (
-	// ReasonNodeCordoned means that the pod's node was cordoned, so uncordoning it ends the drain.
-	ReasonNodeCordoned = "NodeCordoned"
-	// ReasonEvictionRefused is any other eviction.
-	ReasonEvictionRefused = "EvictionRefused"
-)
-
 // DrainOf returns the drain that is waiting for pod, or nil. Only its start is stored, so a new
 // annotation or setting moves the deadline, and nothing moves it past the maximum.
 func DrainOf(pod *corev1.Pod, options Options) *Drain {
@@ -35,6 +27,9 @@ func DrainOf(pod *corev1.Pod, options Options) *Drain {
 	return drain
 }
 
+// Ending states the deadline. It is the message of ConditionWarned, and part of several Events.
+func (d Drain) Ending() string { return "the hold ends at " + Timestamp(d.Deadline) }
+
 // StartDrain returns the condition for a first refused eviction.
 func StartDrain(user string, cordoned bool, now time.Time) corev1.PodCondition {
 	start := metav1.NewTime(apitime.RoundUp(now))
@@ -48,12 +43,12 @@ func StartDrain(user string, cordoned bool, now time.Time) corev1.PodCondition {
 	return c
 }
 
-// AttemptSpacing is how far apart the recorded attempts of a drain are, to spare a write for each.
+// AttemptSpacing is the least time between two recorded attempts of a drain, so that not every retry costs a write.
 func AttemptSpacing(s settings.Holds) time.Duration {
 	return min(s.DrainAbandonedAfter/4, 30*time.Second)
 }
 
-// AbandonedAt is when a drain last heard of at that time counts as abandoned.
-func AbandonedAt(lastHeard time.Time, s settings.Holds) time.Time {
-	return apitime.Deadline(lastHeard, AttemptSpacing(s)+s.DrainAbandonedAfter)
+// AbandonedAt is when a drain counts as abandoned, given its last recorded attempt.
+func AbandonedAt(lastAttempt time.Time, s settings.Holds) time.Time {
+	return apitime.Deadline(lastAttempt, AttemptSpacing(s)+s.DrainAbandonedAfter)
 }

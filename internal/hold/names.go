@@ -7,7 +7,7 @@ import corev1 "k8s.io/api/core/v1"
 // Prefix starts every label, annotation and condition of ours.
 const Prefix = "holdfast.dev/"
 
-// Names that users write.
+// Labels, annotations and container names that users write.
 const (
 	LabelProtect            = Prefix + "protect"
 	AnnotationTrackerName   = Prefix + "tracker-name"
@@ -17,7 +17,7 @@ const (
 	AnnotationDrainDeadline = Prefix + "drain-deadline"
 	AnnotationBusyProbe     = Prefix + "busy-probe"
 
-	// SidecarName is the container that is taken for the tracker.
+	// SidecarName is the default name of the tracker's container.
 	SidecarName = "holdfast-tracker"
 )
 
@@ -66,15 +66,4 @@ const (
 	ConditionRemoval corev1.PodConditionType = Prefix + "RemovalScheduled"
 	// ConditionWarned records the latest warning to the pod's terminals.
 	ConditionWarned corev1.PodConditionType = Prefix + "DrainWarned"
-)
-
-// Reasons of ConditionHeld.
-const (
-	ReasonInUse          = "InUse"
-	ReasonUnknown        = "Unknown"
-	ReasonIdle           = "Idle"
-	ReasonReleased       = "Released"
-	ReasonUnknownTimeout = "UnknownTimeout"
-	ReasonDeadline       = "DrainDeadline"
-	ReasonPodEnding      = "PodEnding"
 )

@@ -13,7 +13,7 @@ import (
 
 // Report is the detail behind a pod's conditions, for the command line and for scripts. It is in
 // AnnotationReport while the pod is held or a drain is waiting. Whoever may edit the pod can forge
-// it until the operator puts it right, so no decision rests on it.
+// it until the operator overwrites it, so no decision rests on it.
 type Report struct {
 	Sessions []ReportedSession `json:"sessions,omitempty"`
 	// IdleTimeout and DrainDeadline are the values in force for this pod.
@@ -64,7 +64,7 @@ func SetReport(patch *podstatus.Patch, options Options, verdict Verdict) {
 	}))
 }
 
-// String describes the session in a few words, with no value that ticks.
+// String describes the session in a few words, with no value that changes as time passes.
 func (s ReportedSession) String() string {
 	var text string
 	switch s.Kind {

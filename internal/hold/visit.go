@@ -14,7 +14,7 @@ import (
 
 const (
 	// keptVisits applies to visits with a terminal and to those without, separately, so that a
-	// script's execs do not push people out.
+	// script's execs do not push the visits of people off the list.
 	keptVisits = 6
 	// A terminal belongs to a visit if it starts within startLag of it. The node's clock may be
 	// behind ours by clockSlack.
@@ -62,7 +62,7 @@ func enteredSince(pod *corev1.Pod, since time.Time) bool {
 }
 
 // attribute names the Kubernetes user behind each session. Nothing in a process says who started it,
-// so this goes by time and is a best guess.
+// so sessions are matched to visits by time, which is a best guess.
 func attribute(pod *corev1.Pod, sessions []watchers.Session) []ReportedSession {
 	visits, before := Visits(pod), ReadReport(pod)
 	reported := make([]ReportedSession, len(sessions))
@@ -94,7 +94,7 @@ func visitBehind(s watchers.Session, visits []Visit) int {
 		case s.Kind == watchers.SessionBusy, s.Kind == watchers.SessionTerminal && !v.TTY:
 		case s.Container != "" && v.Container != "" && s.Container != v.Container:
 		case s.Since.IsZero():
-			best = i // login-protector's tracker gives no time, so the latest will have to do.
+			best = i // login-protector's tracker gives no time, so take the latest visit.
 		case lag < -clockSlack || lag > startLag:
 		case best < 0 || lag.Abs() < s.Since.Sub(visits[best].At).Abs():
 			best = i

@@ -6,8 +6,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
-// Withdraw takes what the operator wrote off pod, and puts back what the autoscaler hints replaced.
-// keepDrain leaves a drain's record, and LabelPodUID, by which the pod is found again.
+// Withdraw removes everything that the operator wrote on pod, and restores what the autoscaler hints replaced.
+// keepDrain leaves a drain's conditions, and LabelPodUID, without which the operator would not see the pod again.
 func Withdraw(patch *podstatus.Patch, pod *corev1.Pod, keepDrain bool) {
 	patch.RemoveCondition(ConditionHeld)
 	patch.RemoveCondition(ConditionUnreachable)

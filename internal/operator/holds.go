@@ -72,19 +72,19 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, s
 	}
 
 	if secured != nil {
-		if err := secured.serveHolds(mgr, pods, tty); err != nil {
+		if err := secured.serveHolds(mgr, pods, tty.Refresh); err != nil {
 			return nil, err
 		}
 	}
 	budgets := pdb.New(mgr, pods, tty, clock.RealClock{}, secured != nil)
-	rollouts, err := updater.New(mgr, pods, store, tty, clock.RealClock{})
+	rollouts, err := updater.New(mgr, pods, tty, clock.RealClock{})
 	if err != nil {
 		return nil, err
 	}
-	return &inuse.Checker{Scope: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
+	return &inuse.Checker{Cache: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		addWatcher(mgr, store, "tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods),
-		deadline.Setup(mgr, pods, store, trackerclient.New(nodeTLS), clock.RealClock{}),
+		deadline.Setup(mgr, pods, trackerclient.New(nodeTLS), clock.RealClock{}),
 		budgets.Controller(mgr, topic).Complete(budgets),
 		metrics.Registry.Register(budgets.Metrics()),
 		rollouts.Controller(mgr, topic).Complete(rollouts),

@@ -23,24 +23,20 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 )
 
-// The API server waits five seconds and then lets the eviction through. The steps of a refusal must
-// fit in that even if each of them hangs.
+// The API server waits five seconds and then lets the eviction through. Reading the pod, gathering the
+// facts and recording the attempt must fit in that time even if each of them hangs.
 const (
 	apiTimeout   = time.Second
 	probeTimeout = 2 * time.Second
 )
 
-// Prober probes a pod now, on any replica.
-type Prober interface {
-	Refresh(context.Context, *corev1.Pod) hold.Observation
-}
-
 // Eviction refuses to evict a pod that is in use.
 type Eviction struct {
 	Client client.Client
-	Scope  *podcache.Scope
-	Prober Prober
-	Clock  clock.PassiveClock
+	Cache  *podcache.Cache
+	// Refresh probes a pod now, on any replica.
+	Refresh podcache.Observe
+	Clock   clock.PassiveClock
 }
 
 // Handle answers 429, on which drains retry. Any other refusal would abort them or read as success.
@@ -75,7 +71,9 @@ func (e *Eviction) judge(ctx context.Context, req admission.Request) (string, er
 		options.Preconditions.UID != nil && *options.Preconditions.UID != pod.UID {
 		return "", nil // It is for an earlier pod of this name, and the API server will say so.
 	}
-	facts, err := e.observe(ctx, pod)
+	probing, stop := context.WithTimeout(ctx, probeTimeout)
+	defer stop()
+	facts, err := e.Cache.Facts(probing, pod, e.Refresh, e.Clock.Now())
 	if err != nil {
 		return "", err
 	}
@@ -93,53 +91,28 @@ func (e *Eviction) judge(ctx context.Context, req admission.Request) (string, er
 		return refusal(pod, facts.Options, verdict), nil
 	}
 	// The API server looks at budgets next, and answers 500 if it finds ours beside a team's own.
-	lingering, err := e.Scope.HasLiveBudget(ctx, pod)
-	if lingering || (err != nil && facts.HasBudget) {
+	remains, err := e.Cache.HasLiveBudget(ctx, pod)
+	if remains || (err != nil && facts.HasBudget) {
 		return fmt.Sprintf("the hold on pod %s/%s is ending: %s. Try again in a moment", pod.Namespace, pod.Name, verdict.Message), nil
 	}
 	return "", err
 }
 
-// pod returns nil for a pod that is not ours. One that is, is read live, so that a release or a
-// restarted container counts at once.
+// pod returns nil for a pod that is not ours. Ours are read live, so that a release or a restarted
+// container counts at once, and from the cache only if the API server fails.
 func (e *Eviction) pod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
 	bounded, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	if ours, err := e.Scope.Concerns(bounded, key); err != nil || !ours {
+	if ours, err := e.Cache.Concerns(bounded, key); err != nil || !ours {
 		return nil, err
 	}
-	pod, err := e.Scope.LivePod(bounded, key)
+	pod, err := e.Cache.LivePod(bounded, key)
 	if err != nil {
-		if cached, _ := e.Scope.EnrolledPod(ctx, key); cached != nil {
+		if cached, _ := e.Cache.EnrolledPod(ctx, key); cached != nil {
 			return cached, nil
 		}
 	}
 	return pod, err
-}
-
-func (e *Eviction) observe(ctx context.Context, pod *corev1.Pod) (hold.Facts, error) {
-	membership, err := e.Scope.Membership(ctx, pod)
-	if err != nil {
-		return hold.Facts{}, err
-	}
-	budgets, err := e.Scope.OwnBudgets(ctx, client.ObjectKeyFromObject(pod))
-	if err != nil {
-		return hold.Facts{}, err
-	}
-	facts := hold.Facts{Pod: pod, Options: e.Scope.Options(pod, membership)}
-	for i := range budgets {
-		facts.HasBudget = facts.HasBudget || hold.BudgetOwner(&budgets[i]).UID == pod.UID
-	}
-	if !membership.Managed {
-		facts.Options.Released = "the pod is no longer opted in"
-	}
-	if facts.Options.Released == "" {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		facts.Seen = e.Prober.Refresh(ctx, pod)
-	}
-	facts.Now = e.Clock.Now()
-	return facts, nil
 }
 
 // startsDeadline is false for dry runs, which kubectl drain marks only inside the Eviction, and for

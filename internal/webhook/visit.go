@@ -3,7 +3,6 @@ package webhook
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 	"time"
 
@@ -22,8 +21,8 @@ import (
 )
 
 const (
-	// visitBacklog is how many visits may wait to be recorded. Past it they are dropped, which costs
-	// a name and up to one poll interval.
+	// visitBacklog is how many visits may wait to be recorded. Further ones are dropped: the hold
+	// then lacks the user's name, and starts up to one poll interval later.
 	visitBacklog = 1024
 	visitWorkers = 8
 	// lookupTimeout matters only while the caches are syncing.
@@ -33,11 +32,11 @@ const (
 // Visits records who execs into or attaches to an opted-in pod. The record is also what tells the
 // leader to poll at once, whichever replica was asked. Add it to the manager as well as to the server.
 type Visits struct {
-	client  client.Client
-	scope   *podcache.Scope
-	board   *events.Board
-	clock   clock.PassiveClock
-	backlog chan visit
+	client   client.Client
+	cache    *podcache.Cache
+	recorder *events.Board
+	clock    clock.PassiveClock
+	backlog  chan visit
 }
 
 type visit struct {
@@ -46,8 +45,8 @@ type visit struct {
 }
 
 // NewVisits returns the handler.
-func NewVisits(c client.Client, s *podcache.Scope, board *events.Board, clock clock.PassiveClock) *Visits {
-	return &Visits{client: c, scope: s, board: board, clock: clock, backlog: make(chan visit, visitBacklog)}
+func NewVisits(c client.Client, pods *podcache.Cache, recorder *events.Board, clock clock.PassiveClock) *Visits {
+	return &Visits{client: c, cache: pods, recorder: recorder, clock: clock, backlog: make(chan visit, visitBacklog)}
 }
 
 // Handle always allows, and waits for no write.
@@ -55,7 +54,7 @@ func (v *Visits) Handle(ctx context.Context, req admission.Request) admission.Re
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	key := types.NamespacedName{Namespace: req.Namespace, Name: req.Name}
-	if ours, _ := v.scope.Concerns(ctx, key); !ours || (req.DryRun != nil && *req.DryRun) {
+	if ours, _ := v.cache.Concerns(ctx, key); !ours || (req.DryRun != nil && *req.DryRun) {
 		return admission.Allowed("")
 	}
 	// Exec and attach options share these two fields. The command is never read: it may hold secrets.
@@ -108,16 +107,16 @@ func (v *Visits) Start(ctx context.Context) error {
 func (v *Visits) record(ctx context.Context, next visit) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	pod, err := v.scope.Pod(ctx, next.pod)
+	pod, err := v.cache.Pod(ctx, next.pod)
 	if err != nil || pod == nil {
 		return err
 	}
-	// The same words about one version of a pod make one Event, and a person may enter twice. Each
-	// visit patches a version of its own, so its Event is about that one.
+	// Equal Events about the same version of a pod are merged, but a person may enter twice. Each visit
+	// patches a different version, so its Event refers to the version that it patched.
 	var patched *corev1.Pod
-	err = patchPod(ctx, v.client, v.scope, pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
-		// Checked against the very version that is patched, so that nothing lands after an opt-out's clean-up.
-		membership, err := v.scope.Membership(ctx, pod)
+	err = patchPod(ctx, v.client, v.cache, pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
+		// This checks the version that is patched, so that no visit is written after an opt-out has cleaned the pod.
+		membership, err := v.cache.Membership(ctx, pod)
 		if membership.Managed {
 			hold.RecordVisit(patch, pod, next.Visit)
 		}
@@ -132,7 +131,7 @@ func (v *Visits) record(ctx context.Context, next visit) error {
 	}
 	visits.WithLabelValues("recorded").Inc()
 	if next.TTY {
-		v.board.Post(ctx, patched, events.Notice{Reason: "Entered", Message: fmt.Sprintf("%s opened a terminal with %s", next.User, next.Verb)})
+		v.recorder.Post(ctx, patched, hold.EventEntered(next.Visit))
 	}
 	return nil
 }

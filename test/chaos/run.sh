@@ -18,7 +18,7 @@ break_guard() {
     ;;
   deadline-reset)
     file=internal/controller/hold/deadline/reconciler.go old='drain == nil ||'
-    new='drain == nil || r.firstHeard().Sub(drain.LastTransitionTime.Time) > 10*time.Second ||'
+    new='drain == nil || r.firstDrainAt(now).Sub(drain.LastTransitionTime.Time) > 10*time.Second ||'
     ;;
   typing-is-idle)
     file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'

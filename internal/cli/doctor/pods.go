@@ -55,7 +55,7 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 	o := object{"Pod", pod.Namespace, pod.Name}
 	e.checkKeys(o, pod)
 	if _, err := hold.OptedIn(pod); err != nil {
-		e.add(failure, "InvalidLabel", o, err.Error(), e.kubectl("label", o, "--overwrite", hold.LabelProtect+"=true")+", and correct any template that it came from")
+		e.add(failure, hold.ReasonInvalidLabel, o, err.Error(), e.kubectl("label", o, "--overwrite", hold.LabelProtect+"=true")+", and correct any template that it came from")
 	}
 	state := viewer.View(pod).State
 	if state == podview.NotOptedIn {
@@ -63,7 +63,7 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 	}
 	options := viewer.Options(pod)
 	for _, problem := range options.Problems {
-		e.add(failure, "InvalidOptions", o, problem, "correct it where it is written: on the pod, in its template or on its StatefulSet")
+		e.add(failure, hold.ReasonInvalidOptions, o, problem, "correct it where it is written: on the pod, in its template or on its StatefulSet")
 	}
 	if state == podview.NotEnrolled && e.now.Sub(pod.CreationTimestamp.Time) > enrolGrace {
 		e.add(failure, "NotEnrolled", o, "has opted in, but the operator has not enrolled it, so nothing protects it",
@@ -81,9 +81,9 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 	}
 	switch {
 	case len(others) > 1:
-		e.add(failure, "OverlappingBudget", o, "several PodDisruptionBudgets select it ("+strings.Join(others, ", ")+"), so every eviction fails with HTTP 500", "change their selectors so that only one matches")
+		e.add(failure, hold.ReasonOverlappingBudget, o, "several PodDisruptionBudgets select it ("+strings.Join(others, ", ")+"), so every eviction fails with HTTP 500", "change their selectors so that only one matches")
 	case len(others) == 1 && viewer.Settings.Holds.Enforcement == settings.EnforceByBudget:
-		e.add(warning, "OverlappingBudget", o, "PodDisruptionBudget "+others[0]+" also selects it; if the webhook is down during a hold, evictions fail with HTTP 500 and abort a drain",
+		e.add(warning, hold.ReasonOverlappingBudget, o, "PodDisruptionBudget "+others[0]+" also selects it; if the webhook is down during a hold, evictions fail with HTTP 500 and abort a drain",
 			"keep the webhook running, take the pod out of that budget, or set holds.enforcement: webhook")
 	}
 }
@@ -112,7 +112,7 @@ func (e *exam) checkTracker(o object, pod *corev1.Pod, viewer podview.Viewer) {
 		} else if probed {
 			logs = e.kubectl("logs", o)
 		}
-		e.add(failure, "TrackerUnreachable", o, "the operator cannot tell whether it is in use: "+unreachable.Message,
+		e.add(failure, hold.ReasonTrackerUnreachable, o, "the operator cannot tell whether it is in use: "+unreachable.Message,
 			"check that no NetworkPolicy keeps the operator out, then "+logs)
 	}
 }

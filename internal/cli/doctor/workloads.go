@@ -50,7 +50,7 @@ func (e *exam) checkSet(set *appsv1.StatefulSet) {
 	optIn := e.kubectl("label", o, "--overwrite", hold.LabelProtect+"=true")
 	on, err := hold.OptedIn(set)
 	if err != nil {
-		e.add(failure, "InvalidLabel", o, err.Error(), optIn)
+		e.add(failure, hold.ReasonInvalidLabel, o, err.Error(), optIn)
 	}
 	inTemplate, _ := hold.OptedIn(&set.Spec.Template) // A bad value is reported on the pods.
 	onDelete := set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType

@@ -1,4 +1,4 @@
-// Package podview reads a pod's hold from the record that the operator keeps on it. It makes no API call.
+// Package podview reads a pod's hold from the conditions and annotations that the operator writes. It makes no API call.
 package podview
 
 import (

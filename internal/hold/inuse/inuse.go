@@ -21,8 +21,8 @@ import (
 
 // Checker is safe for concurrent use. A nil one, for an operator that runs no holds, blocks nothing.
 type Checker struct {
-	Scope   *podcache.Scope
-	Refresh func(context.Context, *corev1.Pod) hold.Observation
+	Cache   *podcache.Cache
+	Refresh podcache.Observe
 	Clock   clock.PassiveClock
 }
 
@@ -54,16 +54,15 @@ func owns(kind schema.GroupKind, name string, pod *corev1.Pod) bool {
 }
 
 func (c *Checker) pod(ctx context.Context, key types.NamespacedName) (string, error) {
-	pod, err := c.Scope.LivePod(ctx, key)
+	pod, err := c.Cache.LivePod(ctx, key)
 	if err != nil || pod == nil {
 		return "", err
 	}
-	membership, err := c.Scope.ConfirmedMembership(ctx, pod)
-	if err != nil || !membership.Managed {
+	facts, err := c.Cache.Facts(ctx, pod, c.Refresh, c.Clock.Now())
+	if err != nil {
 		return "", err
 	}
-	seen := c.Refresh(ctx, pod)
-	verdict := hold.Decide(hold.Facts{Pod: pod, Options: c.Scope.Options(pod, membership), Seen: seen, Now: c.Clock.Now()})
+	verdict := hold.Decide(facts)
 	if verdict.Held || verdict.Unsure {
 		return "the pod is held: " + verdict.Message, nil
 	}
@@ -71,11 +70,11 @@ func (c *Checker) pod(ctx context.Context, key types.NamespacedName) (string, er
 }
 
 func (c *Checker) anyHeld(ctx context.Context, namespace string, inside func(*corev1.Pod) bool) (string, error) {
-	pods, err := c.Scope.Pods(ctx, namespace)
+	pods, err := c.Cache.Pods(ctx, namespace)
 	blocker := ""
 	for i := range pods {
 		if pod := &pods[i]; inside(pod) && podstatus.IsTrue(pod, hold.ConditionHeld) {
-			blocker = max(blocker, fmt.Sprintf("pod %s/%s is held", pod.Namespace, pod.Name)) // The same one each time.
+			blocker = max(blocker, fmt.Sprintf("pod %s/%s is held", pod.Namespace, pod.Name)) // The list has no fixed order, and the message must not change.
 		}
 	}
 	return blocker, err

@@ -17,44 +17,44 @@ import (
 )
 
 // Concerns reports whether the named pod may be ours, without any API call. It covers the moment
-// before enrolment too, when the pod is in the side cache or has only its StatefulSet's name to go by.
-func (s *Scope) Concerns(ctx context.Context, key types.NamespacedName) (bool, error) {
-	if len(s.namespaces) > 0 && !slices.Contains(s.namespaces, key.Namespace) {
+// before enrolment too, when the pod is in the side cache, or only its name links it to a cached StatefulSet.
+func (c *Cache) Concerns(ctx context.Context, key types.NamespacedName) (bool, error) {
+	if len(c.namespaces) > 0 && !slices.Contains(c.namespaces, key.Namespace) {
 		return false, nil
 	}
-	if pod, err := s.EnrolledPod(ctx, key); err != nil || pod != nil {
+	if pod, err := c.EnrolledPod(ctx, key); err != nil || pod != nil {
 		return pod != nil, err
 	}
-	if err := s.side.Get(ctx, key, podMetadata()); !apierrors.IsNotFound(err) {
+	if err := c.side.Get(ctx, key, podMetadata()); !apierrors.IsNotFound(err) {
 		return err == nil, err
 	}
 	dash := strings.LastIndexByte(key.Name, '-')
 	if _, err := strconv.ParseUint(key.Name[dash+1:], 10, 32); dash < 0 || err != nil {
 		return false, nil //nolint:nilerr // Not the name of a StatefulSet's pod.
 	}
-	set, err := s.Set(ctx, types.NamespacedName{Namespace: key.Namespace, Name: key.Name[:dash]})
+	set, err := c.Set(ctx, types.NamespacedName{Namespace: key.Namespace, Name: key.Name[:dash]})
 	return set != nil, err
 }
 
 // EnrolledPod returns a pod from the cache, or nil.
-func (s *Scope) EnrolledPod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
-	return get[corev1.Pod](ctx, key, s.main)
+func (c *Cache) EnrolledPod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	return get[corev1.Pod](ctx, key, c.main)
 }
 
 // HasLiveBudget asks the API server whether a budget of ours selects pod.
-func (s *Scope) HasLiveBudget(ctx context.Context, pod *corev1.Pod) (bool, error) {
+func (c *Cache) HasLiveBudget(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	var list policyv1.PodDisruptionBudgetList
-	if err := s.live.List(ctx, &list, client.InNamespace(pod.Namespace), client.MatchingLabels{hold.LabelPodUID: string(pod.UID)}); err != nil {
+	if err := c.live.List(ctx, &list, client.InNamespace(pod.Namespace), client.MatchingLabels{hold.LabelPodUID: string(pod.UID)}); err != nil {
 		return false, fmt.Errorf("list the pod's budgets: %w", err)
 	}
 	return slices.ContainsFunc(list.Items, func(budget policyv1.PodDisruptionBudget) bool { return hold.BudgetOwner(&budget) != nil }), nil
 }
 
 // Cordoned asks the API server whether pod's node is unschedulable. A node that is gone is not.
-func (s *Scope) Cordoned(ctx context.Context, pod *corev1.Pod) (bool, error) {
+func (c *Cache) Cordoned(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	if pod.Spec.NodeName == "" {
 		return false, nil
 	}
-	node, err := get[corev1.Node](ctx, types.NamespacedName{Name: pod.Spec.NodeName}, s.live)
+	node, err := get[corev1.Node](ctx, types.NamespacedName{Name: pod.Spec.NodeName}, c.live)
 	return node != nil && node.Spec.Unschedulable, err
 }

@@ -14,11 +14,11 @@ import (
 )
 
 // SetSource reports changes to StatefulSets with either protect label.
-func (s *Scope) SetSource(h handler.EventHandler, predicates ...predicate.Predicate) source.Source {
+func (c *Cache) SetSource(h handler.EventHandler, predicates ...predicate.Predicate) source.Source {
 	return source.Func(func(ctx context.Context, queue requeue.Queue) error {
 		// Both caches were synced before any controller started.
-		for _, c := range []cache.Cache{s.main, s.side} {
-			informer, err := c.GetInformer(ctx, &appsv1.StatefulSet{})
+		for _, informers := range []cache.Cache{c.main, c.side} {
+			informer, err := informers.GetInformer(ctx, &appsv1.StatefulSet{})
 			if err != nil {
 				return err
 			}
@@ -31,6 +31,6 @@ func (s *Scope) SetSource(h handler.EventHandler, predicates ...predicate.Predic
 }
 
 // WaitingSource reports pods that have a protect label and are not enrolled.
-func (s *Scope) WaitingSource() source.Source {
-	return source.Kind[client.Object](s.side, podMetadata(), &handler.EnqueueRequestForObject{})
+func (c *Cache) WaitingSource() source.Source {
+	return source.Kind[client.Object](c.side, podMetadata(), &handler.EnqueueRequestForObject{})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
-// maxGap is the most missing pods that a plan looks past.
+// maxGap is how many missing ordinals a plan scans beyond the number of pods that exist.
 const maxGap = 1000
 
 // Plan is the state of a rollout and its next step.
@@ -53,11 +53,11 @@ func Next(set *appsv1.StatefulSet, pods []corev1.Pod, blocked Blocked, now time.
 		p.Waits = []Wait{{Message: "the StatefulSet controller has not seen the latest change"}}
 		return p.Plan
 	}
-	s := p.survey(pods, now)
+	s := p.classify(pods, now)
 
 	switch {
-	case s.inFlux != nil:
-		p.Waits = []Wait{*s.inFlux}
+	case s.unsettled != nil:
+		p.Waits = []Wait{*s.unsettled}
 	case len(s.broken) > 0:
 		p.pick(s.broken)
 	case len(s.healthy) > 0:
@@ -74,14 +74,14 @@ type planner struct {
 	blocked Blocked
 }
 
-// survey sorts a set's pods. The outdated ones are in the order in which they should go.
-type survey struct {
+// candidates are a set's outdated pods, in the order in which they should be evicted.
+type candidates struct {
 	broken, healthy []*corev1.Pod
-	// inFlux is the first pod that must settle before anything is evicted.
-	inFlux *Wait
+	// unsettled is the first pod that must settle before anything is evicted.
+	unsettled *Wait
 }
 
-func (p *planner) survey(pods []corev1.Pod, now time.Time) survey {
+func (p *planner) classify(pods []corev1.Pod, now time.Time) candidates {
 	byName := make(map[string]*corev1.Pod, len(pods))
 	for i := range pods {
 		if metav1.IsControlledBy(&pods[i], p.set) {
@@ -97,13 +97,13 @@ func (p *planner) survey(pods []corev1.Pod, now time.Time) survey {
 	}
 	ordered := p.set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 
-	var s survey
+	var s candidates
 	wait := func(pod *corev1.Pod, format, name string) {
-		if s.inFlux == nil {
-			s.inFlux = &Wait{Pod: pod, Message: fmt.Sprintf(format, name)}
+		if s.unsettled == nil {
+			s.unsettled = &Wait{Pod: pod, Message: fmt.Sprintf(format, name)}
 		}
 	}
-	// A tenant chooses replicas, so the walk ends soon after the pods that exist do.
+	// A tenant can set replicas to billions, so the loop is bounded by the pods that exist.
 	for ordinal := first; ordinal < first+min(p.Replicas, len(byName)+maxGap); ordinal++ {
 		name := fmt.Sprintf("%s-%d", p.set.Name, ordinal)
 		pod := byName[name]
@@ -127,7 +127,7 @@ func (p *planner) survey(pods []corev1.Pod, now time.Time) survey {
 	}
 	slices.Reverse(s.healthy)
 	if ordered && len(s.broken) > 1 {
-		// An ordered set replaces no pod while a lower one is unready, so only the lowest can be mended.
+		// An ordered set replaces no pod while a lower one is unready, so only the lowest can be replaced.
 		s.broken = s.broken[:1]
 	}
 	slices.Reverse(s.broken)
@@ -143,8 +143,8 @@ func (p *planner) availableAt(pod *corev1.Pod) time.Time {
 	return apitime.Deadline(readyAt, time.Duration(p.set.Spec.MinReadySeconds)*time.Second)
 }
 
-func (p *planner) pick(candidates []*corev1.Pod) {
-	for _, pod := range candidates {
+func (p *planner) pick(pods []*corev1.Pod) {
+	for _, pod := range pods {
 		why := p.blocked(pod)
 		if why == "" {
 			p.Evict = pod

@@ -18,7 +18,7 @@ import (
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // build makes a set from one word per ordinal: "old", "new" or "-" for a missing pod, followed by
-// any of ",unready", ",held", ",terminating", ",fresh" (ready just now) and ",stranger".
+// any of ",unready", ",held", ",terminating", ",fresh" (ready just now) and ",foreign".
 func build(words string, first int) (*appsv1.StatefulSet, []corev1.Pod) {
 	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "db", UID: "set"}}
 	set.Spec.Replicas = new(int32(len(strings.Fields(words))))
@@ -35,7 +35,7 @@ func build(words string, first int) (*appsv1.StatefulSet, []corev1.Pod) {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Name:            fmt.Sprintf("db-%d", first+i),
 			Labels:          map[string]string{appsv1.ControllerRevisionHashLabelKey: revision, "word": word},
-			OwnerReferences: []metav1.OwnerReference{{UID: "set", Controller: new(!strings.Contains(word, "stranger"))}},
+			OwnerReferences: []metav1.OwnerReference{{UID: "set", Controller: new(!strings.Contains(word, "foreign"))}},
 		}}
 		switch {
 		case strings.Contains(word, "unready"):
@@ -82,7 +82,7 @@ func TestNext(t *testing.T) {
 		"a set that never came up":         {pods: "bad,unready - -", evict: "db-0"},
 		"a gap below a broken pod":         {pods: "- old,unready", wait: "db-0 does not exist"},
 		"a held broken pod keeps the rest": {pods: "old old,unready,held old", wait: "pod db-1 is held"},
-		"another owner's pod is not ours":  {pods: "old old,stranger", wait: "db-1 does not exist"},
+		"another owner's pod is not ours":  {pods: "old old,foreign", wait: "db-1 does not exist"},
 		"finished":                         {pods: "new new,held"},
 		"scaled to zero":                   {pods: ""},
 	} {

@@ -15,7 +15,7 @@ import (
 // Patch gathers changes to one pod, leaving out those that would change nothing.
 //
 // It is sent to the status subresource, which takes labels and annotations as well as conditions.
-// That makes one atomic write of all three, and spares the operator the right to change a pod's spec.
+// That makes one atomic write of all three, and the operator needs no permission to change a pod's spec.
 type Patch struct {
 	pod  *corev1.Pod
 	body patchBody

@@ -1,4 +1,4 @@
-// Package deadline looks after a pod that a drain is waiting for: it warns the pod's terminals, and
+// Package deadline handles a pod that a drain is waiting for: it warns the pod's terminals, and
 // cancels the deadline when the drain is abandoned. The webhook starts the deadline, and hold.Decide
 // ends the hold.
 package deadline
@@ -6,7 +6,7 @@ package deadline
 import (
 	"context"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +22,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
@@ -30,11 +29,10 @@ import (
 const recheck = 5 * time.Second
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager, s *podcache.Scope, store *settings.Store, trackers *trackerclient.Client, clock clock.PassiveClock) error {
+func Setup(mgr manager.Manager, pods *podcache.Cache, trackers *trackerclient.Client, clock clock.PassiveClock) error {
 	r := &reconciler{
-		client: mgr.GetClient(), scope: s, settings: store, trackers: trackers, clock: clock,
-		board:      events.NewBoard(mgr.GetEventRecorder("holdfast"), "Drain"),
-		firstHeard: sync.OnceValue(clock.Now),
+		client: mgr.GetClient(), cache: pods, trackers: trackers, clock: clock,
+		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Drain"),
 	}
 	draining := predicate.NewPredicateFuncs(func(obj client.Object) bool {
 		pod := obj.(*corev1.Pod)
@@ -46,62 +44,64 @@ func Setup(mgr manager.Manager, s *podcache.Scope, store *settings.Store, tracke
 
 type reconciler struct {
 	client   client.Client
-	scope    *podcache.Scope
-	settings *settings.Store
+	cache    *podcache.Cache
 	trackers *trackerclient.Client
-	board    *events.Board
+	recorder *events.Board
 	clock    clock.PassiveClock
-	// firstHeard is when this process first saw a drain. Attempts before then may have found no
-	// webhook to record them, so their absence proves nothing.
-	firstHeard func() time.Time
+
+	firstDrain atomic.Pointer[time.Time]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	// Live, because a cached pod may not show the warning that we have just sent.
-	pod, err := r.scope.LivePod(ctx, req.NamespacedName)
+	// The pod is read live, because a cached pod may not show the warning that we have just sent.
+	pod, err := r.cache.LivePod(ctx, req.NamespacedName)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 	if pod == nil || pod.DeletionTimestamp != nil {
-		r.board.Forget(req.NamespacedName)
-		return reconcile.Result{}, nil
+		r.recorder.Forget(req.NamespacedName)
+		return requeue.Result(ctx, nil)
 	}
 	now := r.clock.Now()
 	why, abandonAt, err := r.abandoned(ctx, pod, now)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 	if why != "" {
 		return requeue.Result(ctx, r.cancel(ctx, pod, why))
 	}
 	warnAt, err := r.warn(ctx, pod, now)
-	if err != nil {
-		return requeue.Result(ctx, err)
-	}
-	return requeue.Result(ctx, nil, requeue.Until(now, abandonAt, warnAt, now.Add(recheck)))
+	return requeue.Result(ctx, err, requeue.Until(now, abandonAt, warnAt, now.Add(recheck)))
 }
 
-// abandoned says why the drain is over, or else when it will be if nothing more is heard of it.
+// abandoned says why the drain is over, or else when it will be unless another eviction is tried.
 func (r *reconciler) abandoned(ctx context.Context, pod *corev1.Pod, now time.Time) (string, time.Time, error) {
-	current := r.settings.Get()
+	current := r.cache.Settings().Get()
 	drain := podstatus.Condition(pod, hold.ConditionDrain)
 	if drain == nil || !current.Features.Holds {
 		return "the pod is no longer being held", time.Time{}, nil
 	}
-	heard := drain.LastProbeTime.Time
-	if first := r.firstHeard(); first.After(heard) {
-		heard = first
+	lastAttempt := drain.LastProbeTime.Time
+	if first := r.firstDrainAt(now); first.After(lastAttempt) {
+		lastAttempt = first
 	}
-	at := hold.AbandonedAt(heard, current.Holds)
+	at := hold.AbandonedAt(lastAttempt, current.Holds)
 	if !now.Before(at) {
 		return fmt.Sprintf("no eviction was tried for holds.drainAbandonedAfter (%s)", current.Holds.DrainAbandonedAfter), at, nil
 	}
 	if drain.Reason == hold.ReasonNodeCordoned {
-		if cordoned, err := r.scope.Cordoned(ctx, pod); err != nil || !cordoned {
+		if cordoned, err := r.cache.Cordoned(ctx, pod); err != nil || !cordoned {
 			return "node " + pod.Spec.NodeName + " was uncordoned", at, err
 		}
 	}
 	return "", at, nil
+}
+
+// firstDrainAt returns when this process first saw a drain. Earlier attempts may have found no webhook
+// to record them, so a drain cannot count as abandoned for any time before then.
+func (r *reconciler) firstDrainAt(now time.Time) time.Time {
+	r.firstDrain.CompareAndSwap(nil, &now)
+	return *r.firstDrain.Load()
 }
 
 func (r *reconciler) cancel(ctx context.Context, pod *corev1.Pod, why string) error {
@@ -112,9 +112,9 @@ func (r *reconciler) cancel(ctx context.Context, pod *corev1.Pod, why string) er
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}
-	r.board.Forget(client.ObjectKeyFromObject(pod))
+	r.recorder.Forget(client.ObjectKeyFromObject(pod))
 	if podstatus.Condition(pod, hold.ConditionDrain) != nil {
-		r.board.Post(ctx, pod, events.Notice{Reason: "DrainCancelled", Message: "The drain deadline is cancelled: " + why})
+		r.recorder.Post(ctx, pod, hold.EventDrainCancelled(why))
 	}
 	return nil
 }

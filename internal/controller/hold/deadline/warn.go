@@ -20,12 +20,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
-// Reasons of hold.ConditionWarned.
-const (
-	firstWarning = "FirstWarning"
-	finalWarning = "FinalWarning"
-)
-
 const (
 	// finalLead is how long before the deadline the final warning comes, or a quarter of a short one.
 	finalLead   = 5 * time.Minute
@@ -41,11 +35,11 @@ func dueWarning(drain hold.Drain, given *corev1.PodCondition, now time.Time) (*c
 	}
 	finalAt := drain.Deadline.Add(-min(finalLead, drain.Deadline.Sub(drain.Since)/4))
 	due := &corev1.PodCondition{
-		Type: hold.ConditionWarned, Status: corev1.ConditionTrue, Reason: firstWarning,
-		Message: "the hold ends at " + hold.Timestamp(drain.Deadline), LastTransitionTime: metav1.NewTime(now),
+		Type: hold.ConditionWarned, Status: corev1.ConditionTrue, Reason: hold.ReasonFirstWarning,
+		Message: drain.Ending(), LastTransitionTime: metav1.NewTime(now),
 	}
 	if !now.Before(finalAt) {
-		due.Reason = finalWarning
+		due.Reason = hold.ReasonFinalWarning
 	}
 	if given != nil && given.Reason == due.Reason && given.Message == due.Message {
 		return nil, finalAt
@@ -53,13 +47,13 @@ func dueWarning(drain hold.Drain, given *corev1.PodCondition, now time.Time) (*c
 	return due, finalAt
 }
 
-// warn gives the warning that is due, if any, and returns when to look again.
+// warn gives the warning that is due, if any, and returns when the next one is due or this one should be retried.
 func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (time.Time, error) {
-	membership, err := r.scope.Membership(ctx, pod)
+	membership, err := r.cache.Membership(ctx, pod)
 	if err != nil || !membership.Managed || !podstatus.IsTrue(pod, hold.ConditionHeld) {
 		return time.Time{}, err
 	}
-	drain := *hold.DrainOf(pod, r.scope.Options(pod, membership))
+	drain := *hold.DrainOf(pod, r.cache.Options(pod, membership))
 	given := podstatus.Condition(pod, hold.ConditionWarned)
 	due, next := dueWarning(drain, given, now)
 	if due == nil {
@@ -69,31 +63,30 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (
 	result, err := r.send(ctx, pod, drain, now)
 	var standing []events.Notice
 	if given == nil {
-		standing = append(standing, events.Notice{Warning: true, Reason: "DrainRequested", Message: fmt.Sprintf(
-			"An eviction by %s was refused. Unless the drain is abandoned, %s", drain.RequestedBy, due.Message)})
+		standing = append(standing, hold.EventDrainRequested(drain))
 	}
 	if problem := undelivered(result, err); problem != "" {
-		standing = append(standing, events.Notice{Warning: true, Reason: "WarningNotDelivered", Message: "Not everyone knows that " + due.Message + ": " + problem})
+		standing = append(standing, hold.EventWarningNotDelivered(drain, problem))
 	}
-	r.board.Standing(ctx, pod, standing...)
+	r.recorder.Standing(ctx, pod, standing...)
 	if err != nil && !unsupported(err) {
 		return now.Add(warnRetry), nil // The Event reports it, and the deadline does not wait for a tracker.
 	}
 
-	// The warning cannot be taken back, so its record must not lose to another writer.
+	// The warning cannot be taken back, so a conflict with another writer must not keep it from being recorded.
 	patch := podstatus.NewPatch(pod).Unlocked()
 	patch.SetCondition(*due)
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return time.Time{}, err
 	}
 	if result.Written > 0 {
-		r.board.Post(ctx, pod, events.Notice{Reason: "DrainWarned", Message: fmt.Sprintf("Told %d terminal(s) that %s", result.Written, due.Message)})
+		r.recorder.Post(ctx, pod, hold.EventDrainWarned(drain, result.Written))
 	}
 	return next, nil
 }
 
 func (r *reconciler) send(ctx context.Context, pod *corev1.Pod, drain hold.Drain, now time.Time) (trackerapi.WarnResult, error) {
-	at, err := r.scope.Locate(ctx, pod)
+	at, err := r.cache.Locate(ctx, pod)
 	if err != nil || (!at.Sidecar.IsValid() && !at.Node.IsValid()) {
 		return trackerapi.WarnResult{}, err
 	}

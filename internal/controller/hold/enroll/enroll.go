@@ -4,6 +4,7 @@ package enroll
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/metadata"
@@ -24,20 +25,20 @@ import (
 )
 
 // Setup adds two controllers to mgr: one for pods with their own label, one for StatefulSets.
-func Setup(mgr manager.Manager, s *podcache.Scope) error {
+func Setup(mgr manager.Manager, pods *podcache.Cache) error {
 	meta, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
 	newEnroller := func() *enroller {
-		return &enroller{client: mgr.GetClient(), scope: s, board: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Enroll")}
+		return &enroller{client: mgr.GetClient(), cache: pods, recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Enroll")}
 	}
 	// A pod made from another's manifest arrives with that pod's label.
 	copied := predicate.NewPredicateFuncs(func(pod client.Object) bool { return !hold.Enrolled(pod) })
 	err = builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
 		For(&corev1.Pod{}, builder.WithPredicates(copied)).
-		WatchesRawSource(s.WaitingSource()).
-		WatchesRawSource(settings.Source(s.Settings(), s.Waiting)).
+		WatchesRawSource(pods.WaitingSource()).
+		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).
 		Complete(reconcile.Func(newEnroller().reconcilePod))
 	if err != nil {
 		return err
@@ -46,43 +47,41 @@ func Setup(mgr manager.Manager, s *podcache.Scope) error {
 		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || predicate.LabelChangedPredicate{}.Update(e)
 	}}
 	return builder.ControllerManagedBy(mgr).Named("enroll-sets").WithOptions(requeue.Options(4)).
-		WatchesRawSource(s.SetSource(&handler.EnqueueRequestForObject{}, relabelled)).
-		WatchesRawSource(&newPods{pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), scope: s}).
-		WatchesRawSource(settings.Source(s.Settings(), s.Sets)).
+		WatchesRawSource(pods.SetSource(&handler.EnqueueRequestForObject{}, relabelled)).
+		WatchesRawSource(&newPods{pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods}).
+		WatchesRawSource(settings.Source(pods.Settings(), pods.Sets)).
 		Complete(reconcile.Func(newEnroller().reconcileSet))
 }
 
 type enroller struct {
-	client client.Client
-	scope  *podcache.Scope
-	board  *events.Board
+	client   client.Client
+	cache    *podcache.Cache
+	recorder *events.Board
 }
 
 func (e *enroller) reconcilePod(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	// Live, because the main cache may still show the label that the side cache has seen go.
-	pod, err := e.scope.LivePod(ctx, req.NamespacedName)
+	// The pod is read live, because the main cache may still show our label after the side cache has seen it removed.
+	pod, err := e.cache.LivePod(ctx, req.NamespacedName)
 	if err != nil || pod == nil {
-		e.board.Forget(req.NamespacedName)
-		return reconcile.Result{}, err
+		e.recorder.Forget(req.NamespacedName)
+		return requeue.Result(ctx, err)
 	}
 	e.optedIn(ctx, pod)
 	return requeue.Result(ctx, e.enroll(ctx, pod))
 }
 
 func (e *enroller) reconcileSet(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	set, err := e.scope.Set(ctx, req.NamespacedName)
+	set, err := e.cache.Set(ctx, req.NamespacedName)
 	if err != nil || set == nil {
-		e.board.Forget(req.NamespacedName)
-		return reconcile.Result{}, err
+		e.recorder.Forget(req.NamespacedName)
+		return requeue.Result(ctx, err)
 	}
 	if !e.optedIn(ctx, set) {
-		return reconcile.Result{}, nil
+		return requeue.Result(ctx, nil)
 	}
-	pods, err := e.scope.LivePodsOf(ctx, set)
+	pods, err := e.cache.LivePodsOf(ctx, set)
 	for i := range pods {
-		if podErr := e.enroll(ctx, &pods[i]); podErr != nil {
-			err = podErr // One pod's failure must not keep the rest unprotected.
-		}
+		err = errors.Join(err, e.enroll(ctx, &pods[i])) // One pod's failure must not keep the rest unprotected.
 	}
 	return requeue.Result(ctx, err)
 }
@@ -92,14 +91,14 @@ func (e *enroller) optedIn(ctx context.Context, obj client.Object) bool {
 	on, err := hold.OptedIn(obj)
 	var notices []events.Notice
 	if err != nil {
-		notices = append(notices, events.Notice{Warning: true, Reason: "InvalidLabel", Message: err.Error()})
+		notices = append(notices, hold.EventInvalidLabel(err))
 	}
-	e.board.Standing(ctx, obj, notices...)
+	e.recorder.Standing(ctx, obj, notices...)
 	return on
 }
 
 func (e *enroller) enroll(ctx context.Context, pod *corev1.Pod) error {
-	m, err := e.scope.Membership(ctx, pod)
+	m, err := e.cache.Membership(ctx, pod)
 	if err != nil || !m.Managed || pod.DeletionTimestamp != nil {
 		return err
 	}

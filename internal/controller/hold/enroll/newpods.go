@@ -28,13 +28,13 @@ const unenrolledSetPods = appsv1.StatefulSetPodNameLabel + ",!" + hold.LabelPodU
 // is a bare watch that stores nothing.
 type newPods struct {
 	pods  metadata.Getter
-	scope *podcache.Scope
+	cache *podcache.Cache
 }
 
 func (n *newPods) String() string { return "new pods of StatefulSets" }
 
 func (n *newPods) Start(ctx context.Context, queue requeue.Queue) error {
-	for _, namespace := range kinds.OrAll(n.scope.Namespaces()) {
+	for _, namespace := range kinds.OrAll(n.cache.Namespaces()) {
 		go wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := n.follow(ctx, n.pods.Namespace(namespace), queue); err != nil && ctx.Err() == nil {
 				log.FromContext(ctx).Error(err, "Could not watch for new pods of StatefulSets")
@@ -46,12 +46,12 @@ func (n *newPods) Start(ctx context.Context, queue requeue.Queue) error {
 
 // follow returns when the watch cannot be resumed.
 func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, queue requeue.Queue) error {
-	// This list only tells where to start watching. What came before is found through the sets.
+	// This list only tells where to start watching. Pods that exist already are found by reconciling every set.
 	start, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
 	}
-	sets, err := n.scope.Sets(ctx)
+	sets, err := n.cache.Sets(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, q
 			continue
 		}
 		key := types.NamespacedName{Namespace: pod.Namespace, Name: hold.OwningSet(pod).Name}
-		if set, err := n.scope.Set(ctx, key); err != nil || set != nil {
+		if set, err := n.cache.Set(ctx, key); err != nil || set != nil {
 			queue.Add(reconcile.Request{NamespacedName: key})
 		}
 	}

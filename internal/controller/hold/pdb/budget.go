@@ -25,15 +25,15 @@ const (
 	recountEvery      = 2 * time.Second
 )
 
-// overcounts is true of a budget that has counted a copy of its pod, made with our label. Kubernetes
-// does not count again when the copy loses the label, and would go on allowing one eviction. Any
-// write to the budget makes it.
+// overcounts reports whether budget has counted a second pod, whose manifest was copied with our label.
+// Kubernetes does not count again when the copy loses the label, and would go on allowing one eviction.
+// Any write to the budget makes it count again.
 func overcounts(budget policyv1.PodDisruptionBudget) bool { return budget.Status.ExpectedPods > 1 }
 
 // currentBudgets returns our budgets for pod, which may be nil, after deleting those that an
 // earlier pod of the same name left. Garbage collection would get to them too, but later.
 func (r *Reconciler) currentBudgets(ctx context.Context, key types.NamespacedName, pod *corev1.Pod) ([]policyv1.PodDisruptionBudget, error) {
-	all, err := r.scope.OwnBudgets(ctx, key)
+	all, err := r.cache.OwnBudgets(ctx, key)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (r *Reconciler) currentBudgets(ctx context.Context, key types.NamespacedNam
 	}
 	if len(left) > 0 && pod != nil {
 		// The cached pod may itself be the earlier one.
-		live, err := r.scope.LivePod(ctx, key)
+		live, err := r.cache.LivePod(ctx, key)
 		if err != nil || live == nil || live.UID != pod.UID {
 			return current, err
 		}
@@ -56,11 +56,11 @@ func (r *Reconciler) currentBudgets(ctx context.Context, key types.NamespacedNam
 }
 
 // ensureBudget leaves pod with exactly one budget of ours, as hold.Budget describes it.
-func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (created bool, err error) {
+func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget, now time.Time) (created bool, err error) {
 	if len(budgets) == 0 {
 		return r.createBudget(ctx, pod)
 	}
-	// The cache lists in no fixed order, and two passes must not each delete the one the other kept.
+	// The cache lists in no fixed order, and two reconciles must not each delete the one the other kept.
 	keep := 0
 	for i := range budgets {
 		if budgets[i].Name < budgets[keep].Name {
@@ -68,7 +68,7 @@ func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets 
 		}
 	}
 	budgets[0], budgets[keep] = budgets[keep], budgets[0]
-	if err := r.repairBudget(ctx, &budgets[0], hold.Budget(pod, 0)); err != nil {
+	if err := r.repairBudget(ctx, &budgets[0], hold.Budget(pod, 0), now); err != nil {
 		return false, err
 	}
 	return false, r.deleteBudgets(ctx, budgets[1:])
@@ -92,11 +92,11 @@ func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) (created
 	return false, fmt.Errorf("PodDisruptionBudget %s and the next %d names belong to someone else", hold.Budget(pod, 0).Name, maxNames-1)
 }
 
-func (r *Reconciler) repairBudget(ctx context.Context, have, want *policyv1.PodDisruptionBudget) error {
+func (r *Reconciler) repairBudget(ctx context.Context, have, want *policyv1.PodDisruptionBudget, now time.Time) error {
 	repaired := new(*have)
 	repaired.Spec, repaired.Labels = want.Spec, labels.Merge(have.Labels, want.Labels)
 	if overcounts(*have) {
-		repaired.Annotations = labels.Merge(have.Annotations, labels.Set{annotationRecount: hold.Timestamp(r.clock.Now().Truncate(recountEvery))})
+		repaired.Annotations = labels.Merge(have.Annotations, labels.Set{annotationRecount: hold.Timestamp(now.Truncate(recountEvery))})
 	}
 	if equality.Semantic.DeepEqual(have.Spec, want.Spec) && maps.Equal(have.Labels, repaired.Labels) && maps.Equal(have.Annotations, repaired.Annotations) {
 		return nil

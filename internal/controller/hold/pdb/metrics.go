@@ -1,6 +1,7 @@
 package pdb
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -48,12 +49,15 @@ func (h *heldPods) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (h *heldPods) Collect(out chan<- prometheus.Metric) {
+	// A send blocks until the scrape reads it, and reconciles must not wait for that.
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	counts := map[string]float64{}
-	for pod, since := range h.since {
+	held := maps.Clone(h.since)
+	h.mu.Unlock()
+
+	now, counts := h.clock.Now(), map[string]float64{}
+	for pod, since := range held {
 		counts[pod.Namespace]++
-		out <- prometheus.MustNewConstMetric(holdAgeDesc, prometheus.GaugeValue, h.clock.Since(since).Seconds(), pod.Namespace, pod.Name)
+		out <- prometheus.MustNewConstMetric(holdAgeDesc, prometheus.GaugeValue, now.Sub(since).Seconds(), pod.Namespace, pod.Name)
 	}
 	for namespace, count := range counts {
 		out <- prometheus.MustNewConstMetric(heldPodsDesc, prometheus.GaugeValue, count, namespace)

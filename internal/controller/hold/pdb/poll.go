@@ -15,8 +15,8 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// A visit is admitted before its process exists, so one poll would be too early. These are the
-// pauses between the polls that follow it, until one finds the pod in use.
+// An exec or attach is admitted before its process exists, so a single poll would be too early. These
+// are the pauses between the polls that follow it, until one finds the pod in use.
 var (
 	afterTerminalVisit = milliseconds(25, 25, 25, 25, 50, 50, 100, 200, 500, 1000)
 	afterOtherVisit    = milliseconds(250, 750)
@@ -29,7 +29,7 @@ func milliseconds(counts ...int) (pauses []time.Duration) {
 	return pauses
 }
 
-// pollOnChange polls a pod out of turn when there is reason to expect news.
+// pollOnChange polls a pod ahead of the next sweep when an update suggests that its sessions have changed.
 func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ requeue.Queue) {
 	before, pod := e.ObjectOld, e.ObjectNew
 	switch {
@@ -41,7 +41,7 @@ func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*c
 		}
 		r.pollUntilPresent(pod, pauses)
 	case before.Status.PodIP != pod.Status.PodIP || !equality.Semantic.DeepEqual(podstatus.Containers(before), podstatus.Containers(pod)):
-		// A tracker that has just started is spared the backoff that it earned while it was down.
+		// The tracker may have just started, and must not wait out the backoff from when it was down.
 		r.watcher.PollNow(pod)
 	}
 }
@@ -53,7 +53,7 @@ func (r *Reconciler) pollUntilPresent(pod *corev1.Pod, pauses []time.Duration) {
 	}
 	time.AfterFunc(pauses[0], func() {
 		// The pod is read again, since a poll with an old copy would undo a newer container ID.
-		current, _ := r.scope.EnrolledPod(context.Background(), client.ObjectKeyFromObject(pod))
+		current, _ := r.cache.EnrolledPod(context.Background(), client.ObjectKeyFromObject(pod))
 		if current != nil && r.watcher.Get(current).State != watchers.Present {
 			r.pollUntilPresent(current, pauses[1:])
 		}

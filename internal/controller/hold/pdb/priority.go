@@ -14,12 +14,12 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
-// protectedPriority ranks a pod that has its budget, and lacks only its record, behind every pod that
-// may lack a budget. A record costs the API server three times as much, and protects nothing.
+// protectedPriority queues a pod that has its budget, and lacks only its conditions, behind every pod that
+// may lack a budget. Patching a pod costs the API server three times as much, and protects nothing.
 const protectedPriority = -1
 
 // budgetHandler gives protectedPriority to the events that follow each budget we make: its creation, and
-// Kubernetes' first count of its pods. Whatever may have weakened a budget keeps its rank.
+// Kubernetes' first count of its pods. An event that may have weakened a budget keeps the normal priority.
 type budgetHandler struct{ handler.EventHandler }
 
 func (h budgetHandler) Create(ctx context.Context, e event.CreateEvent, queue requeue.Queue) {

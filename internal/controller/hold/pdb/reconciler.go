@@ -31,19 +31,19 @@ type Watcher interface {
 type Reconciler struct {
 	client   client.Client
 	live     client.Reader
-	scope    *podcache.Scope
+	cache    *podcache.Cache
 	watcher  Watcher
-	board    *events.Board
+	recorder *events.Board
 	held     *heldPods
 	clock    clock.PassiveClock
 	webhooks bool
 }
 
-// Reconcile makes a pod's budget and record match what the watcher sees.
+// Reconcile makes a pod's budget, conditions and annotations match what the watcher sees.
 func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	pod, err := r.scope.Pod(ctx, req.NamespacedName)
+	pod, err := r.cache.Pod(ctx, req.NamespacedName)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 	budgets, err := r.currentBudgets(ctx, req.NamespacedName, pod)
 	if err != nil {
@@ -51,44 +51,48 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	if pod == nil {
 		r.forget(req.NamespacedName)
-		return reconcile.Result{}, nil
+		return requeue.Result(ctx, nil)
 	}
-	membership, err := r.scope.ConfirmedMembership(ctx, pod)
+	facts, err := r.cache.Facts(ctx, pod, r.lastSeen, r.clock.Now())
 	switch {
 	case err != nil:
-		return reconcile.Result{}, err
-	case !membership.Managed:
-		return requeue.Result(ctx, r.withdraw(ctx, pod, budgets))
+		return requeue.Result(ctx, err)
+	case facts.OptedOut:
+		return requeue.Result(ctx, r.withdraw(ctx, facts, budgets))
 	case !hold.Enrolled(pod):
-		return reconcile.Result{}, nil // Enrolment brings us back.
+		return requeue.Result(ctx, nil) // The enroll controller's label triggers the next reconcile.
 	}
-	return r.reconcileHold(ctx, pod, r.scope.Options(pod, membership), budgets)
+	return r.reconcileHold(ctx, facts, budgets)
 }
 
-func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options hold.Options, budgets []policyv1.PodDisruptionBudget) (reconcile.Result, error) {
-	facts := hold.Facts{Pod: pod, Options: options, Seen: r.watcher.Get(pod), HasBudget: len(budgets) > 0, Now: r.clock.Now()}
+func (r *Reconciler) lastSeen(_ context.Context, pod *corev1.Pod) hold.Observation {
+	return r.watcher.Get(pod)
+}
+
+func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, budgets []policyv1.PodDisruptionBudget) (reconcile.Result, error) {
 	verdict := hold.Decide(facts)
 
-	// The budget comes first either way: it is what protects, and the record may then be trusted.
+	// The budget is created or deleted before the pod's conditions change, so that whoever reads
+	// them can rely on the budget being there, or gone.
 	var budgetErr error
-	if verdict.Held && r.usesBudgets(options) {
+	if verdict.Held && r.usesBudgets(facts.Options) {
 		var created bool
-		if created, budgetErr = r.ensureBudget(ctx, pod, budgets); created {
-			// The new budget brings us back for the record, behind the pods that still lack theirs.
-			return reconcile.Result{RequeueAfter: time.Second, Priority: new(protectedPriority)}, nil
+		if created, budgetErr = r.ensureBudget(ctx, facts.Pod, budgets, facts.Now); created {
+			// The conditions are left to the next reconcile, which queues behind pods that still lack a budget.
+			result, err := requeue.Result(ctx, nil, time.Second)
+			result.Priority = new(protectedPriority)
+			return result, err
 		}
 	} else if err := r.deleteBudgets(ctx, budgets); err != nil {
 		return requeue.Result(ctx, err)
 	}
 	if verdict.Unsure && facts.Seen.Since.IsZero() {
-		r.watcher.PollNow(pod) // Its answer brings us back; until then the record stands.
+		r.watcher.PollNow(facts.Pod) // The result triggers a reconcile. Until then the conditions stay as they are.
 		return requeue.Result(ctx, budgetErr)
 	}
 
 	recordAt, err := r.record(ctx, facts, verdict)
-	if err = errors.Join(budgetErr, err, r.warn(ctx, facts, verdict, budgetErr)); err != nil {
-		return requeue.Result(ctx, err)
-	}
+	err = errors.Join(budgetErr, err, r.warn(ctx, facts, verdict, budgetErr))
 	var refreshAt time.Time
 	if slices.ContainsFunc(verdict.Sessions, func(s hold.ReportedSession) bool { return s.Kind == watchers.SessionBusy }) {
 		refreshAt = facts.Now.Add(time.Minute) // The watcher does not announce a busy probe's new reason.
@@ -96,7 +100,7 @@ func (r *Reconciler) reconcileHold(ctx context.Context, pod *corev1.Pod, options
 	if slices.ContainsFunc(budgets, overcounts) {
 		refreshAt = facts.Now.Add(recountEvery)
 	}
-	return requeue.Result(ctx, nil, requeue.Until(facts.Now, verdict.Expires, recordAt, refreshAt))
+	return requeue.Result(ctx, err, requeue.Until(facts.Now, verdict.Expires, recordAt, refreshAt))
 }
 
 // usesBudgets overrules the setting when there is no webhook, since nothing would protect the pod.

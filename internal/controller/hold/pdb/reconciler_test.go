@@ -1,9 +1,6 @@
-package pdb_test
+package pdb
 
 import (
-	"context"
-	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,99 +8,104 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/holdfast-operator/holdfast/bus"
-	"github.com/holdfast-operator/holdfast/bus/bustest"
-	"github.com/holdfast-operator/holdfast/internal/controller/hold/pdb"
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/settings"
-	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/fakepods"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-type scriptedWatcher struct {
-	atomic.Pointer[hold.Observation]
+// fixture is one pod, and the reconciler's watcher.
+type fixture struct {
+	*fakepods.Cluster
+	t    *testing.T
+	r    *Reconciler
+	pod  *corev1.Pod
+	seen hold.Observation
 }
 
-func (w *scriptedWatcher) Get(*corev1.Pod) hold.Observation { return *w.Load() }
-func (w *scriptedWatcher) PollNow(*corev1.Pod)              {}
+func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
+	f := &fixture{Cluster: fakepods.New(t, pod), t: t, pod: pod}
+	f.r = &Reconciler{
+		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewBoard(f, "Hold"), held: newHeldPods(f.Clock), clock: f.Clock,
+	}
+	return f
+}
 
-// The observations are synthetic and the clock is fake, so ten minutes take no time.
+func (f *fixture) Get(*corev1.Pod) hold.Observation { return f.seen }
+func (f *fixture) PollNow(*corev1.Pod)              {}
+
+func (f *fixture) reconcile() reconcile.Result {
+	f.t.Helper()
+	result, err := f.r.Reconcile(f.t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(f.pod)})
+	require.NoError(f.t, err)
+	return result
+}
+
+func (f *fixture) budgets() int {
+	f.t.Helper()
+	var list policyv1.PodDisruptionBudgetList
+	require.NoError(f.t, f.API.List(f.t.Context(), &list))
+	return len(list.Items)
+}
+
+// budgetsAfter reconciles with that observation and a fresh cache, and counts the budgets.
+func (f *fixture) budgetsAfter(seen hold.Observation) int {
+	f.t.Helper()
+	f.Sync()
+	f.seen = seen
+	f.reconcile()
+	return f.budgets()
+}
+
+func (f *fixture) held() bool {
+	return podstatus.IsTrue(fakepods.Get(f.Cluster, f.pod), hold.ConditionHeld)
+}
+
 func TestTheBudgetFollowsTheLatestObservation(t *testing.T) {
-	ctx := t.Context()
-	cluster, err := controlplane.Start(ctx, controlplane.Options{
-		NoControllerManager: true, APIServerFlags: []string{"--disable-admission-plugins=ServiceAccount"},
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
-	mgr, err := manager.New(cluster.Config, manager.Options{
-		Cache: podcache.CacheOptions(nil), Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
-	})
-	require.NoError(t, err)
+	f := newFixture(t, fakepods.Pod("dev"))
+	assert.Equal(t, 0, f.budgetsAfter(hold.Observation{}), "an event alone holds nothing")
+	assert.Equal(t, 1, f.budgetsAfter(f.InUse()))
+	assert.Equal(t, 1, f.budgetsAfter(f.InUse()), "a repeated event changes nothing")
 
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "dev", Labels: map[string]string{hold.LabelProtect: "true"}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-	require.NoError(t, mgr.GetClient().Create(ctx, pod))
-	enrolment := podstatus.NewPatch(pod)
-	enrolment.Label(hold.LabelPodUID, new(string(pod.UID)))
-	require.NoError(t, enrolment.Apply(ctx, mgr.GetClient()))
-
-	pods, err := podcache.New(ctx, mgr, settings.Fixed(settings.Default()), nil)
-	require.NoError(t, err)
-	watcher, clock := &scriptedWatcher{}, clocktesting.NewFakeClock(time.Now())
-	watcher.Store(&hold.Observation{})
-	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
-	reconciler := pdb.New(mgr, pods, watcher, clock, false)
-	observed := bustest.Observe(reconciler)
-	require.NoError(t, reconciler.Controller(mgr, topic).Complete(observed))
-	bustest.Start(t, mgr)
-
-	// budgetsAfter injects an event and counts the budgets once its reconcile has returned.
-	budgetsAfter := func(seen hold.Observation) int {
-		awaitCache(t, mgr, pod)
-		watcher.Store(&seen)
-		_, err := bustest.Inject(t, topic, observed, pod)
-		require.NoError(t, err)
-		var budgets policyv1.PodDisruptionBudgetList
-		require.NoError(t, mgr.GetAPIReader().List(ctx, &budgets))
-		return len(budgets.Items)
-	}
-	present := hold.Observation{State: watchers.Present, Last: watchers.Present, Since: clock.Now(), Value: []watchers.Session{{}}}
-	unreachable := hold.Observation{Last: watchers.Present, Since: clock.Now(), Err: errors.New("no route")}
-
-	assert.Equal(t, 0, budgetsAfter(hold.Observation{}), "an event alone holds nothing")
-	assert.Equal(t, 1, budgetsAfter(present))
-	assert.Equal(t, 1, budgetsAfter(present), "a repeated event changes nothing")
-	clock.Step(10*time.Minute - time.Second)
-	assert.Equal(t, 1, budgetsAfter(unreachable))
-	clock.Step(time.Second)
-	assert.Equal(t, 0, budgetsAfter(unreachable))
+	unreachable := f.Unreachable(watchers.Present)
+	f.Clock.Step(10*time.Minute - time.Second)
+	assert.Equal(t, 1, f.budgetsAfter(unreachable))
+	f.Clock.Step(time.Second)
+	assert.Equal(t, 0, f.budgetsAfter(unreachable))
+	assert.Equal(t, []string{
+		"Held: Evictions are refused, in use: local user ann has a terminal open",
+		"TrackerUnreachable: Cannot tell whether the pod is in use: no route",
+		"Released: The hold has ended: the tracker has not answered for holds.unknownTimeout (10m0s)",
+	}, f.Events())
 }
 
-// awaitCache waits until the manager's cache has caught up with the pod and the budgets.
-func awaitCache(t *testing.T, mgr manager.Manager, pod *corev1.Pod) {
-	t.Helper()
-	view := func(reader client.Reader) (string, int) {
-		var current corev1.Pod
-		var budgets policyv1.PodDisruptionBudgetList
-		if errors.Join(reader.Get(context.Background(), client.ObjectKeyFromObject(pod), &current), reader.List(context.Background(), &budgets)) != nil {
-			return "", 0
-		}
-		return current.ResourceVersion, len(budgets.Items)
-	}
-	require.Eventually(t, func() bool {
-		cachedVersion, cachedBudgets := view(mgr.GetCache())
-		version, budgets := view(mgr.GetAPIReader())
-		return version != "" && cachedVersion == version && cachedBudgets == budgets
-	}, time.Minute, 10*time.Millisecond)
+func TestTheBudgetIsCreatedOnceAndBeforeTheCondition(t *testing.T) {
+	f := newFixture(t, fakepods.Pod("dev"))
+	f.seen = f.InUse()
+	assert.Equal(t, reconcile.Result{RequeueAfter: time.Second, Priority: new(protectedPriority)}, f.reconcile())
+	assert.False(t, f.held())
+
+	f.reconcile() // The cache does not show the budget yet.
+	assert.Equal(t, 1, f.budgets())
+	assert.True(t, f.held())
+}
+
+func TestOnlyAnOptOutThatTheAPIServerConfirmsEndsAHold(t *testing.T) {
+	set := fakepods.Set("db", 1)
+	f := newFixture(t, fakepods.PodOf(set, 0, "new"))
+	require.NoError(t, f.API.Create(t.Context(), set)) // It is in neither cache.
+	f.seen = f.InUse()
+	f.reconcile()
+	require.Equal(t, 1, f.budgets())
+	f.reconcile()
+	f.Events()
+
+	f.Patch(set, `{"metadata": {"labels": null}}`)
+	assert.Equal(t, 0, f.budgetsAfter(f.InUse()))
+	assert.False(t, hold.Enrolled(fakepods.Get(f.Cluster, f.pod)))
+	assert.Equal(t, []string{"Released: The hold has ended: the pod is no longer opted in"}, f.Events())
 }

@@ -3,7 +3,6 @@ package pdb
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,24 +27,24 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 	wasHeld := podstatus.IsTrue(f.Pod, hold.ConditionHeld)
 
 	var reportAt time.Time
-	var news []events.Notice
+	var notices []events.Notice
 	switch {
 	case v.UnknownSince.IsZero():
 		patch.RemoveCondition(hold.ConditionUnreachable)
 	case podstatus.Condition(f.Pod, hold.ConditionUnreachable) == nil:
 		// A tracker that is just starting, or misses one poll, is not worth a write.
-		reportAt = v.UnknownSince.Add(hold.BlipTolerance(f.Options.UnknownTimeout))
+		reportAt = v.UnknownSince.Add(hold.FailureGrace(f.Options.UnknownTimeout))
 		if !f.Now.Before(reportAt) {
 			cause := plaintext.Line(fmt.Sprint(f.Seen.Err), 512)
 			patch.SetCondition(corev1.PodCondition{
-				Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: "ProbeFailed",
+				Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: hold.ReasonProbeFailed,
 				Message: cause, LastTransitionTime: metav1.NewTime(apitime.RoundUp(v.UnknownSince)),
 			})
-			news = append(news, events.Notice{Warning: true, Reason: "TrackerUnreachable", Message: "Cannot tell whether the pod is in use: " + cause})
+			notices = append(notices, hold.EventTrackerUnreachable(cause))
 		}
 	}
-	blip := f.Now.Before(reportAt) && v.Held == wasHeld
-	if (v.Held || before != nil) && !blip {
+	inGrace := f.Now.Before(reportAt) && v.Held == wasHeld
+	if (v.Held || before != nil) && !inGrace {
 		status := corev1.ConditionFalse
 		if v.Held {
 			status = corev1.ConditionTrue
@@ -62,17 +61,17 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 	case v.Held && wasHeld:
 		since = before.LastTransitionTime.Time
 	case v.Held:
-		news = append(news, events.Notice{Reason: "Held", Message: "Evictions are refused, " + v.Message})
+		notices = append(notices, hold.EventHeld(v))
 	case wasHeld:
-		news = append(news, events.Notice{Warning: v.Reason == hold.ReasonUnknownTimeout || v.Reason == hold.ReasonDeadline, Reason: "Released", Message: "The hold has ended: " + v.Message})
+		notices = append(notices, hold.EventReleased(v))
 	}
 
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return time.Time{}, err
 	}
 	r.held.set(client.ObjectKeyFromObject(f.Pod), v.Held, since)
-	for _, n := range news {
-		r.board.Post(ctx, f.Pod, n)
+	for _, n := range notices {
+		r.recorder.Post(ctx, f.Pod, n)
 	}
 	return reportAt, nil
 }
@@ -81,41 +80,41 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 func (r *Reconciler) warn(ctx context.Context, f hold.Facts, v hold.Verdict, budgetErr error) error {
 	var notices []events.Notice
 	if len(f.Options.Problems) > 0 {
-		notices = append(notices, events.Notice{Warning: true, Reason: "InvalidOptions", Message: strings.Join(f.Options.Problems, "; ")})
+		notices = append(notices, hold.EventInvalidOptions(f.Options.Problems))
 	}
 	if budgetErr != nil && !apierrors.IsConflict(budgetErr) {
-		notices = append(notices, events.Notice{Warning: true, Reason: "BudgetFailed", Message: "The pod is in use, but no budget protects it: " + budgetErr.Error()})
+		notices = append(notices, hold.EventBudgetFailed(budgetErr))
 	}
 	if v.Held && r.usesBudgets(f.Options) {
-		others, err := r.scope.ForeignBudgets(ctx, f.Pod.Namespace)
+		others, err := r.cache.ForeignBudgets(ctx, f.Pod.Namespace)
 		if err != nil {
 			return err
 		}
 		for i := range others {
 			if other := &others[i]; hold.Selects(other, f.Pod) {
-				notices = append(notices, events.Notice{Warning: !r.webhooks, Reason: "OverlappingBudget", Related: other, Message: fmt.Sprintf(
-					"PodDisruptionBudget %s also selects this pod. Whenever holdfast's webhook does not answer first, evictions get HTTP 500, which aborts kubectl drain", other.Name)})
+				notices = append(notices, hold.EventOverlappingBudget(other, r.webhooks))
 			}
 		}
 	}
-	r.board.Standing(ctx, f.Pod, notices...)
+	r.recorder.Standing(ctx, f.Pod, notices...)
 	return nil
 }
 
 // withdraw removes everything of ours from a pod that has opted out. The label goes last, since it
 // is how the pod is found again after a crash.
-func (r *Reconciler) withdraw(ctx context.Context, pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) error {
+func (r *Reconciler) withdraw(ctx context.Context, f hold.Facts, budgets []policyv1.PodDisruptionBudget) error {
+	pod := f.Pod
 	if err := r.deleteBudgets(ctx, budgets); err != nil {
 		return err
 	}
 	patch := podstatus.NewPatch(pod)
-	// A drain's record stays until the drain is over. Otherwise opting out for a second would restart its deadline.
+	// A drain's conditions stay until the drain is over. Otherwise opting out for a second would restart its deadline.
 	hold.Withdraw(patch, pod, podstatus.Condition(pod, hold.ConditionDrain) != nil)
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}
 	if podstatus.IsTrue(pod, hold.ConditionHeld) {
-		r.board.Post(ctx, pod, events.Notice{Reason: "Released", Message: "The hold has ended: the pod is no longer opted in"})
+		r.recorder.Post(ctx, pod, hold.EventReleased(hold.Decide(f)))
 	}
 	r.forget(client.ObjectKeyFromObject(pod))
 	return nil
@@ -123,5 +122,5 @@ func (r *Reconciler) withdraw(ctx context.Context, pod *corev1.Pod, budgets []po
 
 func (r *Reconciler) forget(key types.NamespacedName) {
 	r.held.set(key, false, time.Time{})
-	r.board.Forget(key)
+	r.recorder.Forget(key)
 }

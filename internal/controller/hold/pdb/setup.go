@@ -27,14 +27,14 @@ import (
 )
 
 // New returns the reconciler. webhooks says whether the operator serves them.
-func New(mgr manager.Manager, s *podcache.Scope, watcher Watcher, clock clock.PassiveClock, webhooks bool) *Reconciler {
+func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock, webhooks bool) *Reconciler {
 	return &Reconciler{
 		webhooks: webhooks,
 		client:   mgr.GetClient(),
 		live:     mgr.GetAPIReader(),
-		scope:    s,
+		cache:    pods,
 		watcher:  watcher,
-		board:    events.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
+		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
 		held:     newHeldPods(clock),
 		clock:    clock,
 	}
@@ -51,8 +51,8 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.pollOnChange})).
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
-		WatchesRawSource(r.scope.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
-		WatchesRawSource(settings.Source(r.scope.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.scope.Pods(ctx, "") }))
+		WatchesRawSource(r.cache.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
+		WatchesRawSource(settings.Source(r.cache.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.cache.Pods(ctx, "") }))
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.
@@ -61,7 +61,7 @@ func (r *Reconciler) podsOfBudget(ctx context.Context, obj client.Object) []reco
 	if owner := hold.BudgetOwner(budget); owner != nil {
 		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: budget.Namespace, Name: owner.Name}}}
 	}
-	pods, err := r.scope.Pods(ctx, budget.Namespace)
+	pods, err := r.cache.Pods(ctx, budget.Namespace)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not find the pods of a budget")
 	}
@@ -71,7 +71,7 @@ func (r *Reconciler) podsOfBudget(ctx context.Context, obj client.Object) []reco
 }
 
 func (r *Reconciler) podsOfSet(ctx context.Context, set client.Object) []reconcile.Request {
-	pods, err := r.scope.PodsOf(ctx, client.ObjectKeyFromObject(set))
+	pods, err := r.cache.PodsOf(ctx, client.ObjectKeyFromObject(set))
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Could not find the pods of a StatefulSet")
 	}

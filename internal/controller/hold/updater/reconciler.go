@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -22,7 +21,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/evict"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 const (
@@ -41,11 +39,10 @@ type Watcher interface {
 // Reconciler is the StatefulSetUpdater. Its requests name StatefulSets.
 type Reconciler struct {
 	client   client.Client
-	core     rest.Interface
-	scope    *podcache.Scope
-	settings *settings.Store
+	evict    func(context.Context, *corev1.Pod) error
+	cache    *podcache.Cache
 	watcher  Watcher
-	board    *events.Board
+	recorder *events.Board
 	clock    clock.PassiveClock
 
 	// rolling has the key of each set that was seen with outdated pods and has not finished since.
@@ -54,23 +51,23 @@ type Reconciler struct {
 
 // Reconcile takes at most one step in a set's rollout.
 func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	set, err := r.scope.Set(ctx, req.NamespacedName)
+	set, err := r.cache.Set(ctx, req.NamespacedName)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 	if !r.rolls(set) {
 		r.leave(ctx, req, set)
-		return reconcile.Result{}, nil
+		return requeue.Result(ctx, nil)
 	}
-	pods, err := r.scope.PodsOf(ctx, req.NamespacedName)
+	pods, err := r.cache.PodsOf(ctx, req.NamespacedName)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 
 	now := r.clock.Now()
-	plan, wakeAt := r.plan(set, pods, now)
-	if plan.Stale {
-		return reconcile.Result{}, nil // The set's next status brings us back.
+	plan, wakeAt, err := r.plan(ctx, set, pods, now)
+	if err != nil || plan.Stale {
+		return requeue.Result(ctx, err) // A stale set is reconciled again when its status catches up.
 	}
 	pendingUpdates.WithLabelValues(set.Namespace, set.Name).Set(float64(plan.Outdated))
 	if plan.Outdated > 0 {
@@ -80,23 +77,24 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case plan.Done:
 		return requeue.Result(ctx, r.finish(ctx, req, set))
 	case plan.Evict != nil:
-		return r.replace(ctx, set, plan)
+		wait, err := r.replace(ctx, set, plan, now)
+		return requeue.Result(ctx, err, wait)
 	}
 	if _, rolling := r.rolling.Load(req); rolling {
-		r.board.Standing(ctx, set, waiting(plan)...)
+		r.recorder.Standing(ctx, set, waiting(plan)...)
 	}
 	return requeue.Result(ctx, nil, requeue.Until(now, wakeAt...))
 }
 
 func (r *Reconciler) rolls(set *appsv1.StatefulSet) bool {
-	return optedIn(set) && r.settings.Get().Features.Rollouts && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
+	return optedIn(set) && r.cache.Settings().Get().Features.Rollouts && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 }
 
 func optedIn(set *appsv1.StatefulSet) bool {
 	if set == nil || set.DeletionTimestamp != nil {
 		return false
 	}
-	on, _ := hold.OptedIn(set) // Enrolment reports a bad value.
+	on, _ := hold.OptedIn(set) // The enroll controller reports a bad value.
 	return on
 }
 
@@ -104,85 +102,92 @@ func optedIn(set *appsv1.StatefulSet) bool {
 func (r *Reconciler) leave(ctx context.Context, req reconcile.Request, set *appsv1.StatefulSet) {
 	pendingUpdates.DeleteLabelValues(req.Namespace, req.Name)
 	r.rolling.Delete(req)
-	if !optedIn(set) || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType || !r.settings.Get().Features.Holds {
-		r.board.Forget(req.NamespacedName)
+	if !optedIn(set) || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType || !r.cache.Settings().Get().Features.Holds {
+		r.recorder.Forget(req.NamespacedName)
 		return
 	}
-	r.board.Standing(ctx, set, events.Notice{Warning: true, Reason: "RolloutBypassesHolds", Message: fmt.Sprintf(
-		"With updateStrategy %s, Kubernetes deletes pods without consulting PodDisruptionBudgets, even while they are held. "+
-			"Set spec.updateStrategy.type to OnDelete and holdfast will roll them", set.Spec.UpdateStrategy.Type)})
+	r.recorder.Standing(ctx, set, hold.EventRolloutBypassesHolds(set.Spec.UpdateStrategy.Type))
 }
 
 // plan also returns the times at which the plan may change with no event to say so.
-func (r *Reconciler) plan(set *appsv1.StatefulSet, pods []corev1.Pod, now time.Time) (rollout.Plan, []time.Time) {
+func (r *Reconciler) plan(ctx context.Context, set *appsv1.StatefulSet, pods []corev1.Pod, now time.Time) (rollout.Plan, []time.Time, error) {
 	var wakeAt []time.Time
+	var failure error
 	plan := rollout.Next(set, pods, func(pod *corev1.Pod) string {
-		seen := r.watcher.Get(pod)
-		verdict := r.decide(set, pod, seen)
+		facts, err := r.facts(ctx, set, pod, r.lastSeen, now)
+		if err != nil {
+			failure = err
+			return err.Error()
+		}
+		verdict := hold.Decide(facts)
 		wakeAt = append(wakeAt, verdict.Expires)
 		switch {
-		case verdict.Held, verdict.Unsure && !seen.Since.IsZero():
+		case verdict.Held, verdict.Unsure && !facts.Seen.Since.IsZero():
 			return verdict.Message
 		case podstatus.IsTrue(pod, hold.ConditionHeld):
 			// The hold is ending, and its budget would still refuse us.
 			return podstatus.Condition(pod, hold.ConditionHeld).Message
 		}
-		return "" // A pod that was never probed keeps its turn, and is probed before it goes.
+		return "" // A pod that was never probed is not skipped, since confirm probes it before the eviction.
 	}, now)
-	return plan, append(wakeAt, plan.RecheckAt)
+	return plan, append(wakeAt, plan.RecheckAt), failure
 }
 
-func (r *Reconciler) decide(set *appsv1.StatefulSet, pod *corev1.Pod, seen hold.Observation) hold.Verdict {
-	return hold.Decide(hold.Facts{Pod: pod, Options: hold.OptionsFor(pod, set, r.settings.Get()), Seen: seen, Now: r.clock.Now()})
+// facts uses the same copy of set as the plan. A second read might find that the set has just opted
+// out, and a pod in use would then look free to evict.
+func (r *Reconciler) facts(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, observe podcache.Observe, now time.Time) (hold.Facts, error) {
+	return r.cache.MemberFacts(ctx, pod, podcache.Membership{Managed: true, Set: set}, observe, now)
 }
 
-// replace evicts the planned pod if a live look agrees.
-func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan rollout.Plan) (reconcile.Result, error) {
-	pod, err := r.confirm(ctx, set, plan.Evict)
-	if err != nil {
-		return reconcile.Result{}, err
+func (r *Reconciler) lastSeen(_ context.Context, pod *corev1.Pod) hold.Observation {
+	return r.watcher.Get(pod)
+}
+
+// replace evicts the planned pod if confirm agrees. If the pod stays, it returns when to try again.
+func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan rollout.Plan, now time.Time) (time.Duration, error) {
+	pod, err := r.confirm(ctx, set, plan.Evict, now)
+	if err != nil || pod == nil {
+		return staleRetry, err
 	}
-	if pod == nil {
-		return reconcile.Result{RequeueAfter: staleRetry}, nil
-	}
-	err = evict.Pod(ctx, r.core, pod, map[string]string{hold.AnnotationRollout: "true"})
+	err = r.evict(ctx, pod)
 	if refused, ok := errors.AsType[*evict.RefusedError](err); ok {
-		r.board.Standing(ctx, set, append(waiting(plan), events.Notice{
-			Warning: true, Reason: "EvictionRefused", Related: pod, Message: fmt.Sprintf("Pod %s could not be evicted: %s", pod.Name, refused.Why),
-		})...)
-		return reconcile.Result{RequeueAfter: refusedRetry}, nil
+		r.recorder.Standing(ctx, set, append(waiting(plan), hold.EventEvictionRefused(pod, refused.Why))...)
+		return refusedRetry, nil
 	}
 	if err != nil {
-		return requeue.Result(ctx, err)
+		return 0, err
 	}
-	r.board.Standing(ctx, set, waiting(plan)...)
-	r.board.Post(ctx, set, events.Notice{Reason: "Evicted", Related: pod, Message: fmt.Sprintf("Evicted pod %s to update it to revision %s", pod.Name, set.Status.UpdateRevision)})
-	return reconcile.Result{}, nil
+	r.recorder.Standing(ctx, set, waiting(plan)...)
+	r.recorder.Post(ctx, set, hold.EventEvicted(pod, set.Status.UpdateRevision))
+	return 0, nil
 }
 
 // confirm plans again from the API server, since the cache may not show our last eviction yet, and
 // then probes the pod. It returns the live pod, or nil if it must stay.
-func (r *Reconciler) confirm(ctx context.Context, cached *appsv1.StatefulSet, candidate *corev1.Pod) (*corev1.Pod, error) {
-	set, err := r.scope.LiveSet(ctx, client.ObjectKeyFromObject(cached))
+func (r *Reconciler) confirm(ctx context.Context, cached *appsv1.StatefulSet, candidate *corev1.Pod, now time.Time) (*corev1.Pod, error) {
+	set, err := r.cache.LiveSet(ctx, client.ObjectKeyFromObject(cached))
 	if err != nil || !r.rolls(set) {
 		return nil, err
 	}
-	pods, err := r.scope.LivePodsOf(ctx, set)
+	pods, err := r.cache.LivePodsOf(ctx, set)
 	if err != nil {
 		return nil, err
 	}
-	plan, _ := r.plan(set, pods, r.clock.Now())
-	pod := plan.Evict
-	if pod == nil || pod.UID != candidate.UID {
+	plan, _, err := r.plan(ctx, set, pods, now)
+	if err != nil || plan.Evict == nil || plan.Evict.UID != candidate.UID {
+		return nil, err
+	}
+	facts, err := r.facts(ctx, set, plan.Evict, r.watcher.Refresh, now)
+	if err != nil {
+		return nil, err
+	}
+	if verdict := hold.Decide(facts); verdict.Held || verdict.Unsure {
 		return nil, nil
 	}
-	if verdict := r.decide(set, pod, r.watcher.Refresh(ctx, pod)); verdict.Held || verdict.Unsure {
-		return nil, nil
-	}
-	return pod, nil
+	return plan.Evict, nil
 }
 
-// finish settles currentRevision, which Kubernetes leaves behind under OnDelete.
+// finish advances status.currentRevision, which Kubernetes never does under OnDelete.
 func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *appsv1.StatefulSet) error {
 	behind := set.Status.CurrentRevision != set.Status.UpdateRevision
 	if behind {
@@ -193,9 +198,9 @@ func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *app
 			return fmt.Errorf("settle currentRevision: %w", err)
 		}
 	}
-	r.board.Forget(req.NamespacedName)
+	r.recorder.Forget(req.NamespacedName)
 	if _, rolling := r.rolling.LoadAndDelete(req); rolling || behind {
-		r.board.Post(ctx, set, events.Notice{Reason: "RolloutComplete", Message: "All pods run revision " + set.Status.UpdateRevision})
+		r.recorder.Post(ctx, set, hold.EventRolloutComplete(set.Status.UpdateRevision))
 	}
 	return nil
 }
@@ -203,10 +208,7 @@ func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *app
 func waiting(plan rollout.Plan) []events.Notice {
 	notices := make([]events.Notice, len(plan.Waits))
 	for i, wait := range plan.Waits {
-		notices[i] = events.Notice{Reason: "RolloutWaiting", Message: "Waiting: " + wait.Message}
-		if wait.Pod != nil {
-			notices[i].Related = wait.Pod
-		}
+		notices[i] = hold.EventRolloutWaiting(wait.Pod, wait.Message)
 	}
 	return notices
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/evict"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
@@ -30,18 +31,19 @@ var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.Gaug
 }, []string{"namespace", "statefulset"})
 
 // New returns the reconciler.
-func New(mgr manager.Manager, s *podcache.Scope, store *settings.Store, watcher Watcher, clock clock.PassiveClock) (*Reconciler, error) {
+func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock) (*Reconciler, error) {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
 	return &Reconciler{
-		client:   mgr.GetClient(),
-		core:     core.RESTClient(),
-		scope:    s,
-		settings: store,
+		client: mgr.GetClient(),
+		evict: func(ctx context.Context, pod *corev1.Pod) error {
+			return evict.Pod(ctx, core.RESTClient(), pod, map[string]string{hold.AnnotationRollout: "true"})
+		},
+		cache:    pods,
 		watcher:  watcher,
-		board:    events.NewBoard(mgr.GetEventRecorder("holdfast"), "Rollout"),
+		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Rollout"),
 		clock:    clock,
 	}, nil
 }
@@ -56,8 +58,8 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}}}
 	})
 	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(4)).
-		WatchesRawSource(r.scope.SetSource(&handler.EnqueueRequestForObject{})).
+		WatchesRawSource(r.cache.SetSource(&handler.EnqueueRequestForObject{})).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
-		WatchesRawSource(settings.Source(r.scope.Settings(), r.scope.Sets))
+		WatchesRawSource(settings.Source(r.cache.Settings(), r.cache.Sets))
 }

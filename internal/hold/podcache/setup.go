@@ -46,7 +46,7 @@ func CacheOptions(namespaces []string) cache.Options {
 }
 
 // New adds the side cache and the indexes to mgr. The caches run on every replica.
-func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces []string) (*Scope, error) {
+func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces []string) (*Cache, error) {
 	side, err := addCache(ctx, mgr, namespaces, map[client.Object]cache.ByObject{
 		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
 		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
@@ -54,7 +54,11 @@ func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namesp
 	if err != nil {
 		return nil, err
 	}
-	main := mgr.GetCache()
+	return FromCaches(ctx, mgr.GetCache(), side, mgr.GetAPIReader(), store, namespaces)
+}
+
+// FromCaches is New for caches that already exist. It adds the indexes to main.
+func FromCaches(ctx context.Context, main, side cache.Cache, live client.Reader, store *settings.Store, namespaces []string) (*Cache, error) {
 	if _, err := main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
 		return nil, fmt.Errorf("watch StatefulSets: %w", err)
 	}
@@ -74,7 +78,7 @@ func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namesp
 	}); err != nil {
 		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
 	}
-	return &Scope{main: main, side: side, live: mgr.GetAPIReader(), settings: store, namespaces: namespaces}, nil
+	return &Cache{main: main, side: side, live: live, settings: store, namespaces: namespaces}, nil
 }
 
 func addCache(ctx context.Context, mgr manager.Manager, namespaces []string, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {

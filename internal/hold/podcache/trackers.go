@@ -31,33 +31,33 @@ type nodeTrackers struct {
 }
 
 // WatchNodeTrackers lets Locate use the node trackers in namespace. Call it before mgr starts.
-func (s *Scope) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) error {
-	c, err := addCache(ctx, mgr, []string{namespace}, map[client.Object]cache.ByObject{
+func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) error {
+	trackers, err := addCache(ctx, mgr, []string{namespace}, map[client.Object]cache.ByObject{
 		&corev1.Pod{}:       {Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
 		&appsv1.DaemonSet{}: {Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
 	if err != nil {
 		return err
 	}
-	s.trackers = &nodeTrackers{Cache: c, namespace: namespace}
-	return c.IndexField(ctx, &corev1.Pod{}, indexTrackersByNode, func(pod client.Object) []string {
+	c.trackers = &nodeTrackers{Cache: trackers, namespace: namespace}
+	return trackers.IndexField(ctx, &corev1.Pod{}, indexTrackersByNode, func(pod client.Object) []string {
 		return []string{pod.(*corev1.Pod).Spec.NodeName}
 	})
 }
 
 // Probed returns the pods that the TTYWatcher polls.
-func (s *Scope) Probed(ctx context.Context) ([]*corev1.Pod, error) {
-	if !s.settings.Get().Features.Holds {
+func (c *Cache) Probed(ctx context.Context) ([]*corev1.Pod, error) {
+	if !c.settings.Get().Features.Holds {
 		return nil, nil
 	}
-	pods, err := s.cachedPods(ctx)
+	pods, err := c.cachedPods(ctx)
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
 }
 
 // cachedPods returns the cache's own objects where it can. List copies each Pod's struct, over a
 // kilobyte, and the watcher would keep those copies from one sweep to the next.
-func (s *Scope) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
-	informer, err := s.main.GetInformer(ctx, &corev1.Pod{})
+func (c *Cache) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
+	informer, err := c.main.GetInformer(ctx, &corev1.Pod{})
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (s *Scope) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
 		return pods, nil
 	}
 	// A cache of several namespaces has no one store.
-	copies, err := s.Pods(ctx, "")
+	copies, err := c.Pods(ctx, "")
 	pods := make([]*corev1.Pod, len(copies))
 	for i := range copies {
 		pods[i] = &copies[i]
@@ -79,19 +79,19 @@ func (s *Scope) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
 }
 
 // Locate says where to ask about pod: its sidecar, else its node's tracker, and its busy probe.
-func (s *Scope) Locate(ctx context.Context, pod *corev1.Pod) (watchers.TTYEndpoints, error) {
-	m, err := s.Membership(ctx, pod)
+func (c *Cache) Locate(ctx context.Context, pod *corev1.Pod) (watchers.TTYEndpoints, error) {
+	m, err := c.Membership(ctx, pod)
 	if err != nil {
 		return watchers.TTYEndpoints{}, err
 	}
-	options := s.Options(pod, m)
+	options := c.Options(pod, m)
 	at := watchers.TTYEndpoints{IdleTimeout: options.IdleTimeout}
 	if at.BusyURL, err = options.BusyURL(pod); err != nil {
 		return at, err
 	}
 	// A sidecar that cannot see the other containers is a last resort.
 	if options.Sidecar == "" || !hold.SharesProcesses(pod) {
-		if at.Node, err = s.trackers.on(ctx, pod.Spec.NodeName); err != nil || at.Node.IsValid() {
+		if at.Node, err = c.trackers.on(ctx, pod.Spec.NodeName); err != nil || at.Node.IsValid() {
 			return at, err
 		}
 	}

@@ -1,0 +1,131 @@
+package podcache
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/settings"
+)
+
+// Cache answers from its informers unless a method says otherwise. What it returns shares memory with
+// them and must not be changed.
+type Cache struct {
+	main, side cache.Cache
+	live       client.Reader
+	settings   *settings.Store
+	trackers   *nodeTrackers // nil unless watched
+	namespaces []string
+}
+
+// Settings returns the operator's settings.
+func (c *Cache) Settings() *settings.Store { return c.settings }
+
+// Namespaces returns the namespaces that are watched, or none if all are.
+func (c *Cache) Namespaces() []string { return c.namespaces }
+
+// Pod returns a pod, or nil if it does not exist. A pod that lost its label looks deleted to the
+// cache, so a miss is checked with the API server.
+func (c *Cache) Pod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	return get[corev1.Pod](ctx, key, c.main, c.live)
+}
+
+// LivePod reads a pod from the API server. It returns nil if there is none.
+func (c *Cache) LivePod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	return get[corev1.Pod](ctx, key, c.live)
+}
+
+// Pods returns the enrolled pods of a namespace, or of all if namespace is empty.
+func (c *Cache) Pods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.main.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// Set returns a StatefulSet that has a protect label of any value, or nil.
+func (c *Cache) Set(ctx context.Context, key types.NamespacedName) (*appsv1.StatefulSet, error) {
+	return get[appsv1.StatefulSet](ctx, key, c.main, c.side)
+}
+
+// LiveSet reads a StatefulSet from the API server. It returns nil if there is none.
+func (c *Cache) LiveSet(ctx context.Context, key types.NamespacedName) (*appsv1.StatefulSet, error) {
+	return get[appsv1.StatefulSet](ctx, key, c.live)
+}
+
+// Sets returns the StatefulSets that have a protect label. One with both labels appears twice.
+func (c *Cache) Sets(ctx context.Context) ([]appsv1.StatefulSet, error) {
+	var sets []appsv1.StatefulSet
+	for _, reader := range []cache.Cache{c.main, c.side} {
+		var list appsv1.StatefulSetList
+		if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		sets = append(sets, list.Items...)
+	}
+	return sets, nil
+}
+
+// PodsOf returns the enrolled pods of the StatefulSet with that name.
+func (c *Cache) PodsOf(ctx context.Context, set types.NamespacedName) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.main.List(ctx, &list, client.InNamespace(set.Namespace), client.MatchingFields{indexPodsBySet: set.Name}, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// LivePodsOf lists the pods that set selects, enrolled or not, from the API server.
+func (c *Cache) LivePodsOf(ctx context.Context, set *appsv1.StatefulSet) ([]corev1.Pod, error) {
+	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("read the selector of StatefulSet %s: %w", set.Name, err)
+	}
+	var list corev1.PodList
+	if err := c.live.List(ctx, &list, client.InNamespace(set.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
+		return nil, fmt.Errorf("list the pods of StatefulSet %s: %w", set.Name, err)
+	}
+	return list.Items, nil
+}
+
+// Waiting returns the pods that have a protect label and are not enrolled.
+func (c *Cache) Waiting(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
+	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
+	err := c.side.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// OwnBudgets returns our budgets for pods of that name, past or present.
+func (c *Cache) OwnBudgets(ctx context.Context, pod types.NamespacedName) ([]policyv1.PodDisruptionBudget, error) {
+	var list policyv1.PodDisruptionBudgetList
+	err := c.main.List(ctx, &list, client.InNamespace(pod.Namespace), client.MatchingFields{indexBudgetsByPod: pod.Name}, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// ForeignBudgets returns the budgets in a namespace that are not ours.
+func (c *Cache) ForeignBudgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error) {
+	return c.OwnBudgets(ctx, types.NamespacedName{Namespace: namespace, Name: foreign})
+}
+
+// get returns the object from the first reader that has it, or nil.
+func get[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, key types.NamespacedName, readers ...client.Reader) (*T, error) {
+	for _, reader := range readers {
+		obj := new(T)
+		err := reader.Get(ctx, key, P(obj), client.UnsafeDisableDeepCopy)
+		if err == nil {
+			return obj, nil
+		}
+		if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("get %T %s: %w", obj, key, err)
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,48 @@
+package hold
+
+// Reasons of ConditionHeld.
+const (
+	ReasonInUse          = "InUse"
+	ReasonUnknown        = "Unknown"
+	ReasonIdle           = "Idle"
+	ReasonReleased       = "Released" // also of the Event at the end of any hold
+	ReasonUnknownTimeout = "UnknownTimeout"
+	ReasonDeadline       = "DrainDeadline"
+	ReasonPodEnding      = "PodEnding"
+)
+
+// ReasonProbeFailed is the reason of ConditionUnreachable.
+const ReasonProbeFailed = "ProbeFailed"
+
+// Reasons of ConditionDrain.
+const (
+	// ReasonNodeCordoned means that the pod's node was cordoned, so uncordoning it ends the drain.
+	ReasonNodeCordoned = "NodeCordoned"
+	// ReasonEvictionRefused is any other eviction. It is also the reason of a rollout's Event.
+	ReasonEvictionRefused = "EvictionRefused"
+)
+
+// Reasons of ConditionWarned.
+const (
+	ReasonFirstWarning = "FirstWarning"
+	ReasonFinalWarning = "FinalWarning"
+)
+
+// Reasons of Events. The doctor command reports a mistake under the same name as the Event for it.
+const (
+	ReasonHeld                 = "Held"
+	ReasonEntered              = "Entered"
+	ReasonTrackerUnreachable   = "TrackerUnreachable"
+	ReasonInvalidLabel         = "InvalidLabel"
+	ReasonInvalidOptions       = "InvalidOptions"
+	ReasonBudgetFailed         = "BudgetFailed"
+	ReasonOverlappingBudget    = "OverlappingBudget"
+	ReasonDrainRequested       = "DrainRequested"
+	ReasonDrainWarned          = "DrainWarned"
+	ReasonWarningNotDelivered  = "WarningNotDelivered"
+	ReasonDrainCancelled       = "DrainCancelled"
+	ReasonRolloutWaiting       = "RolloutWaiting"
+	ReasonEvicted              = "Evicted"
+	ReasonRolloutComplete      = "RolloutComplete"
+	ReasonRolloutBypassesHolds = "RolloutBypassesHolds"
+)
