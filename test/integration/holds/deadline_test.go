@@ -15,7 +15,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
 func (s *space) drainRecord(pod *corev1.Pod) *corev1.PodCondition {
@@ -34,9 +33,26 @@ func (s *space) drainUntilEvicted(pod *corev1.Pod) time.Time {
 	return time.Now()
 }
 
-func TestADrainWarnsTwiceAndEndsTheHoldAtTheAdminsMaximum(t *testing.T) {
-	withWebhooks(t, fastPolls+"holds: {maxDrainDeadline: 12s}")
-	s := newSpace(t)
+// These cases mostly wait for a limit to pass, and no limit disturbs another case, so they share the wait.
+func TestWithWebhooksAndShortLimits(t *testing.T) {
+	withWebhooks(t, fastPolls+"holds: {maxDrainDeadline: 12s, drainAbandonedAfter: 4s, unknownTimeout: 5s, autoscalerHints: true}")
+	for name, run := range map[string]func(*testing.T, *space){
+		"a drain warns twice and ends the hold at the admin's maximum":    drainEndsAtTheMaximum,
+		"a deadline stands while the drain tries, and goes when it stops": deadlineFollowsTheDrain,
+		"dry runs and rollouts start no deadline":                         dryRunsStartNoDeadline,
+		"a tracker that cannot warn is reported":                          trackerCannotWarn,
+		"a team's budget never turns a refusal into a 500":                teamBudgetCausesNo500,
+		"a rollout waits for an unreachable pod until unknownTimeout":     rolloutWaitsForUnknownTimeout,
+		"autoscaler hints come and go with the hold":                      hintsFollowTheHold,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, newSpace(t))
+		})
+	}
+}
+
+func drainEndsAtTheMaximum(t *testing.T, s *space) {
 	pod, session := s.heldPod("dev")
 	s.annotate(pod, hold.AnnotationDrainDeadline, "10d")
 
@@ -47,9 +63,7 @@ func TestADrainWarnsTwiceAndEndsTheHoldAtTheAdminsMaximum(t *testing.T) {
 	s.AwaitEvent("dev", "Released", "the drain deadline passed")
 }
 
-func TestDryRunsAndRolloutsStartNoDeadline(t *testing.T) {
-	op := withWebhooks(t, fastPolls)
-	s := newSpace(t)
+func dryRunsStartNoDeadline(t *testing.T, s *space) {
 	pod, _ := s.heldPod("dev")
 
 	status, _ := s.evict(pod, dryRun)
@@ -66,20 +80,20 @@ func TestDryRunsAndRolloutsStartNoDeadline(t *testing.T) {
 	eviction.Annotations = text{hold.AnnotationRollout: "true"}
 	assert.ErrorContains(t, post(), "is held")
 
-	s.throughPolls(op, "no deadline", func() bool { return s.drainRecord(pod) == nil })
+	assert.Nil(t, s.drainRecord(pod), "the webhook writes a deadline before it answers")
 	s.assertEviction(pod, 429)
 	assert.NotNil(t, s.drainRecord(pod))
 }
 
 func TestTheDeadlineSurvivesARestartAndATenantsEdits(t *testing.T) {
-	first := withWebhooks(t, fastPolls)
+	withWebhooks(t, fastPolls)
 	s := newSpace(t)
 	pod, _ := s.heldPod("dev")
 	s.assertEviction(pod, 429)
 	started := s.drainRecord(pod).LastTransitionTime
 
-	first.Kill()
-	startOperator(t, operatorproc.Options{Settings: fastPolls, Webhooks: true})
+	crash()
+	withWebhooks(t, fastPolls)
 	s.Patch(pod, `{"metadata": {"annotations": null, "labels": {"holdfast.dev/protect": null}}}`)
 	s.awaitFree(pod)
 	s.Patch(pod, `{"metadata": {"labels": {"holdfast.dev/protect": "true"}}}`)
@@ -99,33 +113,34 @@ func TestUncordoningCancelsTheDeadline(t *testing.T) {
 	s.assertEviction(pod, 429)
 	_, err = cluster.Kubectl(t.Context(), "uncordon", node.Name)
 	require.NoError(t, err)
+	s.annotate(pod, "example.com/touched", "true") // This saves waiting for the next periodic read of the node.
 
 	s.AwaitEvent("dev", "DrainCancelled", "was uncordoned")
 	assert.Nil(t, s.drainRecord(pod))
 	assert.True(t, s.held(pod))
 }
 
-func TestADeadlineStandsWhileTheDrainTriesAndGoesWhenItStops(t *testing.T) {
-	withWebhooks(t, fastPolls+"holds: {drainDeadline: 1s, drainAbandonedAfter: 4s}")
-	s := newSpace(t)
+func deadlineFollowsTheDrain(t *testing.T, s *space) {
 	s.Create(teamBudget("team", "dev", 1)) // So the drain goes on being refused after our deadline.
 	pod, _ := s.heldPod("dev")
+	s.annotate(pod, hold.AnnotationDrainDeadline, "1s")
 	s.assertEviction(pod, 429)
 	started := s.drainRecord(pod).LastTransitionTime
 
-	for time.Since(started.Time) < 8*time.Second {
+	// Had it not been retried, the drain would have counted as abandoned after six seconds.
+	s.Eventually("an attempt to be recorded after that", func() bool {
 		s.assertEviction(pod, 429)
-		require.Equal(t, started, s.drainRecord(pod).LastTransitionTime)
-		time.Sleep(200 * time.Millisecond)
-	}
+		drain := s.drainRecord(pod)
+		require.NotNil(t, drain)
+		require.Equal(t, started, drain.LastTransitionTime)
+		return drain.LastProbeTime.Sub(started.Time) >= 7*time.Second
+	})
 	s.Eventually("the hold to end", func() bool { return !s.held(pod) })
 	s.AwaitEvent("dev", "DrainCancelled", "drainAbandonedAfter")
 	s.awaitHeld(pod)
 }
 
-func TestATrackerThatCannotWarnIsReported(t *testing.T) {
-	withWebhooks(t, fastPolls)
-	s := newSpace(t)
+func trackerCannotWarn(t *testing.T, s *space) {
 	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
 	require.NoError(t, node.StopTracker(pod))

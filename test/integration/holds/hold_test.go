@@ -100,8 +100,8 @@ func TestSomeoneElsesBudgetIsLeftAloneEvenWithOurName(t *testing.T) {
 	s := parallelSpace(t)
 	s.Create(protectedPod("dev"))
 	pod := s.readyPod("dev")
-	squatter := teamBudget(hold.Budget(pod, 0).Name, "other", 7)
-	s.Create(squatter)
+	namesake := teamBudget(hold.Budget(pod, 0).Name, "other", 7)
+	s.Create(namesake)
 
 	session := s.login(pod)
 	s.awaitHeld(pod)
@@ -110,9 +110,9 @@ func TestSomeoneElsesBudgetIsLeftAloneEvenWithOurName(t *testing.T) {
 	s.awaitFree(pod)
 
 	var after policyv1.PodDisruptionBudget
-	require.True(t, s.Get(squatter.Name, &after))
-	assert.Equal(t, squatter.UID, after.UID)
-	assert.Equal(t, squatter.Spec, after.Spec)
+	require.True(t, s.Get(namesake.Name, &after))
+	assert.Equal(t, namesake.UID, after.UID)
+	assert.Equal(t, namesake.Spec, after.Spec)
 	assert.Empty(t, after.Labels)
 }
 
@@ -159,7 +159,7 @@ func TestOptingOutLeavesNothingBehind(t *testing.T) {
 	s.awaitNoTrace(member)
 }
 
-func TestOurLabelIsPutRight(t *testing.T) {
+func TestOurLabelIsRepaired(t *testing.T) {
 	s := parallelSpace(t)
 	pod, _ := s.heldPod("dev")
 	budget := s.budgets(pod)[0].UID

@@ -1,11 +1,15 @@
 // Package holds tests the operator binary, under its own RBAC, against a real API server and
 // controller manager, with real trackers and terminals on a simulated node.
 //
-// Parallel tests share one operator. A test that needs other settings, or kills it, is not parallel.
+// Starting an operator is slow, so one is kept running from test to test, and given other settings by a
+// reload. The parallel tests share it with fastPolls and no webhooks. A test that needs anything else is
+// not parallel.
 package holds
 
 import (
 	"context"
+	"os"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,40 +19,95 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/rig/simnode"
 	"github.com/holdfast-operator/holdfast/test/rig/suite"
+	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
 // fastPolls leaves the probe's deadline long, so that a loaded machine makes no tracker unknown.
 const fastPolls = "watchers: {tty: {interval: 200ms, timeout: 5s}}\n"
 
 var (
-	cluster  *controlplane.ControlPlane
-	node     *simnode.Node
-	api      client.WithWatch
-	operator *operatorproc.Operator
+	cluster *controlplane.ControlPlane
+	node    *simnode.Node
+	api     client.WithWatch
+
+	// operator is the shared one. It changes only under operatorMu, and never while parallel tests use it.
+	operator   *operatorproc.Operator
+	operatorMu sync.Mutex
 )
 
 func TestMain(m *testing.M) {
-	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
+	suite.Main(m, 10, func(ctx context.Context, s *suite.Suite) (err error) {
 		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
 			return err
 		}
 		if api, err = client.NewWithWatch(cluster.Config, client.Options{}); err != nil {
 			return err
 		}
-		return s.Operator(ctx, &operator, cluster, sharedOperator)
+		return s.Operator(ctx, &operator, cluster, operatorproc.Options{Settings: fastPolls, Webhooks: true})
 	})
 }
 
-var sharedOperator = operatorproc.Options{Settings: fastPolls}
-
-// ownOperator stops the shared operator for the rest of the test, which starts its own.
-func ownOperator(t *testing.T) {
+// withSettings returns the shared operator, with these settings and no webhooks.
+func withSettings(t *testing.T, settings string) *operatorproc.Operator {
 	t.Helper()
-	t.Cleanup(func() {
-		started, err := operatorproc.Start(context.Background(), cluster, sharedOperator)
+	return share(t, operatorproc.Options{Settings: settings})
+}
+
+// withWebhooks returns the shared operator, with these settings and serving the webhooks.
+func withWebhooks(t *testing.T, settings string) *operatorproc.Operator {
+	t.Helper()
+	return share(t, operatorproc.Options{Settings: settings, Webhooks: true})
+}
+
+// share starts a new shared operator only if the last one has exited or differs in its webhooks.
+func share(t *testing.T, options operatorproc.Options) *operatorproc.Operator {
+	t.Helper()
+	operatorMu.Lock()
+	defer operatorMu.Unlock()
+	if operator.Exited() || options.Webhooks != (operator.WebhookURL != "") {
+		ownOperator(t)
+		started, err := operatorproc.Start(context.Background(), cluster, options)
 		require.NoError(t, err)
 		operator = started
-	})
+		return operator
+	}
+	current, err := os.ReadFile(operator.SettingsFile)
+	require.NoError(t, err)
+	if string(current) != options.Settings {
+		reload(t, options.Settings)
+	}
+	return operator
+}
+
+// reload returns once the shared operator has accepted these settings.
+func reload(t *testing.T, settings string) {
+	t.Helper()
+	s := &space{&testspace.Space{T: t}}
+	accepted := func() float64 {
+		reloads := s.metric(operator, "holdfast_settings_reloads_total")
+		return reloads.Sum() - reloads.Select("holdfast_settings_reloads_total", `result="rejected"`).Sum()
+	}
+	before := accepted()
+	require.NoError(t, operator.WriteSettings(settings))
+	s.Eventually("the reload", func() bool { return accepted() > before })
+}
+
+// killed is the last shared operator that a test killed on purpose.
+var killed *operatorproc.Operator
+
+// crash kills the shared operator. The test must call withSettings or withWebhooks before it ends.
+func crash() {
+	killed = operator
+	operator.Process.Kill()
+}
+
+// ownOperator stops the shared operator, for a test that starts its own or needs a fresh one.
+func ownOperator(t *testing.T) {
+	t.Helper()
+	if operator == killed {
+		operator.Kill() // This reports data races and unregisters the webhooks.
+		return
+	}
 	require.NoError(t, operator.Stop())
 }
 
@@ -65,11 +124,4 @@ func startOperator(t *testing.T, options operatorproc.Options) *operatorproc.Ope
 		}
 	})
 	return started
-}
-
-// withSettings replaces the shared operator with one that has these settings.
-func withSettings(t *testing.T, settings string) *operatorproc.Operator {
-	t.Helper()
-	ownOperator(t)
-	return startOperator(t, operatorproc.Options{Settings: settings})
 }

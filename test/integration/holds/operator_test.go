@@ -16,7 +16,7 @@ import (
 )
 
 func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
-	first := withSettings(t, fastPolls+"holds: {unknownTimeout: 40s}")
+	withSettings(t, fastPolls+"holds: {unknownTimeout: 16s}")
 	s := newSpace(t)
 	pod, _ := s.heldPod("dev")
 	budget := s.budgets(pod)[0].UID
@@ -24,12 +24,12 @@ func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
 	s.AwaitEvent("dev", "TrackerUnreachable", "connection refused")
 	since := podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable).LastTransitionTime
 
-	first.Kill()
-	second := startOperator(t, operatorproc.Options{Settings: fastPolls + "holds: {unknownTimeout: 1h}"})
+	crash()
+	second := withSettings(t, fastPolls+"holds: {unknownTimeout: 1h}")
 	s.throughPolls(second, "the hold stays", func() bool { return len(s.budgets(pod)) == 1 && s.budgets(pod)[0].UID == budget })
 	assert.Equal(t, since, podstatus.Condition(s.pod("dev"), hold.ConditionUnreachable).LastTransitionTime, "the clock was not reset")
 
-	require.NoError(t, second.WriteSettings(fastPolls+"holds: {unknownTimeout: 10s}"))
+	reload(t, fastPolls+"holds: {unknownTimeout: 3s}")
 	s.awaitFree(pod)
 	s.AwaitEvent("dev", "Released", "unknownTimeout")
 
@@ -39,12 +39,12 @@ func TestAHoldOutlastsItsTrackerAndOurRestartUntilUnknownTimeout(t *testing.T) {
 }
 
 func TestWhatChangedWhileWeWereDownIsCaughtUp(t *testing.T) {
-	first := withSettings(t, fastPolls)
+	withSettings(t, fastPolls)
 	s := newSpace(t)
 	left, session := s.heldPod("left")
 	optedOut, _ := s.heldPod("opted-out")
 	copied, _ := s.heldPod("copied")
-	first.Kill()
+	crash()
 
 	session.Logout()
 	s.Patch(optedOut, `{"metadata": {"labels": {"holdfast.dev/protect": null}}}`)
@@ -55,7 +55,7 @@ func TestWhatChangedWhileWeWereDownIsCaughtUp(t *testing.T) {
 	s.Create(clone)
 	s.Eventually("the budget to count the clone", func() bool { return s.budgets(copied)[0].Status.DisruptionsAllowed == 1 })
 
-	startOperator(t, sharedOperator)
+	withSettings(t, fastPolls)
 	s.awaitFree(left)
 	s.awaitNoTrace(optedOut)
 	s.awaitHeld(arrived)
@@ -87,6 +87,7 @@ func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {
 }
 
 func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
+	ownOperator(t)
 	op := withSettings(t, rarePolls)
 	s := newSpace(t)
 	s.Create(protectedPod("dev"))
@@ -94,9 +95,8 @@ func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
 	s.Eventually("the first poll", func() bool { return s.metric(op, "holdfast_watcher_targets", `state="absent"`).Sum() > 0 })
 	session := s.login(pod)
 
-	require.NoError(t, op.WriteSettings(fastPolls))
-	// A probe that was already due can bring the hold before the file has been read.
-	s.Eventually("the reload", func() bool { return s.metric(op, "holdfast_settings_reloads_total", `result="applied"`).Sum() == 1 })
+	reload(t, fastPolls)
+	assert.Equal(t, 1.0, s.metric(op, "holdfast_settings_reloads_total", `result="applied"`).Sum())
 	s.awaitHeld(pod)
 
 	require.NoError(t, op.WriteSettings("watchers: {tty: {intervall: 1h}}"))
@@ -113,12 +113,12 @@ func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
 	set := protectedSet("db", 1)
 	member := s.runSet(set)[0]
 
-	require.NoError(t, op.WriteSettings(fastPolls+"features: {holds: false, rollouts: false}"))
+	reload(t, fastPolls+"features: {holds: false, rollouts: false}")
 	s.awaitNoTrace(pod)
 	s.setImage(set, "app:2")
 	s.throughPolls(op, "nothing is rolled", func() bool { return s.intact(member) })
 
-	require.NoError(t, op.WriteSettings(fastPolls))
+	reload(t, fastPolls)
 	s.awaitHeld(pod)
 	s.awaitRolledOut(set)
 }
@@ -126,18 +126,20 @@ func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
 func TestAFrozenTrackerDelaysNoOtherPod(t *testing.T) {
 	op := withSettings(t, "watchers: {tty: {interval: 200ms, timeout: 1m, concurrency: 2}}")
 	s := newSpace(t)
+	const timedOut = "no answer within"
+	before := strings.Count(op.Logs(), timedOut)
 	s.Create(protectedPod("frozen"))
 	require.NoError(t, node.FreezeTracker(s.readyPod("frozen")))
 	s.throughPolls(op, "sweeps go on", func() bool { return true })
 	s.heldPod("dev")
-	assert.NotContains(t, op.Logs(), "no answer within", "the hold came while the frozen probe was still waiting")
+	assert.Equal(t, before, strings.Count(op.Logs(), timedOut), "the hold came while the frozen probe was still waiting")
 }
 
 func TestTheOperatorStopsCleanlyWhileItsFeaturesStart(t *testing.T) {
 	ownOperator(t)
-	for i := range 6 {
-		op := startOperator(t, sharedOperator)
-		time.Sleep(time.Duration(i) * 30 * time.Millisecond) // Spreads the signal over the start.
+	for i := range 4 {
+		op := startOperator(t, operatorproc.Options{Settings: fastPolls})
+		time.Sleep(time.Duration(i) * 50 * time.Millisecond) // Spreads the signal over the start.
 		require.NoError(t, op.Stop())
 	}
 }

@@ -140,6 +140,7 @@ func TestASetThatOnlyLabelsItsPodsIsNotRolled(t *testing.T) {
 }
 
 func TestARolloutProbesAgainBeforeItEvicts(t *testing.T) {
+	ownOperator(t)
 	op := withSettings(t, rarePolls)
 	s := newSpace(t)
 	set := protectedSet("db", 2)
@@ -155,9 +156,7 @@ func TestARolloutProbesAgainBeforeItEvicts(t *testing.T) {
 	s.awaitHeld(pods[1])
 }
 
-func TestARolloutWaitsForAnUnreachablePodUntilUnknownTimeout(t *testing.T) {
-	withSettings(t, fastPolls+"holds: {unknownTimeout: 5s}")
-	s := newSpace(t)
+func rolloutWaitsForUnknownTimeout(t *testing.T, s *space) {
 	set := protectedSet("db", 1)
 	pod := s.runSet(set)[0]
 	stopped := time.Now()

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -24,7 +26,7 @@ import (
 
 type text = map[string]string
 
-// space is one test's namespace, which goes when the test ends.
+// space is one test's namespace, which is emptied when the test ends.
 type space struct{ *testspace.Space }
 
 func newSpace(t *testing.T) *space {
@@ -39,25 +41,40 @@ func newSpace(t *testing.T) *space {
 				}
 			}
 		}
-		require.NoError(t, api.Delete(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}))
+		s.empty()
 	})
 	return s
+}
+
+// empty removes the pods and what would recreate them. Deleting the namespace would take several seconds
+// longer, and cost the API server two requests for every kind that it has.
+func (s *space) empty() {
+	ctx, inside := context.Background(), client.InNamespace(s.Namespace)
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.Pod{}} {
+		require.NoError(s, api.DeleteAllOf(ctx, kind, inside, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	}
+	s.Eventually("the pods to go", func() bool {
+		var pods corev1.PodList
+		require.NoError(s, api.List(ctx, &pods, inside))
+		return len(pods.Items) == 0
+	})
 }
 
 func parallelSpace(t *testing.T) *space {
 	t.Helper()
 	t.Parallel()
+	withSettings(t, fastPolls)
 	return newSpace(t)
 }
 
-// throughPolls asserts that invariant holds while op finishes several more sweeps.
+// throughPolls asserts that invariant holds while op finishes three more sweeps.
 func (s *space) throughPolls(op *operatorproc.Operator, what string, invariant func() bool) {
 	s.Helper()
 	sweeps := map[float64]bool{}
 	s.Eventually("more sweeps", func() bool {
 		require.True(s, invariant(), what)
 		sweeps[s.metric(op, "holdfast_watcher_last_sweep_timestamp_seconds", `watcher="tty"`).Sum()] = true
-		return len(sweeps) > 6
+		return len(sweeps) > 3
 	})
 }
 

@@ -33,13 +33,6 @@ const rarePolls = "watchers: {tty: {interval: 1h, timeout: 5s}}\n"
 
 var dryRun = metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
 
-// withWebhooks replaces the shared operator with one that serves the webhooks.
-func withWebhooks(t *testing.T, settings string) *operatorproc.Operator {
-	t.Helper()
-	ownOperator(t)
-	return startOperator(t, operatorproc.Options{Settings: settings, Webhooks: true})
-}
-
 // exec gets as far as admission. The simulated node has no kubelet to connect to.
 func (s *space) exec(pod *corev1.Pod, user string) {
 	s.Helper()
@@ -80,6 +73,7 @@ func TestAStandbyRefusesAnEvictionThatNoPollHasSeenComing(t *testing.T) {
 }
 
 func TestAnExecNamesItsUserAndIsSeenWithoutWaitingForAPoll(t *testing.T) {
+	ownOperator(t)
 	op := withWebhooks(t, rarePolls)
 	s := newSpace(t)
 	s.Create(protectedPod("dev"))
@@ -146,7 +140,7 @@ func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
 	refusedBefore := refused()
 	for hook, subresource := range (text{"/eviction": "eviction", "/visit": "exec"}) {
 		for _, token := range []string{"", "/" + strings.Repeat("0", 32)} {
-			status, answer := s.review(op.WebhookURL+hook+token, pod, subresource, "stranger")
+			status, answer := s.review(op.WebhookURL+hook+token, pod, subresource, "impostor")
 			assert.Equal(t, http.StatusForbidden, status)
 			assert.NotContains(t, answer, "pts/")
 		}
@@ -160,7 +154,7 @@ func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
 	assert.Equal(t, "drainer", s.drainRecord(pod).Message)
 	s.review(visit, pod, "exec", "visitor")
 	s.AwaitEvent("dev", "Entered", "visitor")
-	assert.NotContains(t, fmt.Sprint(s.pod("dev")), "stranger")
+	assert.NotContains(t, fmt.Sprint(s.pod("dev")), "impostor")
 
 	metrics, err := op.Metrics(t.Context())
 	require.NoError(t, err)
@@ -168,7 +162,7 @@ func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
 
 	require.NoError(t, api.Delete(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: operatorproc.Namespace, Name: pki.AuthoritySecret}}))
 	s.Eventually("a new token", func() bool { return *s.registered()[0].ClientConfig.URL != eviction })
-	status, _ := s.review(eviction, pod, "eviction", "stranger")
+	status, _ := s.review(eviction, pod, "eviction", "impostor")
 	assert.Equal(t, http.StatusForbidden, status)
 	s.Eventually("the API server to use it", func() bool {
 		_, err := s.evict(pod, dryRun)
@@ -178,14 +172,17 @@ func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
 
 // Nothing is behind the Service here, so only what is stored can be checked.
 func TestApplyingTheInstallAgainKeepsTheToken(t *testing.T) {
-	withWebhooks(t, rarePolls)
+	op := withWebhooks(t, fastPolls)
 	s := newSpace(t)
 	const install = "../../../config/webhook"
 	kubectl := func(args ...string) {
 		_, err := cluster.Kubectl(t.Context(), args...)
 		require.NoError(t, err)
 	}
-	defer kubectl("delete", "--ignore-not-found", "-k", install)
+	defer func() {
+		kubectl("delete", "--ignore-not-found", "-k", install)
+		require.NoError(t, op.RouteWebhooks(t.Context()))
+	}()
 	token := path.Base(*s.registered()[0].ClientConfig.URL)
 	for _, mode := range []string{"--server-side=false", "--server-side=true"} {
 		kubectl("delete", "--ignore-not-found", "-k", install)
@@ -216,7 +213,7 @@ func TestTheNetworkPolicyIsRefusedUntilItIsFilledIn(t *testing.T) {
 }
 
 func TestOtherPodsAreAdmittedWithoutAnAPICall(t *testing.T) {
-	op := withWebhooks(t, rarePolls)
+	op := withWebhooks(t, fastPolls)
 	s := newSpace(t)
 	other := protectedPod("other-0")
 	other.Labels = nil
@@ -235,9 +232,7 @@ func TestOtherPodsAreAdmittedWithoutAnAPICall(t *testing.T) {
 	assert.Empty(t, s.pod("other-0").Annotations)
 }
 
-func TestATeamsBudgetNeverTurnsARefusalIntoA500(t *testing.T) {
-	withWebhooks(t, fastPolls)
-	s := newSpace(t)
+func teamBudgetCausesNo500(t *testing.T, s *space) {
 	s.Create(teamBudget("team", "dev", 0))
 	pod, session := s.heldPod("dev")
 	for range 10 {
@@ -255,24 +250,11 @@ func TestATeamsBudgetNeverTurnsARefusalIntoA500(t *testing.T) {
 	}
 }
 
-func TestOurOutageBlocksOnlyHeldPods(t *testing.T) {
-	ownOperator(t)
-	op := startOperator(t, operatorproc.Options{Settings: fastPolls, Webhooks: true})
-	s := newSpace(t)
-	busy, _ := s.heldPod("busy")
-	s.Create(protectedPod("idle"))
-	idle := s.readyPod("idle")
-
-	op.Process.Kill() // Only the process: its webhooks stay registered.
-	s.assertBudgetRefuses(busy, 1)
-	s.assertEviction(idle, 201)
-}
-
 func TestEnforcementByWebhookAloneMakesNoBudget(t *testing.T) {
-	op := withWebhooks(t, fastPolls)
+	withWebhooks(t, fastPolls)
 	s := newSpace(t)
 	pod, session := s.heldPod("dev")
-	require.NoError(t, op.WriteSettings(fastPolls+"holds: {enforcement: webhook}"))
+	reload(t, fastPolls+"holds: {enforcement: webhook}")
 	s.Eventually("the budget to go", func() bool { return len(s.budgets(pod)) == 0 })
 	s.assertEviction(pod, 429)
 
@@ -282,6 +264,19 @@ func TestEnforcementByWebhookAloneMakesNoBudget(t *testing.T) {
 
 	session.Logout()
 	s.assertEviction(pod, 201)
+}
+
+func TestOurOutageBlocksOnlyHeldPods(t *testing.T) {
+	withWebhooks(t, fastPolls)
+	s := newSpace(t)
+	busy, _ := s.heldPod("busy")
+	s.Create(protectedPod("idle"))
+	idle := s.readyPod("idle")
+
+	crash() // Its webhooks stay registered.
+	defer withSettings(t, fastPolls)
+	s.assertBudgetRefuses(busy, 1)
+	s.assertEviction(idle, 201)
 }
 
 func TestEnforcementByWebhookFallsBackToBudgetsWhenThereIsNoWebhook(t *testing.T) {
@@ -337,9 +332,7 @@ func TestLabelsAndAnnotationsAsPeopleWriteThemWorkOrAreNamed(t *testing.T) {
 	s.awaitFree(pod)
 }
 
-func TestAutoscalerHintsComeAndGoWithTheHold(t *testing.T) {
-	withSettings(t, fastPolls+"holds: {autoscalerHints: true}")
-	s := newSpace(t)
+func hintsFollowTheHold(t *testing.T, s *space) {
 	const karpenter, safeToEvict = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	theirs := protectedPod("dev")
 	theirs.Annotations = text{corev1.PodDeletionCost: "-5", safeToEvict: "false", "team": "x"}
