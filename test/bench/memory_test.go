@@ -56,7 +56,7 @@ func residentMiB(b *testing.B, operator *operatorproc.Operator) float64 {
 
 // BenchmarkUnrelatedPods compares the operator's RSS on an empty cluster with its RSS while 10,000
 // pods that have not opted in are created, and after a restart among them. Half of them belong to
-// StatefulSets, which is the worst case: the operator sees those go by.
+// StatefulSets, which is the worst case: the operator watches their metadata.
 func BenchmarkUnrelatedPods(b *testing.B) {
 	for b.Loop() {
 		cluster := startCluster(b)

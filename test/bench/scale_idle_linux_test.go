@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
-// everyFeature has nothing fall due within a day, since no agent runs to send heartbeats.
+// No timeout in everyFeature is shorter than a day, since no agent runs to send heartbeats.
 const everyFeature = `
 apiVersion: v1
 kind: Secret
@@ -58,7 +58,7 @@ spec:
 `
 
 // idle counts the writes of the operator and the baseline, side by side, while a thousand pods are
-// held, every other feature has something to look after, and nothing changes.
+// held, every other feature has an object to manage, and nothing changes.
 func (r *rig) idle(b *testing.B, length time.Duration) figures {
 	r.holdAll(b)
 	kubectl := func(args ...string) {

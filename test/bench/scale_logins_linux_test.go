@@ -138,7 +138,7 @@ func (r *rig) plainLogins(b *testing.B) figures {
 	for round := range rounds {
 		if round > 0 {
 			r.deleteBudgets(b, small)
-			time.Sleep(3 * time.Second) // as long as settle leaves the control plane before the operator's rounds
+			time.Sleep(3 * time.Second) // The control plane gets the same rest that settle gives it before the operator's rounds.
 		}
 		began = time.Now()
 		inParallel(b, small, 2*small, func(ctx context.Context, i int) error {

@@ -34,8 +34,8 @@ metadata: {name: %[1]s}
 spec: {url: %[3]q, tokenSecretRef: {name: %[1]s, key: token}, allowedNamespaces: [default]}
 `
 
-// cloud is a provider whose instances each run a real agent and register a Node. It judges what holds
-// for every Machine, and leaves to its owner whether a launch or a deletion was called for.
+// cloud is a provider whose instances each run a real agent and register a Node. It checks the invariants
+// of every Machine. Its owner checks whether each launch and deletion was expected.
 type cloud struct {
 	*world
 	name               string
@@ -43,7 +43,7 @@ type cloud struct {
 	onLaunch, onDelete func(uid string)
 
 	mu sync.Mutex
-	// Each is by Machine UID. An instance's record lasts until its Machine and Node have gone too.
+	// These are keyed by Machine UID. An instance's record lasts until its Machine and Node have gone too.
 	launched map[string]bool
 	agents   map[string]*process.Process
 	records  map[string]instanceRecord
@@ -82,7 +82,7 @@ func (c *cloud) onCall(_ context.Context, call fakeprovider.Call) error {
 		c.violate("Machine %s was launched twice", call.Machine.Name)
 	case call.Op == fakeprovider.Create && !c.launched[uid]:
 		c.launched[uid], c.records[uid] = true, instanceRecord{}
-		c.count(actLaunched)
+		c.count(sawLaunched)
 		c.onLaunch(uid)
 		if err := c.startAgent(uid); err != nil {
 			c.abort(err)
@@ -155,7 +155,7 @@ func (c *cloud) check(ctx context.Context) {
 		if i := slices.IndexFunc(nodes.Items, func(node corev1.Node) bool { return node.Name == nodeName(uid) }); i >= 0 {
 			node = &nodes.Items[i]
 		}
-		over := c.judge(ctx, uid, &record, hasMachine(list, uid), node)
+		over := c.checkMachine(ctx, uid, &record, hasMachine(list, uid), node)
 		c.mu.Lock()
 		if c.records[uid] = record; over {
 			delete(c.records, uid)
@@ -164,8 +164,8 @@ func (c *cloud) check(ctx context.Context) {
 	}
 }
 
-// judge reports whether nothing of the Machine is left.
-func (c *cloud) judge(ctx context.Context, uid string, record *instanceRecord, exists bool, node *corev1.Node) bool {
+// checkMachine checks one Machine against its instance and Node, and reports whether all three are gone.
+func (c *cloud) checkMachine(ctx context.Context, uid string, record *instanceRecord, exists bool, node *corev1.Node) bool {
 	own := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName(uid)}, Spec: corev1.NodeSpec{ProviderID: fakeprovider.ProviderID(uid)}}
 	switch runs := c.runs(uid); {
 	case runs && !exists:
@@ -182,7 +182,7 @@ func (c *cloud) judge(ctx context.Context, uid string, record *instanceRecord, e
 	case node != nil:
 		c.violate("Machine %s is gone, and has left its Node behind", uid)
 	default:
-		c.count(actNodeDeleted)
+		c.count(sawNodeDeleted)
 		return true
 	}
 	return false
@@ -192,7 +192,7 @@ func hasMachine(list v1alpha1.MachineList, uid string) bool {
 	return slices.ContainsFunc(list.Items, func(machine v1alpha1.Machine) bool { return string(machine.UID) == uid })
 }
 
-// has fails unless there are just that many Machines, all at work, and nothing of any other.
+// has fails unless exactly that many Machines exist, all are Running, and no deleted one has left anything behind.
 func (c *cloud) has(ctx context.Context, want int) (err error) {
 	var list v1alpha1.MachineList
 	var accounts corev1.ServiceAccountList

@@ -13,12 +13,13 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
-// lateRefusals is how many it takes to break the promise. A replica that fails to read the pod goes by its cache for that one.
+// lateRefusals is how many refusals after the deadline make a violation. One is not enough, because a
+// replica that fails to read the pod answers that request from its cache.
 const lateRefusals = 3
 
-// deadlines drains pods whose people never log out. Short drains follow each other, and end in whatever
-// fault is on. A long one starts before the first fault and is cut short after the last. A deadline counts
-// from its start, so that one ends on time only if no crash has moved the start.
+// deadlines drains pods whose users never log out. Short drains follow each other, and end during whichever
+// fault is active. A long one starts before the first fault, and its deadline is shortened after the last. A
+// deadline counts from the drain's start, so the long drain ends on time only if no crash has moved that start.
 type deadlines struct {
 	*world
 	long *drain
@@ -28,7 +29,7 @@ type deadlines struct {
 type drain struct {
 	*login
 	length time.Duration
-	// The deadline's start lies in here: after our first attempt, and before we saw it on the pod.
+	// The deadline's start lies in this span: after our first attempt, and before we saw it on the pod.
 	started span
 	late    int
 }
@@ -61,7 +62,7 @@ func (d *deadlines) churn(ctx, faults context.Context) error {
 			if err != nil {
 				return err
 			}
-			if err := d.finish(ctx, dr, actDeadlinePassed); err != nil {
+			if err := d.finish(ctx, dr, sawDeadlinePassed); err != nil {
 				return err
 			}
 		}
@@ -78,15 +79,15 @@ func (d *deadlines) drainLong(ctx, faults context.Context) error {
 	if err != nil {
 		return err
 	}
-	return d.finish(ctx, dr, actDeadlineKept)
+	return d.finish(ctx, dr, sawDeadlineKept)
 }
 
-func (d *deadlines) finish(ctx context.Context, dr *drain, act string) error {
-	return d.awaitEviction(ctx, dr.login, act, func() error { return d.try(ctx, dr) })
+func (d *deadlines) finish(ctx context.Context, dr *drain, outcome string) error {
+	return d.awaitEviction(ctx, dr.login, outcome, func() error { return d.try(ctx, dr) })
 }
 
 // try evicts once. Past the deadline the budget may still refuse, since only a leader removes it. The
-// webhook reads the pod and the clock, and so has no excuse for calling the pod held.
+// webhook reads the pod and the clock, so it must not call the pod held.
 func (d *deadlines) try(ctx context.Context, dr *drain) error {
 	attempt, err := d.evict(ctx, dr.pod, dr.uid)
 	says := func(text string) bool { return apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), text) }
@@ -97,7 +98,7 @@ func (d *deadlines) try(ctx context.Context, dr *drain) error {
 	if !says(dr.pod + " is held") {
 		return err
 	}
-	d.count(actDeadlineRefused)
+	d.count(sawDeadlineRefused)
 	if dr.started.to.IsZero() {
 		var pod corev1.Pod
 		if d.api.Get(ctx, key(dr.pod), &pod) == nil && podstatus.Condition(&pod, hold.ConditionDrain) != nil {

@@ -23,14 +23,14 @@ type fault struct {
 	inject func(context.Context, *rand.Rand) error
 }
 
-// injectFaults runs rounds until the duration has passed. A round has every fault once. Those of one
-// lane follow each other in a random order, and the lanes overlap.
+// injectFaults runs rounds until the duration has passed. A round has every fault once. The faults of
+// one group run one at a time in a random order, and the groups run concurrently.
 func (w *world) injectFaults(ctx context.Context) error {
-	lanes := w.lanes()
+	groups := w.faultGroups()
 	for round, end := 0, time.Now().Add(w.duration); round == 0 || time.Now().Before(end); round++ {
 		var running sync.WaitGroup
-		for i, lane := range lanes {
-			running.Go(func() { w.runLane(ctx, w.random(fmt.Sprint("faults", round, i)), lane) })
+		for i, group := range groups {
+			running.Go(func() { w.injectGroup(ctx, w.random(fmt.Sprint("faults", round, i)), group) })
 		}
 		if running.Wait(); ctx.Err() != nil {
 			return ctx.Err()
@@ -40,8 +40,8 @@ func (w *world) injectFaults(ctx context.Context) error {
 	return nil
 }
 
-func (w *world) lanes() [][]fault {
-	// An operator cannot start with bad settings, so those share a lane with the faults that restart it.
+func (w *world) faultGroups() [][]fault {
+	// An operator cannot start with bad settings, so that fault must not overlap those that restart it.
 	operator := []fault{{"bad settings", w.badSettings}}
 	var trackers, providers, destination []fault
 	if !w.soak {
@@ -56,18 +56,18 @@ func (w *world) lanes() [][]fault {
 	return [][]fault{operator, trackers, providers, destination}
 }
 
-func (w *world) runLane(ctx context.Context, r *rand.Rand, lane []fault) {
-	for _, i := range r.Perm(len(lane)) {
+func (w *world) injectGroup(ctx context.Context, r *rand.Rand, group []fault) {
+	for _, i := range r.Perm(len(group)) {
 		if !pause(ctx, around(r, w.pace(3*time.Second))) {
 			return
 		}
-		logf("fault: %s", lane[i].name)
-		if err := lane[i].inject(ctx, r); err != nil {
-			w.abort(fmt.Errorf("%s: %w", lane[i].name, err))
+		logf("fault: %s", group[i].name)
+		if err := group[i].inject(ctx, r); err != nil {
+			w.abort(fmt.Errorf("%s: %w", group[i].name, err))
 			return
 		}
-		logf("over:  %s", lane[i].name)
-		w.count("fault: " + lane[i].name)
+		logf("over:  %s", group[i].name)
+		w.count("fault: " + group[i].name)
 	}
 }
 
@@ -77,20 +77,20 @@ func (w *world) linkFault(name string, set *linkSet, m mode) fault {
 		for _, l := range links {
 			defer l.fail(m)()
 		}
-		return w.endure(ctx, r, links)
+		return w.awaitHits(ctx, r, links)
 	}}
 }
 
-// endure returns once a leader has met each of the broken links.
-func (w *world) endure(ctx context.Context, r *rand.Rand, links []*link) error {
-	// With no leader only the webhook would meet the fault.
+// awaitHits returns once there is a leader and each of the broken links has had a request.
+func (w *world) awaitHits(ctx context.Context, r *rand.Rand, links []*link) error {
+	// With no leader only the webhook would run into the fault.
 	if _, err := w.operators.leader(ctx); err != nil {
 		return err
 	}
 	pause(ctx, around(r, 4*time.Second))
-	return await(ctx, "the operator to meet the fault", func(context.Context) (err error) {
+	return await(ctx, "the operator to use the broken links", func(context.Context) (err error) {
 		for _, l := range links {
-			err = errors.Join(err, unless(l.fault.Load().hits.Load() > 0, "no request for the %s has", l.name))
+			err = errors.Join(err, unless(l.fault.Load().hits.Load() > 0, "there was no request for the %s", l.name))
 		}
 		return err
 	})

@@ -31,7 +31,7 @@ type fleet struct {
 	*world
 	cloud          *cloud
 	replicas, lost int
-	// Each step up and each loss pays for one launch, and each step down for one deletion.
+	// Each replica added and each lost instance allows one launch. Each replica removed allows one deletion.
 	mayLaunch, mayDelete atomic.Int64
 }
 
@@ -56,7 +56,7 @@ func (f *fleet) onLaunch(uid string) {
 }
 
 func (f *fleet) onDelete(uid string) {
-	f.count(actScaledDown)
+	f.count(sawScaledDown)
 	if f.mayDelete.Add(-1) < 0 {
 		f.violate("the live instance of Machine %s was deleted, with no scale-down to account for it", uid)
 	}
@@ -89,8 +89,8 @@ func (f *fleet) scale(ctx context.Context, step int) error {
 	return f.awaitPatch(ctx, object(v1alpha1.GroupVersion.String(), "MachineSet", "fleet"), `{"spec": {"replicas": %d}}`, f.replicas)
 }
 
-// lose takes an instance whose launch the operator has recorded: of any other, the protocol lets it ask
-// for a launch again.
+// lose makes an instance vanish. It picks one whose launch the operator has recorded, because for any
+// other the protocol lets the operator ask for the launch again.
 func (f *fleet) lose(ctx context.Context) bool {
 	var list v1alpha1.MachineList
 	if f.api.List(ctx, &list) != nil {
@@ -114,11 +114,11 @@ func (f *fleet) settled(ctx context.Context) error {
 		return err
 	}
 	// On a slow machine every scale-down may have been undone before a leader saw it.
-	if err := f.requireCounted(actScaledDown); err != nil {
+	if err := f.requireCounted(sawScaledDown); err != nil {
 		return errors.Join(err, f.scale(ctx, -1))
 	}
 	for range f.lost {
-		f.count(actReplaced)
+		f.count(sawReplaced)
 	}
 	return nil
 }

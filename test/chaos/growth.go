@@ -59,16 +59,16 @@ func (g *growth) sample(ctx context.Context, w *world) {
 	}
 }
 
-// judge looks at each term that lasted for a third of the run.
-func (g *growth) judge() (err error) {
-	judgedLeader := false
+// check fails if a gauge grew in any term that lasted for a third of the run.
+func (g *growth) check() (err error) {
+	checkedLeader := false
 	for t, samples := range g.terms {
 		if len(samples[0]) < g.rounds/3 {
 			continue
 		}
 		role := "standby"
 		if t.leads {
-			role, judgedLeader = "leader", true
+			role, checkedLeader = "leader", true
 		}
 		for j, gauge := range gauges {
 			early, late, grew := trend(samples[j], gauge.slack)
@@ -77,11 +77,11 @@ func (g *growth) judge() (err error) {
 				unless(!grew, "VIOLATION: the %s grew from %.1f to %.1f %s", role, early, late, gauge.name))
 		}
 	}
-	return errors.Join(err, unless(judgedLeader, "no leader lasted for a third of the run, so it says nothing of growth"))
+	return errors.Join(err, unless(checkedLeader, "no leader lasted for a third of the run, so it says nothing of growth"))
 }
 
 // trend compares the second quarter of the samples with the last; the first is warm-up. It takes the
-// lower quartile of each, since faults and garbage make peaks and a leak raises the floor.
+// lower quartile of each, since faults and garbage make peaks and a leak raises the minimum.
 func trend(samples []float64, slack float64) (early, late float64, grew bool) {
 	quarter := len(samples) / 4
 	if quarter < 4 {

@@ -48,7 +48,7 @@ func (h *heartbeats) start(ctx context.Context) error {
 		if err := h.add(ctx, name, false); err != nil {
 			return err
 		}
-		go every(ctx, time.Second, func() { h.visit(ctx, name) })
+		go every(ctx, time.Second, func() { h.poll(ctx, name) })
 	}
 	return errors.Join(h.add(ctx, "dying-0", true), h.apply(ctx, fmt.Sprintf(policy, staleAfter, grace)))
 }
@@ -66,8 +66,8 @@ func (h *heartbeats) add(ctx context.Context, name string, dying bool) error {
 	return err
 }
 
-// visit beats for a live Tunnel or looks at a dying one, and judges its deletion.
-func (h *heartbeats) visit(ctx context.Context, name string) {
+// poll sends a live Tunnel's heartbeat or reads a dying one. If the Tunnel is gone, it checks that this was not too soon.
+func (h *heartbeats) poll(ctx context.Context, name string) {
 	h.mu.Lock()
 	t := h.tunnels[name]
 	h.mu.Unlock()
@@ -91,7 +91,7 @@ func (h *heartbeats) visit(ctx context.Context, name string) {
 	case silence < staleAfter+grace:
 		h.violate("Tunnel %s was deleted after at most %s of silence with the API server up", name, silence)
 	case t.dying:
-		h.count(actReaped)
+		h.count(sawReaped)
 	default:
 		h.count("excused: a Tunnel was deleted when its heartbeats really had stopped arriving")
 		_ = h.add(ctx, name, false) // If this fails, the run does not converge.
@@ -118,7 +118,7 @@ func (h *heartbeats) churn(ctx, faults context.Context) (err error) {
 	return err
 }
 
-func (h *heartbeats) check(ctx context.Context) { h.visit(ctx, h.dying()) }
+func (h *heartbeats) check(ctx context.Context) { h.poll(ctx, h.dying()) }
 
 func (h *heartbeats) settled(ctx context.Context) error {
 	err := unless(h.dying() == "", "a silent Tunnel remains")

@@ -24,12 +24,12 @@ const (
 )
 
 // holds has people log in to a StatefulSet's pods while those are evicted and updated. The first
-// pod has one login from start to end, so that every fault meets a held pod.
+// pod has one login from start to end, so that a pod is held during every fault.
 type holds struct {
 	*world
-	tracker  tracker
-	set      string
-	resident *login
+	tracker   tracker
+	set       string
+	longLogin *login
 }
 
 func newHolds(w *world, t tracker, set string) *holds { return &holds{world: w, tracker: t, set: set} }
@@ -48,10 +48,10 @@ func (h *holds) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if h.resident, err = h.logins.await(ctx, h.podName(0), h.tracker, h.kubectlExec); err != nil {
+	if h.longLogin, err = h.logins.await(ctx, h.podName(0), h.tracker, h.kubectlExec); err != nil {
 		return err
 	}
-	return h.logins.awaitBudget(ctx, h.resident)
+	return h.logins.awaitBudget(ctx, h.longLogin)
 }
 
 func (h *holds) churn(ctx, faults context.Context) error {
@@ -65,7 +65,7 @@ func (h *holds) churn(ctx, faults context.Context) error {
 			return nil
 		})
 		if i > 0 {
-			users.Go(func() error { return h.visit(ctx, faults, name) })
+			users.Go(func() error { return h.logInAndOut(ctx, faults, name) })
 		}
 	}
 	for r, revision := h.random("template "+h.set), 0; pause(faults, around(r, h.pace(15*time.Second))); revision++ {
@@ -75,10 +75,10 @@ func (h *holds) churn(ctx, faults context.Context) error {
 		return err
 	}
 	err := await(ctx, "the last revision", func(ctx context.Context) error { return h.revise(ctx, "last") })
-	return errors.Join(err, h.logins.logOut(ctx, h.resident))
+	return errors.Join(err, h.logins.logOut(ctx, h.longLogin))
 }
 
-func (h *holds) visit(ctx, faults context.Context, name string) error {
+func (h *holds) logInAndOut(ctx, faults context.Context, name string) error {
 	for r := h.random("visit " + name); pause(faults, 300*time.Millisecond); {
 		l, err := h.logins.begin(ctx, name, h.tracker, h.kubectlExec)
 		if err != nil {
@@ -97,7 +97,8 @@ func (h *holds) revise(ctx context.Context, revision string) error {
 	return h.patch(ctx, object("apps/v1", "StatefulSet", h.set), `{"spec": {"template": {"metadata": {"annotations": {"revision": %q}}}}}`, revision)
 }
 
-// tryEviction is the only judge of a login that has no budget yet: only it can tell whether the webhook should have saved the pod.
+// tryEviction evicts once. It also checks a login that has no budget yet, because only the caller of an
+// eviction knows when it happened, and so whether the webhook should have refused it.
 func (h *holds) tryEviction(ctx context.Context, name string) {
 	var pod corev1.Pod
 	if h.api.Get(ctx, key(name), &pod) != nil || !running(&pod) {
@@ -112,12 +113,12 @@ func (h *holds) tryEviction(ctx context.Context, name string) {
 	inUse := l != nil && h.logins.to(pod.UID) == l
 	switch {
 	case inUse && apierrors.IsTooManyRequests(err):
-		h.count(h.tracker.act(actRefused))
+		h.count(h.tracker.qualify(sawRefused))
 	case err != nil:
 	case !inUse:
-		h.count(h.tracker.act(actEvicted))
+		h.count(h.tracker.qualify(sawEvicted))
 	case l.budgeted.Load():
-		_, _ = h.logins.verify(ctx, l) // If this fails, the logout looks again.
+		_, _ = h.logins.verify(ctx, l) // If this fails, logOut checks again.
 	default:
 		pause(ctx, blindMargin)
 		wide := span{attempt.from.Add(-blindMargin), attempt.to.Add(blindMargin)}
@@ -129,8 +130,8 @@ func (h *holds) tryEviction(ctx context.Context, name string) {
 	}
 }
 
-// outdated reports whether the operator's rollout may have got there first, having judged the pod
-// before the login. Evicting a pod that is ending succeeds too.
+// outdated reports whether the operator's rollout may have evicted the pod first, having found it idle
+// before the login. Our eviction of a terminating pod would then succeed too.
 func (h *holds) outdated(ctx context.Context, pod *corev1.Pod) bool {
 	var set appsv1.StatefulSet
 	return h.api.Get(ctx, key(h.set), &set) != nil || set.Status.UpdateRevision != pod.Labels[appsv1.StatefulSetRevisionLabel]
@@ -152,14 +153,14 @@ func (h *holds) settled(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// By chance no eviction so far may have met an idle pod.
-	if err := h.requireCounted(h.tracker.act(actEvicted)); err != nil {
+	// By chance no eviction so far may have hit an idle pod.
+	if err := h.requireCounted(h.tracker.qualify(sawEvicted)); err != nil {
 		h.tryEviction(ctx, h.podName(0))
 		return err
 	}
 	// Our evictions had ended when the last revision was made, so the operator replaced every pod.
 	for range pods.Items {
-		h.count(h.tracker.act(actRolled))
+		h.count(h.tracker.qualify(sawRolled))
 	}
 	return nil
 }

@@ -18,16 +18,16 @@ type idleness struct{ *world }
 
 func (i *idleness) churn(ctx, faults context.Context) error {
 	r := i.random("idleness")
-	for serial := 0; serial == 0 || pause(faults, around(r, i.pace(2*time.Second))) || i.counted(actTyped) == 0; serial++ {
+	for serial := 0; serial == 0 || pause(faults, around(r, i.pace(2*time.Second))) || i.counted(sawTyped) == 0; serial++ {
 		name, t := fmt.Sprintf("idle-%d", serial), trackers[(serial+1)%len(trackers)]
-		if err := i.visit(ctx, faults, name, t, idleTimeout+around(r, 4*time.Second)); err != nil {
+		if err := i.typeThenIdle(ctx, faults, name, t, idleTimeout+around(r, 4*time.Second)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (i *idleness) visit(ctx, faults context.Context, name string, t tracker, typeFor time.Duration) error {
+func (i *idleness) typeThenIdle(ctx, faults context.Context, name string, t tracker, typeFor time.Duration) error {
 	var keyboard *terminal
 	// The timeout comes later. With no leader the terminal could be idle before it ever had a budget.
 	l, err := i.heldPod(ctx, optedIn(name, nil), t, func(ctx context.Context, pod *corev1.Pod) (hangUp func(), err error) {
@@ -51,7 +51,7 @@ func (i *idleness) visit(ctx, faults context.Context, name string, t tracker, ty
 	if err != nil {
 		return err
 	}
-	return i.awaitEviction(ctx, l, actIdle, func() error {
+	return i.awaitEviction(ctx, l, sawIdle, func() error {
 		_, err := i.evict(ctx, l.pod, l.uid)
 		return err
 	})
@@ -68,24 +68,24 @@ func (i *idleness) keepTyping(ctx, typing context.Context, l *login, keyboard *t
 	return err
 }
 
-// evictWhileTyping gives up early once the run has its proof and the faults are over.
+// evictWhileTyping returns early if the faults are over and typing has already been seen to hold a pod.
 func (i *idleness) evictWhileTyping(ctx, faults context.Context, l *login, typeFor time.Duration) error {
 	if err := i.awaitPatch(ctx, object("v1", "Pod", l.pod), `{"metadata": {"annotations": {%q: %q}}}`, hold.AnnotationIdleTimeout, idleTimeout); err != nil {
 		return err
 	}
 	end := time.Now().Add(typeFor)
-	for l.withinLimit() && (faults.Err() == nil || i.counted(actTyped) == 0) && pause(ctx, 500*time.Millisecond) {
+	for l.withinLimit() && (faults.Err() == nil || i.counted(sawTyped) == 0) && pause(ctx, 500*time.Millisecond) {
 		attempt, err := i.evict(ctx, l.pod, l.uid)
 		if apierrors.IsTooManyRequests(err) && attempt.from.After(end) && l.withinLimit() {
-			i.count(actTyped)
+			i.count(sawTyped)
 			break
 		}
 	}
 	return nil
 }
 
-// press types a key and moves the login's limit. After a gap as long as the timeout the limit stays behind
-// for good, since the budget may rightly have gone.
+// press types a key and moves the login's limit. After a gap as long as the timeout the limit is never
+// moved again, since the budget may rightly have been deleted.
 func (i *idleness) press(ctx context.Context, l *login, keyboard *terminal) error {
 	sent := time.Now()
 	if err := keyboard.press(ctx); err != nil {

@@ -63,8 +63,8 @@ func newLink(name string, next http.Handler) *link {
 	return l
 }
 
-// fail breaks the link until mend is called.
-func (l *link) fail(m mode) (mend func()) {
+// fail breaks the link until repair is called.
+func (l *link) fail(m mode) (repair func()) {
 	fault := &linkFault{mode: m, over: make(chan struct{})}
 	l.fault.Store(fault)
 	return func() {

@@ -35,7 +35,7 @@ func (l *login) withinLimit() bool {
 	return limit == nil || time.Now().Before(*limit)
 }
 
-// logins keeps the open logins of every workload, and judges what becomes of their pods.
+// logins keeps the open logins of every workload, and checks that their pods are not removed.
 type logins struct {
 	*world
 
@@ -43,11 +43,11 @@ type logins struct {
 	byPod map[types.UID]*login
 }
 
-// An entrance returns once someone is at work in pod. They stay until hangUp, whatever becomes of the API server.
-type entrance func(ctx context.Context, pod *corev1.Pod) (hangUp func(), err error)
+// A loginFunc returns once a session is open in pod. The session lasts until hangUp, even if the API server restarts.
+type loginFunc func(ctx context.Context, pod *corev1.Pod) (hangUp func(), err error)
 
 // begin tries once.
-func (s *logins) begin(ctx context.Context, name string, t tracker, enter entrance) (*login, error) {
+func (s *logins) begin(ctx context.Context, name string, t tracker, enter loginFunc) (*login, error) {
 	var before, after corev1.Pod
 	if err := s.api.Get(ctx, key(name), &before); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (s *logins) begin(ctx context.Context, name string, t tracker, enter entran
 	return l, nil
 }
 
-func (s *logins) await(ctx context.Context, name string, t tracker, enter entrance) (l *login, err error) {
+func (s *logins) await(ctx context.Context, name string, t tracker, enter loginFunc) (l *login, err error) {
 	err = await(ctx, "a login to pod "+name, func(ctx context.Context) (err error) {
 		l, err = s.begin(ctx, name, t, enter)
 		return err
@@ -89,7 +89,7 @@ func (s *logins) awaitBudget(ctx context.Context, l *login) error {
 // logOut first makes sure that the pod is still there, however long the API server takes to say.
 func (s *logins) logOut(ctx context.Context, l *login) error {
 	defer s.end(l)
-	return await(ctx, "a last look at pod "+l.pod, func(ctx context.Context) error {
+	return await(ctx, "a last check of pod "+l.pod, func(ctx context.Context) error {
 		_, err := s.verify(ctx, l)
 		return err
 	})
@@ -117,7 +117,8 @@ func (s *logins) check(ctx context.Context) {
 	}
 }
 
-// verify reports whether the pod has gone or is going. The order of its reads is what makes it sound on a slow machine.
+// verify reports whether the pod is gone or terminating. It reads the budget, then the pod, then whether the login
+// is still open, so that on a slow machine a logout between two reads is not taken for a violation.
 func (s *logins) verify(ctx context.Context, l *login) (gone bool, err error) {
 	wasBudgeted := l.budgeted.Load()
 	budget, budgetErr := s.hasBudget(ctx, l.uid)
@@ -126,17 +127,17 @@ func (s *logins) verify(ctx context.Context, l *login) (gone bool, err error) {
 		return false, err
 	}
 	gone = apierrors.IsNotFound(err) || pod.UID != l.uid || pod.DeletionTimestamp != nil
-	owed, limit := wasBudgeted && l.withinLimit(), l.limit.Load()
+	protected, limit := wasBudgeted && l.withinLimit(), l.limit.Load()
 	switch {
 	case s.to(l.uid) != l: // It has ended, perhaps before the reads.
-	case gone && owed && limit != nil:
+	case gone && protected && limit != nil:
 		s.violate("held pod %s (%s) was removed %s before its hold could end", l.pod, l.tracker, time.Until(*limit).Round(time.Millisecond))
-	case gone && owed:
+	case gone && protected:
 		s.violate("held pod %s (%s) was removed, %s into a login that is still open", l.pod, l.tracker, time.Since(l.since).Round(time.Second))
-	case owed && budgetErr == nil && !budget:
-		s.count("unprotected: looks that found a held pod without its budget")
+	case protected && budgetErr == nil && !budget:
+		s.count("unprotected: checks that found a held pod without its budget")
 	case !gone && budget && !l.budgeted.Swap(true):
-		s.count(l.tracker.act(actHeld))
+		s.count(l.tracker.qualify(sawHeld))
 	}
 	return gone, nil
 }
@@ -150,7 +151,7 @@ func (s *logins) hasBudget(ctx context.Context, uid types.UID) (bool, error) {
 	}), err
 }
 
-// settled is for when every workload is.
+// settled fails while any budget remains. Call it once every workload has settled.
 func (s *logins) settled(ctx context.Context) error {
 	var budgets policyv1.PodDisruptionBudgetList
 	err := s.api.List(ctx, &budgets, client.InNamespace(namespace))

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// A workload is one feature's users, and the judge of what the operator does to them. It may also be a
+// A workload acts as one feature's users, and checks what the operator does to them. It may also be a
 // starter, a checker or a settler.
 type workload interface {
 	// churn makes changes until faults ends, and then finishes what it has begun.
@@ -24,7 +24,7 @@ type workload interface {
 // A starter returns once its feature is at work, before the first fault.
 type starter interface{ start(context.Context) error }
 
-// A checker looks once for a broken promise. It is called from start to end, and what it cannot read it leaves for next time.
+// A checker checks its invariants once. It is called throughout the run, so it leaves what it cannot read for the next call.
 type checker interface{ check(context.Context) }
 
 // A settler returns what still differs from the state that the last changes asked for.
@@ -113,9 +113,9 @@ func (w *world) run(ctx context.Context) error {
 		return err
 	}
 	logf("everything has converged")
-	err := errors.Join(await(ctx, "both replicas", w.operators.ready), w.operators.checkLogs(), w.requireCounted(requiredActs()...))
+	err := errors.Join(await(ctx, "both replicas", w.operators.ready), w.operators.checkLogs(), w.requireCounted(requiredOutcomes()...))
 	if w.soak {
-		err = errors.Join(err, growth.judge())
+		err = errors.Join(err, growth.check())
 	}
 	return err
 }

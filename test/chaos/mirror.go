@@ -142,7 +142,7 @@ func (m *mirror) check(ctx context.Context) {
 	}
 }
 
-// read holds a snapshot to this: once there, it is always there, whole, and no older than it was.
+// read checks that a snapshot that once existed still does, is whole, and is no older than at the last read.
 func (m *mirror) read(ctx context.Context, n *network) {
 	head, err := m.store.Head(ctx, n.snapshot)
 	if err != nil {
@@ -173,11 +173,11 @@ func (m *mirror) read(ctx context.Context, n *network) {
 	for _, s := range stored.Secrets {
 		secret = string(s.Data["value"])
 	}
-	m.compare("state of Network "+n.name, state, n.padding, &n.state, actCopied)
-	m.compare("Secret of Network "+n.name, secret, secretPadding, &n.secret, actSecretCopied)
+	m.compare("state of Network "+n.name, state, n.padding, &n.state, sawCopied)
+	m.compare("Secret of Network "+n.name, secret, secretPadding, &n.secret, sawSecretCopied)
 }
 
-func (m *mirror) compare(what, value string, padding int, v *versions, act string) {
+func (m *mirror) compare(what, value string, padding int, v *versions, outcome string) {
 	prefix, _, _ := strings.Cut(value, ":")
 	switch version, err := strconv.ParseInt(prefix, 10, 64); {
 	case err != nil || version > v.written.Load() || value != content(version, padding):
@@ -186,7 +186,7 @@ func (m *mirror) compare(what, value string, padding int, v *versions, act strin
 		m.violate("the stored %s went back from version %d to %d", what, v.copied, version)
 	case version > v.copied:
 		if v.copied = version; version > 1 {
-			m.count(act)
+			m.count(outcome)
 		}
 	}
 }

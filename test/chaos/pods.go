@@ -34,7 +34,7 @@ func (w *world) podSpec(t tracker) corev1.PodSpec {
 	return spec
 }
 
-// mountFolders gives each container the build in /bin.d, and in /flags the files by which we steer it.
+// mountFolders gives each container the build in /bin.d, and in /flags the files that control it.
 func (w *world) mountFolders(spec *corev1.PodSpec) {
 	for _, folder := range []struct{ name, at string }{{"bin", "/bin.d"}, {"flags", "/flags"}} {
 		spec.Volumes = append(spec.Volumes, corev1.Volume{
@@ -52,7 +52,7 @@ func optedIn(name string, annotations map[string]string) metav1.ObjectMeta {
 }
 
 // heldPod makes a pod and enters it, and returns once it has a budget.
-func (w *world) heldPod(ctx context.Context, meta metav1.ObjectMeta, t tracker, enter entrance) (*login, error) {
+func (w *world) heldPod(ctx context.Context, meta metav1.ObjectMeta, t tracker, enter loginFunc) (*login, error) {
 	if err := w.create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: w.podSpec(t)}); err != nil {
 		return nil, err
 	}
@@ -82,15 +82,15 @@ func (w *world) evict(ctx context.Context, name string, uid types.UID) (span, er
 	return span{from, time.Now()}, err
 }
 
-// awaitEviction calls try, which evicts, until the pod of a login that stays open has gone, and counts that as act.
-func (w *world) awaitEviction(ctx context.Context, l *login, act string, try func() error) error {
+// awaitEviction calls try, which evicts, until the login's pod has gone, and then counts outcome. The login stays open meanwhile.
+func (w *world) awaitEviction(ctx context.Context, l *login, outcome string, try func() error) error {
 	defer w.logins.end(l)
 	return await(ctx, "the eviction of pod "+l.pod, func(ctx context.Context) error {
 		refusal := try()
 		if gone, err := w.logins.verify(ctx, l); !gone {
 			return errors.Join(errors.New("it is still there"), refusal, err)
 		}
-		w.count(act)
+		w.count(outcome)
 		return nil
 	})
 }

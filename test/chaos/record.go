@@ -10,40 +10,40 @@ import (
 	"time"
 )
 
-// What each feature must have been seen to do. A run in which nothing happens breaks no promise.
+// Each of these outcomes must be seen at least once, since a run in which nothing happens violates nothing.
 const (
 	// These four are counted for each tracker.
-	actHeld    = "holds: logins that got a budget"
-	actRefused = "holds: evictions refused during a login"
-	actEvicted = "holds: pods evicted with nobody in them"
-	actRolled  = "rollouts: pods updated by the operator"
+	sawHeld    = "holds: logins that got a budget"
+	sawRefused = "holds: evictions refused during a login"
+	sawEvicted = "holds: pods evicted with nobody in them"
+	sawRolled  = "rollouts: pods updated by the operator"
 
-	actDeadlineRefused = "deadlines: evictions refused by the webhook"
-	actDeadlinePassed  = "deadlines: held pods evicted after a short one"
-	actDeadlineKept    = "deadlines: held pods evicted after one that spanned every fault"
-	actTyped           = "idleness: pods held by typing for longer than the timeout"
-	actIdle            = "idleness: pods evicted with an idle terminal"
-	actReaped          = "heartbeats: silent objects deleted"
-	actLaunched        = "machines: instances launched"
-	actScaledDown      = "machines: instances deleted by a scale-down"
-	actReplaced        = "machines: lost instances replaced"
-	actNodeClosed      = "nodes: pods removed from a tainted Node"
-	actNodeDeleted     = "nodes: Nodes deleted with their Machine"
-	actWorkerDrained   = "nodes: Machines that waited for a logout"
-	actWorkerWaited    = "nodes: Machines that waited through every fault for their deadline"
-	actCopied          = "mirror: changes of state copied"
-	actSecretCopied    = "mirror: changes of a Secret copied"
+	sawDeadlineRefused = "deadlines: evictions refused by the webhook"
+	sawDeadlinePassed  = "deadlines: held pods evicted after a short one"
+	sawDeadlineKept    = "deadlines: held pods evicted after one that spanned every fault"
+	sawTyped           = "idleness: pods held by typing for longer than the timeout"
+	sawIdle            = "idleness: pods evicted with an idle terminal"
+	sawReaped          = "heartbeats: silent objects deleted"
+	sawLaunched        = "machines: instances launched"
+	sawScaledDown      = "machines: instances deleted by a scale-down"
+	sawReplaced        = "machines: lost instances replaced"
+	sawNodeTainted     = "nodes: pods removed from a tainted Node"
+	sawNodeDeleted     = "nodes: Nodes deleted with their Machine"
+	sawWorkerDrained   = "nodes: Machines that waited for a logout"
+	sawWorkerWaited    = "nodes: Machines that waited through every fault for their deadline"
+	sawCopied          = "mirror: changes of state copied"
+	sawSecretCopied    = "mirror: changes of a Secret copied"
 )
 
-func requiredActs() []string {
-	acts := []string{
-		actDeadlineRefused, actDeadlinePassed, actDeadlineKept, actTyped, actIdle, actReaped, actLaunched, actScaledDown, actReplaced,
-		actNodeClosed, actNodeDeleted, actWorkerDrained, actWorkerWaited, actCopied, actSecretCopied,
+func requiredOutcomes() []string {
+	outcomes := []string{
+		sawDeadlineRefused, sawDeadlinePassed, sawDeadlineKept, sawTyped, sawIdle, sawReaped, sawLaunched, sawScaledDown, sawReplaced,
+		sawNodeTainted, sawNodeDeleted, sawWorkerDrained, sawWorkerWaited, sawCopied, sawSecretCopied,
 	}
 	for _, t := range trackers {
-		acts = append(acts, t.act(actHeld), t.act(actRefused), t.act(actEvicted), t.act(actRolled))
+		outcomes = append(outcomes, t.qualify(sawHeld), t.qualify(sawRefused), t.qualify(sawEvicted), t.qualify(sawRolled))
 	}
-	return acts
+	return outcomes
 }
 
 // record is what the run has seen. It is safe for concurrent use.
@@ -52,7 +52,7 @@ type record struct {
 
 	mu     sync.Mutex
 	counts map[string]int
-	// blind is when the webhook may have been unable to see a login, and outages when there was no API server.
+	// blind lists the times when the webhook may have been unable to see a login, and outages those with no API server.
 	blind, outages []span
 }
 

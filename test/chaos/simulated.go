@@ -30,7 +30,7 @@ func newSimulatedSidecar() *simulatedSidecar {
 	return s
 }
 
-// enter is an entrance.
+// enter is a loginFunc.
 func (s *simulatedSidecar) enter(context.Context, *corev1.Pod) (func(), error) {
 	s.logins.Store(1)
 	return func() { s.logins.Store(0) }, nil

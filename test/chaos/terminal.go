@@ -35,7 +35,7 @@ func openTerminal(ctx context.Context, cmd *exec.Cmd) (*terminal, error) {
 	return t, nil
 }
 
-// awaitReady passes over other lines, such as a drain's warnings.
+// awaitReady skips other lines, such as a drain's warnings.
 func (t *terminal) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -51,7 +51,7 @@ func (t *terminal) awaitReady(ctx context.Context) error {
 
 func (t *terminal) close() { _ = errors.Join(t.cmd.Process.Kill(), t.cmd.Wait(), t.file.Close()) }
 
-// kubectlExec is an entrance. Its shell lasts for as long as a file does, so we know when it ends without
+// kubectlExec is a loginFunc. Its shell lasts for as long as a file does, so we know when it ends without
 // asking kubectl or the API server.
 func (w *world) kubectlExec(ctx context.Context, pod *corev1.Pod) (func(), error) {
 	const shell = `trap '' HUP; echo ready; while [ -e "/flags/$0" ]; do sleep 0.5; done`

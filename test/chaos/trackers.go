@@ -28,14 +28,14 @@ type tracker string
 const (
 	sidecar     tracker = "sidecar"
 	nodeTracker tracker = "node tracker"
-	// simulated is our own answer, for a pod on a Node that has no kubelet.
+	// simulated is this program, which answers for a pod on a Node that has no kubelet.
 	simulated tracker = "simulated Node"
 )
 
 // trackers are the real ones.
 var trackers = []tracker{sidecar, nodeTracker}
 
-func (t tracker) act(act string) string { return fmt.Sprintf("%s (%s)", act, t) }
+func (t tracker) qualify(outcome string) string { return fmt.Sprintf("%s (%s)", outcome, t) }
 
 const (
 	// restarter stands in for the kubelet, whose back-off would grow to minutes.
@@ -86,7 +86,7 @@ func (w *world) breakTrackers(ctx context.Context, r *rand.Rand, m mode) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, w.divertTrackers(ctx, "-D")) }()
-	if err := w.endure(ctx, r, links); err != nil {
+	if err := w.awaitHits(ctx, r, links); err != nil {
 		return err
 	}
 	return w.awaitRefusal(ctx, trackers...)
@@ -108,12 +108,12 @@ func (w *world) divertTrackers(ctx context.Context, verb string) (err error) {
 	return err
 }
 
-// awaitRefusal keeps a fault on until it has met the eviction of a held pod under each tracker.
+// awaitRefusal keeps a fault active until an eviction of a held pod has been refused under each tracker.
 func (w *world) awaitRefusal(ctx context.Context, under ...tracker) error {
 	return each(under, func(t tracker) error {
-		before := w.counted(t.act(actRefused))
+		before := w.counted(t.qualify(sawRefused))
 		return await(ctx, "an eviction to be refused", func(context.Context) error {
-			return unless(w.counted(t.act(actRefused)) > before, "none was under the %s", t)
+			return unless(w.counted(t.qualify(sawRefused)) > before, "none was under the %s", t)
 		})
 	})
 }

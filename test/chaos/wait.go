@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// patience limits each wait. Only a run that fails spends it.
+// patience limits each wait. Only a run that fails waits this long.
 const patience = 4 * time.Minute
 
 // forever is a limit that no run reaches.

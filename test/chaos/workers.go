@@ -67,7 +67,7 @@ func (s *workers) churn(ctx, faults context.Context) error {
 		if err := s.awaitPatch(ctx, s.long.machine, `{"spec": {"terminationGracePeriod": %q}}`, grace); err != nil {
 			return err
 		}
-		return s.awaitEnd(ctx, s.long, actWorkerWaited)
+		return s.awaitEnd(ctx, s.long, sawWorkerWaited)
 	}, func() error {
 		r := s.random("workers")
 		for serial := 0; serial == 0 || pause(faults, around(r, s.pace(2*time.Second))); serial++ {
@@ -101,7 +101,7 @@ func (s *workers) cycle(ctx, faults context.Context, name string, logOut bool, w
 	if err := s.logins.logOut(ctx, w.login); err != nil {
 		return err
 	}
-	return s.awaitEnd(ctx, w, actWorkerDrained)
+	return s.awaitEnd(ctx, w, sawWorkerDrained)
 }
 
 // launch returns a Machine whose pods run, one of them with a budget.
@@ -156,7 +156,7 @@ func (s *workers) awaitDrain(ctx context.Context, w *worker) error {
 	})
 }
 
-func (s *workers) awaitEnd(ctx context.Context, w *worker, act string) error {
+func (s *workers) awaitEnd(ctx context.Context, w *worker, outcome string) error {
 	uid := string(w.machine.UID)
 	err := await(ctx, "the end of "+w.machine.Name, func(ctx context.Context) error {
 		var machine v1alpha1.Machine
@@ -170,7 +170,7 @@ func (s *workers) awaitEnd(ctx context.Context, w *worker, act string) error {
 	}
 	s.logins.end(w.login)
 	w.sidecar.Close()
-	s.count(act)
+	s.count(outcome)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.byUID, uid)
@@ -183,7 +183,7 @@ func (s *workers) podsOf(w *worker) []*corev1.Pod {
 	return slices.Clone(w.pods)
 }
 
-// onDelete needs no read: we are the kubelet, so a pod is there until we have stopped it.
+// onDelete reads nothing from the API server: this program acts as the kubelet, so it knows which pods still run.
 func (s *workers) onDelete(uid string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -217,9 +217,9 @@ func (s *workers) stopIfAsked(ctx context.Context, w *worker, pod *corev1.Pod) {
 	switch err := s.api.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &node); {
 	case client.IgnoreNotFound(err) != nil:
 		return
-	case err != nil: // The deadline has passed, or onDelete has had its say.
+	case err != nil: // The deadline has passed, or onDelete has already reported a violation.
 	case slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&nodedrain.Taint) }):
-		s.count(actNodeClosed)
+		s.count(sawNodeTainted)
 	default:
 		s.violate("pod %s was evicted while its Node still takes new pods", pod.Name)
 	}

@@ -37,7 +37,7 @@ type world struct {
 	clientset kubernetes.Interface
 	operators *operators
 	logins    *logins
-	// The operator's ways out. Trackers are reached through theirs, which are by port, only during a fault.
+	// These proxy the operator's outgoing calls. The trackers' links are keyed by port, and are used only during a fault.
 	trackerLinks                    map[int]*link
 	providerLinks, destinationLinks linkSet
 }
@@ -70,7 +70,7 @@ func newWorld(o options, r *record) (*world, error) {
 	return w, err
 }
 
-// install applies the shipped manifests, but for the Deployment, whose part operators plays.
+// install applies the shipped manifests except the Deployment, since w.operators runs the replicas as processes.
 func (w *world) install(ctx context.Context) error {
 	if _, err := command(ctx, "", "kubectl", "create", "namespace", operatorNamespace); err != nil {
 		return err

@@ -46,7 +46,7 @@ func Check(ctx context.Context, target Target, report func(rule string, err erro
 	target.URL = strings.TrimRight(target.URL, "/")
 	target.Client = cmp.Or(target.Client, http.DefaultClient)
 	target.Patience = cmp.Or(target.Patience, 5*time.Minute)
-	// An agent on this host gets a server that is ours, and that is never ready.
+	// An agent on this host is sent to our own API server, which is never ready.
 	apiServer := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}))

@@ -81,7 +81,7 @@ func (s *suite) invalid(ctx context.Context, body []byte) error {
 }
 
 func (s *suite) malformed(ctx context.Context) error {
-	// The second Machine is noted, since a provider that believes the body launches for it.
+	// The second Machine is recorded for clean-up, since a provider that trusts the body launches an instance for it.
 	other := newUID()
 	s.asked[[2]string{s.cluster, other}] = true
 	return errors.Join(s.invalid(ctx, []byte(`{"machine":`)), s.invalid(ctx, s.createBody(other, s.Config)))

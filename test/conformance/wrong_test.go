@@ -21,7 +21,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
-// exchange is one request to a provider that is right until a flaw meddles.
+// exchange is one request to a correct provider, which a flaw may tamper with.
 type exchange struct {
 	*http.Request
 	fake *fakeprovider.Provider

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A chapter is one story. It runs in a namespace of its own name and relies on
+// A chapter shows one feature. It runs in a namespace of its own name and relies on
 // no other chapter.
 type chapter struct {
 	name, title string

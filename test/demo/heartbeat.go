@@ -59,7 +59,7 @@ func (s *scene) installTunnels(ctx context.Context) error {
 	})(ctx)
 }
 
-// whileBeating plays the named Tunnels' agents for as long as inner takes.
+// whileBeating sends the named Tunnels' heartbeats for as long as inner takes.
 func (s *scene) whileBeating(names []string, inner step) step {
 	return func(ctx context.Context) error {
 		done := make(chan error, 1)

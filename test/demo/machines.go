@@ -154,7 +154,7 @@ func (f *fleet) requireNoAgents(context.Context) error {
 	return nil
 }
 
-// clear is for an interrupted chapter: agents are meant to outlive their provider.
+// clear kills the agents that an interrupted chapter leaves, since agents outlive their provider.
 func (f *fleet) clear() {
 	for _, pid := range agents(f.dir) {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have just ended.

@@ -18,8 +18,8 @@ import (
 
 const patience = 2 * time.Minute
 
-// scene is one chapter's part of the stage. Its methods that return a step are
-// the vocabulary that chapters share.
+// scene is one chapter's namespace and sessions on the shared cluster. Its methods
+// build the steps that chapters have in common.
 type scene struct {
 	*stage
 

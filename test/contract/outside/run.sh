@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Uses the last commit as a stranger would: installs the commands by module path, and builds a separate
+# Uses the last commit as an outside user would: installs the commands by module path, and builds a separate
 # module on the library. Git is told to fetch that path from this checkout, and every dependency comes
 # from the module cache, so nothing goes over the network.
 set -euo pipefail
