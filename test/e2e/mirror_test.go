@@ -17,7 +17,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
-// It follows the example in docs/reference/mirrors.md, with this cluster as its own destination.
+// It follows the example in docs/guides/mirrors.md, with this cluster as its own destination.
 func TestMirrorSampleBringsADeletedNetworksStateBack(t *testing.T) {
 	s := newSandbox(t)
 	binary, err := binaries.Build(t.Context(), "holdfast")

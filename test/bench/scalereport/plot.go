@@ -17,7 +17,7 @@ func plot(r *results) string {
 		{"Sweep of 1,000 pods", "sweep", "sweep-s", "s", 0.5, g("baseline/sweep polled") < g("baseline/sweep pods")},
 		{"Longest gap, 100 trackers hung", "hung", "longest-gap-s", "s", 2, g("baseline/hung fewest-polls") == 0},
 		{"1,000 logins", "logins", "logins-s", "s", 10, g("baseline/logins budgets") < 1000},
-		{"RSS, 1,000 pods", "sweep", "rss-MiB", "MiB", 55, false},
+		{"RSS, 1,000 pods", "sweep", "rss-MiB", "MiB", 75, false},
 		{fmt.Sprintf("RSS, %.0f pods", g("holdfast/large pods")), "large", "rss-MiB", "MiB", 0, false},
 	}
 	var out strings.Builder

@@ -61,7 +61,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestPathsAndMakeTargetsExist(t *testing.T) {
-	each(t, "[ `=](?:\\./)?((?:config|internal|cmd)/[\\w/.-]*\\w)", func(page, path string) {
+	each(t, "[ `=](?:\\./)?((?:config|internal|cmd|bus|watchers|test)/[\\w/.-]*\\w)", func(page, path string) {
 		_, err := os.Stat(filepath.Join(root, path))
 		assert.NoError(t, err, page)
 	})
@@ -74,7 +74,8 @@ func TestCommandLinesParse(t *testing.T) {
 	each(t, "(?m)(?:^|`|^\\$ |bin/)holdfast ((?:status|why|release|extend|rollout|doctor|machine|state|config|version|uninstall|run)\\b[^`#|>&;\\n]*)", func(page, line string) {
 		command, rest, err := cli.New("holdfast").Find(strings.Fields(strings.NewReplacer("[", "", "]", "", `\`, "").Replace(line)))
 		if assert.NoError(t, err, "%s: holdfast %s", page, line) && assert.True(t, command.HasParent(), "%s: holdfast %s", page, line) {
-			// A value may be a placeholder, so only the flags' names are held against the command.
+			command.InitDefaultHelpFlag()
+			// A value may be a placeholder, so only the flags' names are checked.
 			for _, word := range rest {
 				if name, isFlag := strings.CutPrefix(word, "--"); isFlag {
 					name, _, _ = strings.Cut(name, "=")
@@ -98,9 +99,9 @@ func TestTheMetricsInTheCodeAreThoseInTheDocs(t *testing.T) {
 			return err
 		}))
 	}
-	documented := read(t, "docs/reference/metrics.md") + read(t, "docs/reference/tracker.md")
+	documented := read(t, "docs/reference/metrics.md")
 	for metric := range inCode {
-		assert.True(t, strings.Contains(documented, "`"+metric), "%s is not documented", metric) //nolint:testifylint // Contains would print both pages.
+		assert.True(t, strings.Contains(documented, "`"+metric), "%s is not documented", metric) //nolint:testifylint // Contains would print the page.
 	}
 	each(t, "`("+name.String()+")[`{]", func(page, metric string) { assert.True(t, inCode[metric], "%s names %s", page, metric) })
 }

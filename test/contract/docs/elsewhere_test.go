@@ -34,7 +34,7 @@ var spelledOtherwise = map[string]struct{ file, words string }{
 	"sudo test/rig/cluster/image.sh workload workload.tar": {"test/e2e/run.sh", `"$cluster" load workload`},
 }
 
-// dropThoseRunElsewhere leaves the samples that TestManual has to run. An excuse that fits no command fails.
+// dropThoseRunElsewhere leaves the samples that TestManual has to run. An exemption that matches no command fails the test.
 func dropThoseRunElsewhere(t *testing.T, pending map[string][]manual.Sample) {
 	drop := func(why string, fits func(manual.Sample) bool) (found bool) {
 		for page, samples := range pending {

@@ -22,7 +22,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// This file runs the samples of docs/guides/library.md. TestManual checks that it has them word for word.
+// This file runs the samples of the README and docs/guides/library.md. TestManual checks that it has them word for word.
 
 var service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 
@@ -34,21 +34,14 @@ func countConnections(context.Context, *corev1.Service) (watchers.State, int, er
 
 func setUpDrainer(mgr manager.Manager, reconciler reconcile.Reconciler) error {
 	topic := bus.NewObjectTopic[*corev1.Service]("backends")
+	controller := builder.ControllerManagedBy(mgr).For(&corev1.Service{}).WatchesRawSource(topic.Source("drainer"))
 	watcher, err := watchers.NewPoller(watchers.Config[reconcile.Request, *corev1.Service, int]{
-		Name:  "backends",
-		Topic: topic,
-		List:  listServices,     // func(ctx) ([]*corev1.Service, error)
-		Probe: countConnections, // func(ctx, *corev1.Service) (watchers.State, int, error)
+		Name: "backends", Topic: topic, List: listServices, Probe: countConnections,
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		mgr.Add(watcher),
-		mgr.AddHealthzCheck("backends", watcher.Check),
-		builder.ControllerManagedBy(mgr).For(&corev1.Service{}).
-			WatchesRawSource(topic.Source("drainer")).Complete(reconciler),
-	)
+	return errors.Join(mgr.Add(watcher), mgr.AddHealthzCheck("backends", watcher.Check), controller.Complete(reconciler))
 }
 
 // emptyCluster has no Service to report, so only the watcher can cause a reconcile.

@@ -4,7 +4,6 @@ package docs
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -43,18 +42,19 @@ func TestManual(t *testing.T) {
 		}
 		p.runTheRest()
 	}
-	// The README installs. The last pages use what the others have made, and then stop and uninstall.
+	// The README installs, and the guides sort before the reference pages that use their objects. The last
+	// pages use what all the others have made, and then stop and uninstall.
 	const first = "README.md"
 	last := []string{"docs/reference/cli.md", "docs/guides/troubleshooting.md", "docs/guides/install.md"}
 	middle := slices.DeleteFunc(slices.Sorted(maps.Keys(pending)), func(name string) bool { return name == first || slices.Contains(last, name) })
 	follow(t, first)
 	for _, name := range append(middle, last...) {
-		t.Run(path.Base(name), func(t *testing.T) { follow(t, name) })
+		t.Run(strings.TrimPrefix(name, "docs/"), func(t *testing.T) { follow(t, name) })
 	}
 }
 
-// page is the reader's place on one page. Its methods name a sample by a part of its text, and mean
-// the first such that is pending. Those that run a command first run the ones before it in its block.
+// page tracks which samples of one page have not run yet. Its methods take a part of a sample's text, and
+// use the first pending match. Those that run a command first run the ones before it in its block.
 type page struct {
 	*testing.T
 	*world

@@ -18,13 +18,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/holdfast-operator/holdfast/internal/agent"
 	"github.com/holdfast-operator/holdfast/internal/provider/ec2"
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
-// machinesPage runs the provider as a process at an address of its own, in place of the sample's pod and Service.
-func machinesPage(p *page) {
+// machinesGuide runs the provider as a process at an address of its own, in place of the sample's pod and Service.
+func machinesGuide(p *page) {
 	const service, sample = "local-provider.holdfast-system.svc", "config/samples/machines/local-provider.yaml"
 	address := p.address()
 	p.standIn("DNS:"+service, "IP:"+address.IP.String())
@@ -39,12 +40,36 @@ func machinesPage(p *page) {
 	watch.Kill()
 	p.runBlock("kubectl scale")
 	assert.NotContains(p, p.sh("kubectl get machines"), "proxies")
+}
+
+func agentGuide(p *page) {
+	p.standIn("https://api.example.com:6443", p.cluster.Config.Host)
+	p.standIn("-o bin/", `-o "$PWD"/bin/`)
+	p.sh("mkdir -p ~/root/usr/local/bin ~/root/etc/systemd/system no-processes")
+	p.runBlock("holdfast machine credential")
+	p.runBlock("sudo install")
+	_, err := agent.LoadConfig(filepath.Join(p.shell.home, "root/etc/holdfast/agent.yaml"))
+	require.NoError(p, err)
+
+	// The sample's checks, its drain command and the warnings would reach this machine's services and terminals.
+	p.sh(": >~/root/etc/holdfast/agent.yaml")
+	start := strings.TrimPrefix(p.sh("grep ^ExecStart= ~/root/etc/systemd/system/holdfast-agent.service"), "ExecStart=")
+	p.background(strings.ReplaceAll(" "+strings.TrimSpace(start), " /", " ~/root/") + " --proc no-processes")
+	p.await("holdfast why machine/build-box", "Running and ready")
 
 	// A claimed Node is deleted with its Machine, so it cannot be the one that runs the pods.
 	p.apply(`{apiVersion: v1, kind: Node, metadata: {name: spare}}`)
 	p.standIn("node worker-3", "node spare")
 	p.run("kubectl label node")
 	p.await("holdfast why node/spare", "Machine default/build-box claims it")
+}
+
+// agentPage uses the credential that the guide saved.
+func agentPage(p *page) {
+	p.assertLike(p.take(`"machineUID"`), p.sh("cat credential.json"))
+	p.write("agent.yaml", p.take("checks:").Text)
+	_, err := agent.LoadConfig(filepath.Join(p.shell.dir, "agent.yaml"))
+	require.NoError(p, err)
 }
 
 // killAgents is for a run that failed halfway: agents are meant to outlive their provider.

@@ -5,7 +5,6 @@ package docs
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/holdfast-operator/holdfast/internal/agent"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/test/rig/manual"
 )
@@ -25,19 +23,22 @@ import (
 // script does not name is run after it, in order, so most pages and most edits need nothing here.
 var scripts = map[string]func(*page){
 	"README.md":                      readme,
+	"docs/dev/architecture.md":       checkDiagram,
+	"docs/guides/agent.md":           agentGuide,
+	"docs/guides/heartbeats.md":      heartbeatsGuide,
+	"docs/guides/holds.md":           holdsGuide,
+	"docs/guides/install.md":         installGuide,
+	"docs/guides/machines.md":        machinesGuide,
+	"docs/guides/mirrors.md":         mirrorsGuide,
+	"docs/guides/rollouts.md":        optsIn,
+	"docs/guides/troubleshooting.md": troubleshootingGuide,
 	"docs/reference/agent.md":        agentPage,
 	"docs/reference/certificates.md": certificatesPage,
 	"docs/reference/cli.md":          cliPage,
-	"docs/guides/heartbeats.md":      heartbeatsPage,
-	"docs/reference/holds.md":        optsIn,
-	"docs/guides/install.md":         installPage,
-	"docs/guides/machines.md":        machinesPage,
 	"docs/reference/mirrors.md":      mirrorsPage,
 	"docs/reference/providers.md":    providersPage,
-	"docs/guides/rollouts.md":        optsIn,
 	"docs/reference/settings.md":     settingsPage,
 	"docs/reference/tracker.md":      trackerPage,
-	"docs/guides/troubleshooting.md": troubleshootingPage,
 }
 
 // sidecarPod is the spec of a pod that the simulated node can see into. It has no node tracker.
@@ -53,11 +54,31 @@ func readme(p *page) {
 	p.sh("kubectl wait --for=condition=Established crd --all")
 	p.startOperator()
 	p.runBlock("rollout status")
+	checkDiagram(p)
+}
 
+// checkDiagram requires the types that the page's diagram names to be in the public API.
+func checkDiagram(p *page) {
+	diagram := p.take("►")
+	names := regexp.MustCompile(`(\w+)\.([A-Z]\w+)`).FindAllStringSubmatch(diagram.Text, -1)
+	require.NotEmpty(p, names, "%s", diagram)
+	for _, name := range names {
+		p.sh("go doc ./%s %s", name[1], name[2])
+	}
+}
+
+func holdsGuide(p *page) {
 	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: notebook}, spec: ` + sidecarPod + `}`)
 	p.standIn("pod NAME", "pod notebook")
-	p.sh("mkdir bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
+	p.sh("mkdir -p bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
 	p.runUntil("bin/holdfast status", `notebook +Idle`)
+
+	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
+	p.sh("chmod +x migrate.sh")
+	p.run("holdfast-tracker hold")
+	p.await("cat parent", "holdfast:hold")
+
+	optsIn(p)
 }
 
 func optsIn(p *page) {
@@ -66,28 +87,6 @@ func optsIn(p *page) {
 	on, err := hold.OptedIn(&set)
 	require.NoError(p, err)
 	assert.True(p, on, "the sample does not opt in")
-}
-
-func agentPage(p *page) {
-	p.standIn("https://api.example.com:6443", p.cluster.Config.Host)
-	p.standIn("-o bin/", `-o "$PWD"/bin/`)
-	p.sh("mkdir -p ~/root/usr/local/bin ~/root/etc/systemd/system no-processes")
-	p.runBlock("holdfast machine credential")
-	p.assertLike(p.take(`"machineUID"`), p.sh("cat credential.json"))
-	p.runBlock("sudo install")
-
-	root := filepath.Join(p.shell.home, "root")
-	p.write("agent.yaml", p.take("checks:").Text)
-	for _, file := range []string{filepath.Join(p.shell.dir, "agent.yaml"), root + "/etc/holdfast/agent.yaml"} {
-		_, err := agent.LoadConfig(file)
-		require.NoError(p, err)
-	}
-
-	// The sample's checks, its drain command and the warnings would reach this machine's services and terminals.
-	p.sh(": >~/root/etc/holdfast/agent.yaml")
-	start := strings.TrimPrefix(p.sh("grep ^ExecStart= ~/root/etc/systemd/system/holdfast-agent.service"), "ExecStart=")
-	p.background(strings.ReplaceAll(" "+strings.TrimSpace(start), " /", " ~/root/") + " --proc no-processes")
-	p.await("holdfast why machine/build-box", "Running and ready")
 }
 
 func certificatesPage(p *page) {
@@ -99,7 +98,7 @@ func certificatesPage(p *page) {
 	assert.NotEqual(p, before, p.sh(authority))
 }
 
-func heartbeatsPage(p *page) {
+func heartbeatsGuide(p *page) {
 	p.run("tunnel-crd.yaml")
 	p.sh("kubectl wait --for=condition=Established crd/tunnels.example.com")
 	p.beat()
@@ -115,7 +114,7 @@ func (p *page) beat() {
 		time.Now().UTC().Format(metav1.RFC3339Micro)))
 }
 
-func mirrorsPage(p *page) {
+func mirrorsGuide(p *page) {
 	p.standIn("https://vault.example.com:6443", p.second.Config.Host)
 	p.write("ca.crt", string(p.second.CABundle()))
 	p.runBlock("create namespace backups")
@@ -129,10 +128,6 @@ kubectl patch network prod --subresource=status --type=merge -p '{"status": {"st
   {"name": "vpn", "resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": "vpn"}},
   {"name": "routes", "resourceRef": {"apiVersion": "v1", "kind": "ConfigMap", "name": "routes"}}]}}'`)
 	p.runUntil("holdfast state list", "network.example.com/prod +current")
-	snapshot, cluster, _ := strings.Cut(p.sh("holdfast state list networks -o jsonpath='{.items[0].snapshot} {.items[0].source.cluster}'"), " ")
-	p.standIn("statesnapshot NAME", "statesnapshot "+snapshot)
-	p.standIn("cluster=ID", "cluster="+cluster)
-	p.assertLike(p.take(`"source": {`), p.run("get statesnapshot NAME"))
 
 	p.runBlock("holdfast state diff")
 	p.sh(`kubectl --context new apply -f config/samples/mirror/network-crd.yaml
@@ -140,6 +135,14 @@ kubectl --context new wait --for=condition=Established crd/networks.example.com
 kubectl --context new apply -f config/samples/mirror/network.yaml`)
 	p.runBlock("holdfast state restore")
 	assert.Equal(p, "7", p.sh("kubectl --context new get network prod -o jsonpath={.status.state.serial}"))
+}
+
+// mirrorsPage uses the snapshot that the guide stored.
+func mirrorsPage(p *page) {
+	snapshot, cluster, _ := strings.Cut(p.sh("holdfast state list networks -o jsonpath='{.items[0].snapshot} {.items[0].source.cluster}'"), " ")
+	p.standIn("statesnapshot NAME", "statesnapshot "+snapshot)
+	p.standIn("cluster=ID", "cluster="+cluster)
+	p.assertLike(p.take(`"source": {`), p.run("get statesnapshot NAME"))
 	assert.Contains(p, p.run("delete statesnapshots"), snapshot)
 	p.sh("kubectl annotate network prod holdfast.dev/operation-")
 }
@@ -152,11 +155,6 @@ func settingsPage(p *page) {
 }
 
 func trackerPage(p *page) {
-	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
-	p.sh("chmod +x migrate.sh")
-	p.run("holdfast-tracker hold")
-	p.await("cat parent", "holdfast:hold")
-
 	pod, terminal := p.login("workbench-0")
 	tracker := "http://" + pod.Status.PodIP + ":8080"
 	p.assertLike(p.take(`"total"`), p.call(http.MethodGet, tracker+"/status", "", "", http.StatusOK))
@@ -183,7 +181,7 @@ func cliPage(p *page) {
 	p.runUntil("holdfast doctor", "No problems|0 errors")
 }
 
-func troubleshootingPage(p *page) {
+func troubleshootingGuide(p *page) {
 	p.login("notebook")
 	assert.Contains(p, p.run("get lease"), "holdfast")
 	p.run("--replicas=0")
@@ -194,9 +192,7 @@ func troubleshootingPage(p *page) {
 	p.startOperator()
 }
 
-func installPage(p *page) {
-	p.runChosen(func(s manual.Sample) bool { return s.Language != manual.Shell })
-
+func installGuide(p *page) {
 	// A cluster holds one install, so Helm gets the second.
 	p.sh("kubectl --context new delete crd statesnapshots.holdfast.dev --ignore-not-found; HELM_KUBECONTEXT=new")
 	p.runBlock("helm install")
