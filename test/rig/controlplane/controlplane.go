@@ -156,7 +156,7 @@ func (cp *ControlPlane) Logs() string {
 // KubectlCommand prepares kubectl to run as the admin.
 func (cp *ControlPlane) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(cp.Assets, "kubectl"), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+cp.Kubeconfig, "KUBECACHEDIR="+cp.path("kubectl-cache"), "KUBERC=off")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+cp.Kubeconfig, "KUBECACHEDIR="+cp.path("kubectl-cache"), "KUBERC=off", "GOGC=400")
 	return cmd
 }
 

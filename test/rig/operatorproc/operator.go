@@ -76,7 +76,8 @@ func Install(ctx context.Context, cp *controlplane.ControlPlane) error {
 		return err
 	}
 	for _, folder := range []string{"crd", "rbac"} {
-		if _, err := cp.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(root, "config", folder)); err != nil {
+		// The API server validates a server-side apply anyway. kubectl would first download its OpenAPI schema.
+		if _, err := cp.Kubectl(ctx, "apply", "--server-side", "--validate=false", "-k", filepath.Join(root, "config", folder)); err != nil {
 			return err
 		}
 	}

@@ -86,7 +86,7 @@ func (n *Node) writeStatus(ctx context.Context, pod *corev1.Pod, status corev1.P
 }
 
 // ignoreOutdated drops errors that mean the pod has changed, since the event
-// for that change brings another pass.
+// for that change queues the pod again.
 func ignoreOutdated(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil

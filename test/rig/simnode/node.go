@@ -60,6 +60,8 @@ type Node struct {
 	log     process.Log
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// processes is the table that followProcesses read last. Nothing else uses it.
+	processes processTable
 
 	mu        sync.Mutex
 	sandboxes map[cache.ObjectName]*sandbox

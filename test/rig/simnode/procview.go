@@ -1,12 +1,15 @@
 package simnode
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -31,11 +34,12 @@ func newProcDir(parent string) (string, error) {
 // followProcesses keeps each pod's view in step with what its shells start.
 func (n *Node) followProcesses(context.Context) {
 	var table processTable
+	defer func() { n.processes = table }()
 	for _, box := range n.allSandboxes() {
 		box.mu.Lock()
 		if !box.removed && len(box.members) > 0 {
 			if table == nil {
-				table = readProcessTable()
+				table = readProcessTable(n.processes)
 			}
 			if err := box.refreshView(table); err != nil {
 				_, _ = fmt.Fprintf(&n.log, "%s: %v\n", box.name, err)
@@ -45,36 +49,56 @@ func (n *Node) followProcesses(context.Context) {
 	}
 }
 
-type processTable []procfs.ProcStat
+// procStat is what the node needs of /proc/PID/stat.
+type procStat struct {
+	pid, parent, session int
+	started              uint64
+	zombie               bool
+}
 
-func readProcessTable() processTable {
-	var table processTable
+type processTable map[int]procStat
+
+// readProcessTable reads only the processes that are not in the previous table, because reading all
+// of them ten times a second would take much of a core. An entry may therefore be out of date.
+func readProcessTable(previous processTable) processTable {
+	table := processTable{}
 	procs, _ := procfs.AllProcs() // without /proc, adopt has failed already
 	for _, proc := range procs {
-		if stat, err := proc.Stat(); err == nil {
-			table = append(table, stat)
+		if stat, known := previous[proc.PID]; known {
+			table[proc.PID] = stat
+		} else if stat, err := readStat(proc.PID); err == nil {
+			table[proc.PID] = stat
 		}
 	}
 	return table
 }
 
-func readStat(pid int) (procfs.ProcStat, error) {
-	proc, err := procfs.NewProc(pid)
+// readStat parses four fields. procfs scans all fifty with fmt, which is slow under the race detector.
+func readStat(pid int) (procStat, error) {
+	data, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
-		return procfs.ProcStat{}, err
+		return procStat{}, err
 	}
-	return proc.Stat()
+	// The fields follow the command's name, which is in parentheses and may hold any character.
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	if len(fields) < 20 {
+		return procStat{}, fmt.Errorf("process %d has a short stat file: %q", pid, data)
+	}
+	parent, parentErr := strconv.Atoi(fields[1])
+	session, sessionErr := strconv.Atoi(fields[3])
+	started, startedErr := strconv.ParseUint(fields[19], 10, 64)
+	return procStat{pid, parent, session, started, fields[0] == "Z"}, errors.Join(parentErr, sessionErr, startedErr)
 }
 
 // member returns the process's state if it is alive and belongs to the pod.
-// The start time tells it from a stranger that was given the same PID.
-func (s *sandbox) member(pid int) (procfs.ProcStat, bool) {
+// The start time tells it from another process that was given the same PID.
+func (s *sandbox) member(pid int) (procStat, bool) {
 	started, known := s.members[pid]
 	if !known {
-		return procfs.ProcStat{}, false
+		return procStat{}, false
 	}
 	stat, err := readStat(pid)
-	return stat, err == nil && stat.Starttime == started && stat.State != "Z"
+	return stat, err == nil && stat.started == started && !stat.zombie
 }
 
 // refreshView drops members that ended, and adds the children of members and
@@ -84,7 +108,7 @@ func (s *sandbox) refreshView(table processTable) error {
 	for pid := range s.members {
 		if stat, ok := s.member(pid); ok {
 			// Every process that is being reaped shows session -1, whoever started it.
-			sessions[stat.Session] = stat.Session > 0
+			sessions[stat.session] = stat.session > 0
 			continue
 		}
 		delete(s.members, pid)
@@ -92,13 +116,19 @@ func (s *sandbox) refreshView(table processTable) error {
 			return err
 		}
 	}
+	joins := func(stat procStat) bool {
+		_, known := s.members[stat.pid]
+		_, child := s.members[stat.parent]
+		return !known && !stat.zombie && (child || sessions[stat.session])
+	}
 	for grew := true; grew; {
 		grew = false
-		for _, stat := range table {
-			_, known := s.members[stat.PID]
-			_, child := s.members[stat.PPID]
-			if !known && stat.State != "Z" && (child || sessions[stat.Session]) {
-				if err := s.link(stat); err != nil {
+		for pid, stat := range table {
+			if !joins(stat) {
+				continue
+			}
+			if current, err := readStat(pid); err == nil && joins(current) {
+				if err := s.link(current); err != nil {
 					return err
 				}
 				grew = true
@@ -108,12 +138,12 @@ func (s *sandbox) refreshView(table processTable) error {
 	return nil
 }
 
-func (s *sandbox) link(stat procfs.ProcStat) error {
-	pid := strconv.Itoa(stat.PID)
+func (s *sandbox) link(stat procStat) error {
+	pid := strconv.Itoa(stat.pid)
 	if err := os.Symlink(filepath.Join("/proc", pid), filepath.Join(s.procDir, pid)); err != nil {
 		return err
 	}
-	s.members[stat.PID] = stat.Starttime
+	s.members[stat.pid] = stat.started
 	return nil
 }
 
@@ -137,10 +167,10 @@ func everyProcess(int) bool { return true }
 // out of its view.
 func (s *sandbox) killMembers(inSession func(session int) bool) {
 	if len(s.members) > 0 {
-		_ = s.refreshView(readProcessTable()) // kill what is known, whatever failed
+		_ = s.refreshView(readProcessTable(nil)) // kill what is known, whatever failed
 	}
 	for pid := range s.members {
-		if stat, ok := s.member(pid); ok && inSession(stat.Session) {
+		if stat, ok := s.member(pid); ok && inSession(stat.session) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 			_ = os.Remove(filepath.Join(s.procDir, strconv.Itoa(pid)))
 			delete(s.members, pid)

@@ -3,9 +3,11 @@ package testspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,13 +38,33 @@ type Space struct {
 	API client.Client
 }
 
+var (
+	mu     sync.Mutex
+	admins = map[*controlplane.ControlPlane]client.Client{}
+)
+
+// adminOf returns one client for each cluster, because every new client repeats discovery.
+func adminOf(cluster *controlplane.ControlPlane) (client.Client, error) {
+	mu.Lock()
+	defer mu.Unlock()
+	if admins[cluster] == nil {
+		known := runtime.NewScheme()
+		if err := errors.Join(scheme.AddToScheme(known), v1alpha1.AddToScheme(known)); err != nil {
+			return nil, err
+		}
+		api, err := client.New(cluster.Config, client.Options{Scheme: known})
+		if err != nil {
+			return nil, err
+		}
+		admins[cluster] = api
+	}
+	return admins[cluster], nil
+}
+
 // New makes a namespace that lasts as long as the control plane. A test that fails logs its Events.
 func New(t *testing.T, cluster *controlplane.ControlPlane) *Space {
 	t.Helper()
-	known := runtime.NewScheme()
-	require.NoError(t, scheme.AddToScheme(known))
-	require.NoError(t, v1alpha1.AddToScheme(known))
-	api, err := client.New(cluster.Config, client.Options{Scheme: known})
+	api, err := adminOf(cluster)
 	require.NoError(t, err)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	require.NoError(t, api.Create(t.Context(), namespace))

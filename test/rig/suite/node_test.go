@@ -1,4 +1,5 @@
-package simnode_test
+// These tests of the control plane and of the simulated node share one cluster.
+package suite_test
 
 import (
 	"context"
@@ -26,7 +27,7 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
 
-const patience, tick = time.Minute, 20 * time.Millisecond
+const patience, tick = 3 * time.Minute, 50 * time.Millisecond
 
 var (
 	cluster *controlplane.ControlPlane
@@ -92,7 +93,7 @@ func TestTrackerFaults(t *testing.T) {
 	assert.Empty(t, commands(t, pod))
 
 	require.NoError(t, node.StopTracker(pod))
-	require.NoError(t, node.SetReady(pod, false)) // proves a full pass with the tracker down
+	require.NoError(t, node.SetReady(pod, false)) // proves that the pod is synced with the tracker down
 	await(t, pod, func(pod *corev1.Pod) bool { return !isReady(pod) })
 	_, err = probe(pod, patience)
 	require.ErrorContains(t, err, "connection refused")
@@ -113,7 +114,7 @@ func TestConditionsOfOthersSurvive(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, node.SetReady(pod, false))
 	pod = await(t, pod, func(pod *corev1.Pod) bool { return !isReady(pod) })
-	assert.True(t, holds(pod, "example.com/Mine"))
+	assert.True(t, isTrue(pod, "example.com/Mine"))
 }
 
 func TestImageNamesDecideHowFarAPodGets(t *testing.T) {
@@ -201,9 +202,9 @@ func await(t *testing.T, pod *corev1.Pod, done func(*corev1.Pod) bool) (latest *
 	return latest
 }
 
-func isReady(pod *corev1.Pod) bool { return holds(pod, corev1.PodReady) }
+func isReady(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReady) }
 
-func holds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+func isTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == kind {
 			return condition.Status == corev1.ConditionTrue

@@ -1,4 +1,4 @@
-package controlplane_test
+package suite_test
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,19 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
-	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
-
-const patience, tick = 3 * time.Minute, 100 * time.Millisecond
-
-var cluster *controlplane.ControlPlane
-
-func TestMain(m *testing.M) {
-	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
-		cluster, err = s.Cluster(ctx, controlplane.Options{})
-		return err
-	})
-}
 
 func kubectl(t *testing.T, args ...string) string {
 	t.Helper()
