@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 func onTerminal(tb testing.TB, cmd *exec.Cmd) *os.File {
@@ -36,11 +37,8 @@ func onTerminal(tb testing.TB, cmd *exec.Cmd) *os.File {
 // build makes the binary as it is shipped.
 func build(tb testing.TB) string {
 	tb.Helper()
-	binary := filepath.Join(tb.TempDir(), "holdfast-tracker")
-	cmd := exec.Command("go", "build", "-o", binary, ".")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	out, err := cmd.CombinedOutput()
-	require.NoError(tb, err, "%s", out)
+	binary, err := binaries.Build(tb.Context(), "holdfast-tracker")
+	require.NoError(tb, err)
 	return binary
 }
 

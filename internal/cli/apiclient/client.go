@@ -19,7 +19,6 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // for kubeconfigs that work with kubectl
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -105,9 +104,8 @@ type Client struct {
 
 // Connect makes no request yet.
 func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
-	// The libraries' logs would repeat, unsanitised, the errors that commands report.
+	// controller-runtime's log would repeat, unsanitised, the errors that commands report.
 	log.SetLogger(logr.Discard())
-	klog.SetLogger(logr.Discard())
 	loader := f.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {

@@ -41,6 +41,8 @@ func TestStatusKeepsKubectlsHabits(t *testing.T) {
 	assert.Contains(t, s.fails("status", "pod/absent"), `pod "absent" not found`)
 	assert.Contains(t, s.fails("status", "-o", "xml"), "use one of json")
 
+	assert.EqualError(t, s.command("status", "pod/absent").Run(), "exit status 1")
+
 	plugin := filepath.Join(t.TempDir(), "kubectl_complete-holdfast")
 	require.NoError(t, os.Symlink(binary, plugin))
 	words, err := exec.CommandContext(t.Context(), plugin, "why", "--kubeconfig", s.kubeconfig, "-n", s.name, "po/b").Output()

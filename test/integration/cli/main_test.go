@@ -1,28 +1,33 @@
-// Package cli tests the holdfast binary as people use it, against a real API server, the real
+// Package cli tests the holdfast command as people use it, against a real API server, the real
 // operator and real terminals on a simulated node.
+//
+// Most commands run inside the test process, because starting a binary that has the race detector
+// costs more than the command does. Those that keep running, and the kubectl plugin, use the binary.
 package cli
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/holdfast-operator/holdfast/internal/cli"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
+	"github.com/holdfast-operator/holdfast/test/rig/process"
 	"github.com/holdfast-operator/holdfast/test/rig/simnode"
 	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
@@ -30,23 +35,54 @@ import (
 const patience, tick = time.Minute, 200 * time.Millisecond
 
 var (
-	cluster *controlplane.ControlPlane
-	node    *simnode.Node
-	binary  string
+	// cluster runs the operator. static has neither an operator nor a controller manager, so only
+	// tests change its objects.
+	cluster, static *controlplane.ControlPlane
+
+	node   *simnode.Node
+	binary string
 )
 
 func TestMain(m *testing.M) {
-	suite.Main(m, 6, func(ctx context.Context, s *suite.Suite) (err error) {
-		if binary, err = binaries.Build(ctx, "holdfast"); err != nil {
-			return err
-		}
-		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
-			return err
-		}
-		return s.Operator(ctx, new(*operatorproc.Operator), cluster, operatorproc.Options{
-			Webhooks: true, Settings: "watchers: {tty: {interval: 200ms, timeout: 5s}}\nholds: {maxDrainDeadline: 3h}\n",
+	suite.Main(m, 8, func(ctx context.Context, s *suite.Suite) error {
+		var starting errgroup.Group
+		starting.Go(func() error { return startCluster(ctx, s) })
+		starting.Go(func() (err error) {
+			if static, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
+				return err
+			}
+			return operatorproc.Install(ctx, static)
 		})
+		return starting.Wait()
 	})
+}
+
+func startCluster(ctx context.Context, s *suite.Suite) (err error) {
+	if binary, err = binaries.Build(ctx, "holdfast"); err != nil {
+		return err
+	}
+	if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
+		return err
+	}
+	if err := os.Setenv("KUBECONFIG", cluster.Kubeconfig); err != nil {
+		return err
+	}
+	return s.Operator(ctx, new(*operatorproc.Operator), cluster, operatorproc.Options{
+		Webhooks: true, Settings: "watchers: {tty: {interval: 200ms, timeout: 5s}}\nholds: {maxDrainDeadline: 3h}\n",
+	})
+}
+
+// execute runs holdfast in this process.
+func execute(ctx context.Context, args ...string) (stdout, stderr string, status int) {
+	var out, errs process.Log
+	root := cli.New("holdfast")
+	root.SetArgs(args)
+	root.SetOut(&out)
+	root.SetErr(&errs)
+	if err := root.ExecuteContext(ctx); err != nil {
+		status = cli.ExitCode(err)
+	}
+	return out.String(), errs.String(), status
 }
 
 // space is a test's own namespace, and the user who runs holdfast in it.
@@ -56,13 +92,9 @@ type space struct {
 }
 
 func newSpace(t *testing.T, name string) space {
-	s := space{t, name, cluster.Kubeconfig}
-	s.kubectl("create", "namespace", name)
-	require.Eventually(t, func() bool {
-		_, err := cluster.Clientset.CoreV1().ServiceAccounts(name).Get(t.Context(), "default", metav1.GetOptions{})
-		return err == nil
-	}, patience, tick)
-	return s
+	_, err := cluster.Clientset.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	return space{t, name, cluster.Kubeconfig}
 }
 
 func (s space) kubectl(args ...string) string {
@@ -76,8 +108,10 @@ const podSpec = `{shareProcessNamespace: true, containers: [{name: app, image: "
 
 func (s space) createPod(name, labels string) *corev1.Pod {
 	s.Helper()
-	require.NoError(s, cluster.Apply(s.Context(), fmt.Sprintf(
-		"apiVersion: v1\nkind: Pod\nmetadata: {namespace: %s, name: %s, labels: {%s}}\nspec: %s", s.name, name, labels, podSpec)))
+	var pod corev1.Pod
+	require.NoError(s, yaml.UnmarshalStrict(fmt.Appendf(nil, "metadata: {name: %s, labels: {%s}}\nspec: %s", name, labels, podSpec), &pod))
+	_, err := cluster.Clientset.CoreV1().Pods(s.name).Create(s.Context(), &pod, metav1.CreateOptions{})
+	require.NoError(s, err)
 	return s.readyPod(name)
 }
 
@@ -123,11 +157,11 @@ func (s space) command(args ...string) *exec.Cmd {
 }
 
 func (s space) run(args ...string) (stdout, stderr string, status int) {
-	var out, errs strings.Builder
-	cmd := s.command(args...)
-	cmd.Stdout, cmd.Stderr = &out, &errs
-	_ = cmd.Run()
-	return out.String(), errs.String(), cmd.ProcessState.ExitCode()
+	args = append([]string{"-n", s.name}, args...)
+	if s.kubeconfig != cluster.Kubeconfig {
+		args = append(args, "--kubeconfig", s.kubeconfig)
+	}
+	return execute(s.Context(), args...)
 }
 
 // ok returns the output of a command that must succeed.
@@ -154,9 +188,8 @@ func decode[T any](t testing.TB, text string) (value T) {
 
 // background is a command that is still running.
 type background struct {
+	process.Log
 	t    *testing.T
-	mu   sync.Mutex
-	out  bytes.Buffer
 	wait func() error
 }
 
@@ -167,18 +200,6 @@ func (s space) start(args ...string) *background {
 	require.NoError(s, cmd.Start())
 	s.Cleanup(func() { _ = b.wait() })
 	return b
-}
-
-func (b *background) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.out.Write(p)
-}
-
-func (b *background) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.out.String()
 }
 
 func (b *background) await(pattern string) {

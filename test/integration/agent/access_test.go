@@ -1,9 +1,6 @@
-package main
+package agent
 
 import (
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,12 +16,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
-
-func TestThePolicyReservesExactlyTheOperatorsConditions(t *testing.T) {
-	policy, err := os.ReadFile(filepath.Join(configDir, "admission", "agent_policy.yaml"))
-	require.NoError(t, err)
-	assert.Contains(t, string(policy), `"['`+strings.ToLower(strings.Join(agentapi.OperatorConditions, "', '"))+`']"`)
-}
 
 func TestThePolicyLeavesAnAgentOnlyItsOwnConditions(t *testing.T) {
 	t.Parallel()

@@ -1,4 +1,4 @@
-package uninstall_test
+package cli
 
 import (
 	"context"
@@ -20,22 +20,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
-	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
-
-var cluster *controlplane.ControlPlane
-
-func TestMain(m *testing.M) {
-	suite.Main(m, 1, func(ctx context.Context, s *suite.Suite) (err error) {
-		// With no controller manager nothing is collected for us, and nothing else changes an object.
-		if cluster, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
-			return err
-		}
-		return operatorproc.Install(ctx, cluster)
-	})
-}
 
 const leftovers = `
 {apiVersion: v1, kind: Node, metadata: {name: claimed, finalizers: [holdfast.dev/termination, example.com/theirs],
@@ -89,7 +75,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	planned, err := s.uninstall(func(o *uninstall.Options) { o.DryRun, o.Client = true, s.API })
 	require.NoError(t, err)
 	require.Equal(t, before, dump())
-	require.Equal(t, "2", s.replicas())
+	require.EqualValues(t, 2, s.replicas())
 
 	// A kind that we may not touch holds up only the resources that record it.
 	first, err := s.uninstall()
@@ -101,7 +87,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	second, err := s.uninstall()
 	require.NoError(t, err)
 	assert.ElementsMatch(t, planned, append(first, second...))
-	assert.Equal(t, "0", s.replicas())
+	assert.EqualValues(t, 0, s.replicas())
 
 	after := dump()
 	assertEveryKeyIsRemoved(t, before, strings.Replace(after, hold.LabelPodUID+": copied", "", 1))
@@ -122,6 +108,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	again, err := s.uninstall()
 	require.NoError(t, err)
 	assert.Empty(t, again)
+	s.Kubectl("delete", "heartbeatpolicy/p", "statemirror/m") // They match the ConfigMaps of other tests.
 }
 
 func TestUninstallRefusesWhileThereMayBeAnInstance(t *testing.T) {
@@ -135,7 +122,7 @@ func TestUninstallRefusesWhileThereMayBeAnInstance(t *testing.T) {
 	provider := &v1alpha1.Provider{ObjectMeta: metav1.ObjectMeta{Name: "cloud"}, Spec: v1alpha1.ProviderSpec{
 		URL: "https://provider.invalid", TokenSecretRef: v1alpha1.SecretKeyReference{Name: "x", Key: "token"},
 	}}
-	s.createForNow(provider)
+	s.createTemporary(provider)
 	s.setStatus("provider/cloud", `{"machines": 0, "instances": 3, "orphans": 3}`)
 
 	changes, err := s.uninstall()
@@ -149,7 +136,7 @@ func TestUninstallRefusesWhileThereMayBeAnInstance(t *testing.T) {
 	require.ErrorContains(t, err, "/running has instance i-1", "--watch-namespaces must not be a way around the refusal")
 }
 
-func TestMachineLaunchedWhileStoppingRestartsTheOperator(t *testing.T) {
+func TestUninstallRestartsAnOperatorThatLaunchedAMachineWhileStopping(t *testing.T) {
 	s := newSite(t)
 	s.heldPod()
 	_, err := s.uninstall(func(o *uninstall.Options) {
@@ -160,20 +147,20 @@ func TestMachineLaunchedWhileStoppingRestartsTheOperator(t *testing.T) {
 		}
 	})
 	require.ErrorContains(t, err, "/late may have an instance")
-	assert.Equal(t, "2", s.replicas())
+	assert.EqualValues(t, 2, s.replicas())
 	assert.NotEmpty(t, s.Kubectl("get", "pdb", "-o", "name"))
 }
 
-func TestNothingIsRemovedWhileTheOperatorRuns(t *testing.T) {
+func TestUninstallRemovesNothingWhileTheOperatorRuns(t *testing.T) {
 	s := newSite(t)
 	s.heldPod()
 	refused := func(cause string) {
 		s.Eventually("a refusal that names "+cause, func() bool {
-			_, err := s.uninstall(func(o *uninstall.Options) { o.StopTimeout = time.Second })
+			_, err := s.uninstall(func(o *uninstall.Options) { o.StopTimeout = 300 * time.Millisecond })
 			require.ErrorContains(t, err, "has not stopped")
 			return strings.Contains(err.Error(), cause) // A slow API server may not have answered in time.
 		})
-		assert.Equal(t, "2", s.replicas())
+		assert.EqualValues(t, 2, s.replicas())
 		assert.NotEmpty(t, s.Kubectl("get", "pdb", "-o", "name"))
 	}
 
@@ -191,7 +178,7 @@ func TestNothingIsRemovedWhileTheOperatorRuns(t *testing.T) {
 	assert.Empty(t, s.Kubectl("get", "pdb", "-o", "name"))
 }
 
-func TestWriterThatHoldsNoLeaseIsNoticed(t *testing.T) {
+func TestUninstallNoticesAWriterThatHoldsNoLease(t *testing.T) {
 	s := newSite(t)
 	pod := s.heldPod()
 	_, err := s.uninstall(func(o *uninstall.Options) {
@@ -252,7 +239,7 @@ func newPod(name string, labels map[string]string) *corev1.Pod {
 }
 
 func (s *site) machine(name string) {
-	s.createForNow(&v1alpha1.Machine{
+	s.createTemporary(&v1alpha1.Machine{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.MachineSpec{ProviderRef: &v1alpha1.ProviderReference{Name: "cloud"}},
 	})
 }

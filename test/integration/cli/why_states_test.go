@@ -12,15 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
-	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
-// stage is a namespace in a cluster with no controller, so that a test can hold an object in any state.
-type stage struct{ *testspace.Space }
+// staticSpace is a namespace in the static cluster, where an object stays in whatever state a test gives it.
+type staticSpace struct{ *testspace.Space }
 
-func (s stage) make(manifest string) *unstructured.Unstructured {
+func (s staticSpace) make(manifest string) *unstructured.Unstructured {
 	s.Helper()
 	obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "holdfast.dev/v1alpha1"}}
 	require.NoError(s, yaml.Unmarshal([]byte(manifest), &obj.Object))
@@ -28,9 +26,19 @@ func (s stage) make(manifest string) *unstructured.Unstructured {
 	return obj
 }
 
-func (s stage) report(obj client.Object, status string) {
+func (s staticSpace) report(obj client.Object, status string) {
 	s.Helper()
 	require.NoError(s, s.API.Status().Patch(s.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status": {`+status+`}}`))))
+}
+
+// conditions takes "Type=Status=Reason" words.
+func conditions(words string) string {
+	var list []string
+	for word := range strings.FieldsSeq(words) {
+		parts := strings.Split(word, "=")
+		list = append(list, fmt.Sprintf(`{"type": %q, "status": %q, "reason": %q, "message": "%[1]s says so", "lastTransitionTime": "2030-01-01T11:00:00Z"}`, parts[0], parts[1], parts[2]))
+	}
+	return `"conditions": [` + strings.Join(list, ", ") + `]`
 }
 
 // observed is the start of a status that the operator wrote for obj as it is now.
@@ -39,10 +47,12 @@ func observed(obj client.Object, words string) string {
 }
 
 // says checks that the output of holdfast has each part.
-func (s stage) says(args string, parts ...string) string {
+func (s staticSpace) says(args string, parts ...string) string {
 	s.Helper()
-	out, err := execute(s.T, append(strings.Fields(args), "-n", s.Namespace)...)
-	require.NoError(s, err)
+	stdout, stderr, status := execute(s.Context(), append(strings.Fields(args), "-n", s.Namespace, "--kubeconfig", static.Kubeconfig)...)
+	require.Zero(s, status, stderr)
+	// Each suggested command repeats the flag.
+	out := strings.ReplaceAll(stdout+stderr, " --kubeconfig "+static.Kubeconfig, "")
 	for _, part := range parts {
 		assert.Contains(s, out, part, args)
 	}
@@ -50,7 +60,7 @@ func (s stage) says(args string, parts ...string) string {
 }
 
 // asReader returns the flag for a user who may only get these resources by name.
-func (s stage) asReader(resources string) string {
+func (s staticSpace) asReader(resources string) string {
 	s.Kubectl("create", "clusterrole", s.Namespace, "--verb=get", "--resource="+resources)
 	s.Kubectl("create", "clusterrolebinding", s.Namespace, "--clusterrole="+s.Namespace, "--user="+s.Namespace)
 	s.Eventually("the role", func() bool {
@@ -60,42 +70,17 @@ func (s stage) asReader(resources string) string {
 	return " --as=" + s.Namespace
 }
 
-func execute(t *testing.T, args ...string) (string, error) {
-	var out strings.Builder
-	root := New("holdfast")
-	root.SetArgs(args)
-	root.SetOut(&out)
-	root.SetErr(&out)
-	err := root.ExecuteContext(t.Context())
-	return out.String(), err
-}
-
-func TestMisspeltSubcommandFails(t *testing.T) {
-	for _, parent := range New("holdfast").Commands() {
-		if parent.HasSubCommands() {
-			out, err := execute(t, parent.Name())
-			require.NoError(t, err)
-			assert.Contains(t, out, "Available Commands")
-			_, err = execute(t, parent.Name(), "nonsense")
-			assert.ErrorContains(t, err, `unknown command "nonsense" for "holdfast `+parent.Name()+`": use `+parent.Commands()[0].Name())
-		}
-	}
-}
-
+// Being parallel, it starts after the uninstall tests, which its Machines and Provider would stop.
 func TestWhyExplainsStatesThatAnOperatorPassesThrough(t *testing.T) {
-	cluster, err := controlplane.Start(t.Context(), controlplane.Options{NoControllerManager: true})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
-	require.NoError(t, operatorproc.Install(t.Context(), cluster))
-	t.Setenv("KUBECONFIG", cluster.Kubeconfig)
-	for name, test := range map[string]func(stage){
+	t.Parallel()
+	for name, test := range map[string]func(staticSpace){
 		"set": whyASet, "provider": whyAProvider, "mirror": whyAMirror, "machine": whyAMachine, "marked": whyAMarkedObject, "pod": whyAPod,
 	} {
-		t.Run(name, func(t *testing.T) { test(stage{testspace.New(t, cluster)}) })
+		t.Run(name, func(t *testing.T) { test(staticSpace{testspace.New(t, static)}) })
 	}
 }
 
-func whyASet(s stage) {
+func whyASet(s staticSpace) {
 	set := s.make(`{kind: MachineSet, metadata: {name: pool}, spec: {replicas: 12, template: {spec: {providerRef: {name: cloud}}}}}`)
 	s.says("why machineset/pool", "wants 12 Machines", "has not acted", "holdfast doctor")
 	const counts = `, "replicas": 0, "readyReplicas": 0, "updatedReplicas": 0, "terminatingReplicas": 0`
@@ -105,18 +90,18 @@ func whyASet(s stage) {
 	s.says("why machineset/pool", "mend the template")
 
 	// Its config is too deep for any list that holds it to be decoded whole.
-	alien := s.make(`{kind: Machine, metadata: {name: alien}, spec: {}}`)
+	unrelated := s.make(`{kind: Machine, metadata: {name: unrelated}, spec: {}}`)
 	deep := `{"spec": {"providerConfig": {"a": ` + strings.Repeat("[", 9997) + strings.Repeat("]", 9997) + `}}}`
-	require.NoError(s, s.API.Patch(s.Context(), alien, client.RawPatch(types.MergePatchType, []byte(deep))))
+	require.NoError(s, s.API.Patch(s.Context(), unrelated, client.RawPatch(types.MergePatchType, []byte(deep))))
 	for i := range 12 {
 		s.make(fmt.Sprintf(`{kind: Machine, metadata: {name: m%02d, ownerReferences: [{apiVersion: holdfast.dev/v1alpha1, kind: MachineSet, name: pool, uid: %q, controller: true}]}, spec: {}}`, i, set.GetUID()))
 	}
 	out := s.says("why machineset/pool", "Machine m00", "Machine m09", "2 more are not ready", "-l holdfast.dev/machine-set=pool")
-	assert.NotRegexp(s, "m10|alien", out)
+	assert.NotRegexp(s, "m10|unrelated", out)
 	s.says("why machineset/pool -o json"+s.asReader("machinesets"), `"incomplete": true`, "you may not list Machines")
 }
 
-func whyAProvider(s stage) {
+func whyAProvider(s staticSpace) {
 	p := s.make(`{kind: Provider, metadata: {name: cloud, finalizers: [holdfast.dev/required]}, spec: {url: "https://provider.invalid", tokenSecretRef: {name: x, key: k}}}`)
 	s.says("why provider/cloud", "has not acted", "holdfast doctor", "no Machine may use it")
 	s.report(p, observed(p, "Ready=True=Listed BreakerOpen=True=TooMany Required=True=InUse")+`, "machines": 1, "instances": 3, "orphans": 2`)
@@ -129,7 +114,7 @@ func whyAProvider(s stage) {
 	assert.NotContains(s, s.says("why provider/cloud", "describe provider/cloud"), "status machines")
 }
 
-func whyAMirror(s stage) {
+func whyAMirror(s staticSpace) {
 	m := s.make(`{kind: StateMirror, metadata: {name: maps}, spec: {sources: [{apiVersion: v1, kind: ConfigMap, fields: [.data]}], destination: {namespace: backups}}}`)
 	s.says("why mirror/maps", "has not acted", "holdfast doctor")
 	s.report(m, observed(m, "Ready=False=Behind")+`, "objects": 4, "synced": 1, "skipped": 1, "backlog": 2, "failed": 1, "backlogSince": "2020-01-01T00:00:00Z"`)
@@ -139,7 +124,7 @@ func whyAMirror(s stage) {
 	s.says("why mirror/maps -o json", `"blocked": false`, "holdfast state list maps")
 }
 
-func whyAMachine(s stage) {
+func whyAMachine(s staticSpace) {
 	m := s.make(`{kind: Machine, metadata: {name: box, finalizers: [holdfast.dev/termination, example.com/theirs]}, spec: {}}`)
 	s.report(m, conditions("Ready=True=Healthy Held=True=InUse")+`, "phase": "Running", "nodes": ["gone", "box"]`)
 	s.says("why machine/box", "is Running and ready", "someone is working on it: Held says so", "drains and deletes Node gone, box")
@@ -154,7 +139,7 @@ func whyAMachine(s stage) {
 	s.says("why machine/box -o json"+s.asReader("machines"), `"incomplete": true`, "could block the drain of Node box")
 }
 
-func whyAMarkedObject(s stage) {
+func whyAMarkedObject(s staticSpace) {
 	p := s.make(`{kind: HeartbeatPolicy, metadata: {name: maps}, spec: {target: {apiVersion: v1, kind: ConfigMap, namespaces: [` + s.Namespace + `]},
   heartbeat: {field: .data.beat}, staleAfter: 3m, action: Delete, maxConcurrent: 2}}`)
 	obj := s.make(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, finalizers: [example.com/theirs]}, data: {beat: "1"}}`)
@@ -176,7 +161,7 @@ func whyAMarkedObject(s stage) {
 	s.says("why cm/c", "is being deleted. Its finalizers: example.com/theirs.")
 }
 
-func whyAPod(s stage) {
+func whyAPod(s staticSpace) {
 	pod := s.make(`{apiVersion: v1, kind: Pod, metadata: {name: dev, labels: {holdfast.dev/protect: "true"}}, spec: {nodeName: desk, containers: [{name: a, image: a}]}}`)
 	s.make(`{apiVersion: v1, kind: Node, metadata: {name: desk, annotations: {holdfast.dev/marked-for-deletion: '{"policy": "nodes"}'}}}`)
 	s.says("why dev", "Its state is NotEnrolled", "holdfast doctor -n")

@@ -1,9 +1,9 @@
-package main
+// Package agent tests the holdfast-agent binary, and the rights of its account, against a real API
+// server with no operator.
+package agent
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -21,10 +21,11 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
 	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
+	"github.com/holdfast-operator/holdfast/test/rig/suite"
 )
 
 const (
-	configDir         = "../../config"
+	configDir         = "../../../config"
 	operatorNamespace = "holdfast-system"
 	patience          = time.Minute
 )
@@ -66,25 +67,11 @@ var (
 	accounts agentaccount.Accounts
 )
 
-func TestMain(m *testing.M) {
-	err := startCluster(context.Background())
-	if err == nil {
-		m.Run()
-	}
-	if cluster != nil {
-		_ = cluster.Stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { suite.Main(m, 8, startCluster) }
 
-// startCluster has no garbage collector, so a Role outlives its Machine as it does for a moment in any cluster.
-func startCluster(ctx context.Context) (err error) {
-	if cluster, err = controlplane.Start(ctx, controlplane.Options{
-		NoControllerManager: true, APIServerFlags: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
-	}); err != nil {
+// startCluster runs no garbage collector, so a Role outlives its Machine, as it does for a moment in any cluster.
+func startCluster(ctx context.Context, s *suite.Suite) (err error) {
+	if cluster, err = s.Cluster(ctx, controlplane.Options{NoControllerManager: true}); err != nil {
 		return err
 	}
 	if err := cluster.Apply(ctx, leastPrivilege); err != nil {
@@ -121,7 +108,7 @@ func startCluster(ctx context.Context) (err error) {
 
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, patience, 25*time.Millisecond)
+	require.EventuallyWithT(t, check, patience, 50*time.Millisecond)
 }
 
 // newMachine creates a Machine and its account.

@@ -1,4 +1,4 @@
-package uninstall_test
+package cli
 
 import (
 	"io/fs"
@@ -28,7 +28,7 @@ var notRemoved = map[string]string{
 // keyInCode matches "holdfast.dev/x", the same under a longer domain, and Prefix + "x".
 var keyInCode = regexp.MustCompile(`"([\w.-]*holdfast\.[\w.-]+/)([\w-]*)"|(?:hold\.|= )Prefix \+ "([\w-]+)"`)
 
-// assertEveryKeyIsRemoved goes by the code, so that a new label, annotation, condition, taint or
+// assertEveryKeyIsRemoved takes the keys from the source code, so that a new label, annotation, condition, taint or
 // finalizer fails here until an uninstall is shown to remove it.
 func assertEveryKeyIsRemoved(t *testing.T, before, after string) {
 	excused := map[string]bool{hold.Prefix: true}
@@ -56,7 +56,7 @@ func assertEveryKeyIsRemoved(t *testing.T, before, after string) {
 
 // keysInCode maps each key to a file that has it. The command line is left out: it writes only what users do.
 func keysInCode(t *testing.T) map[string]string {
-	internal, keys := os.DirFS("../.."), map[string]string{}
+	internal, keys := os.DirFS("../../../internal"), map[string]string{}
 	require.NoError(t, fs.WalkDir(internal, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.HasPrefix(path, "cli/") {
 			return err

@@ -1,4 +1,4 @@
-package uninstall_test
+package cli
 
 import (
 	"context"
@@ -29,11 +29,12 @@ const hookUser = "hook"
 
 var firstSite sync.Once
 
-// site is a namespace in a cluster whose operator has two replicas.
+// site is a namespace in the static cluster, where the operator's Deployment asks for two replicas.
+// An uninstall acts on the whole cluster, so tests that use a site are not parallel.
 type site struct{ *testspace.Space }
 
 func newSite(t *testing.T) *site {
-	s := &site{testspace.New(t, cluster)}
+	s := &site{testspace.New(t, static)}
 	firstSite.Do(func() {
 		s.Kubectl("-n", operatorproc.Namespace, "create", "-f", "../../../config/manager/deployment.yaml")
 		s.grantHook()
@@ -71,19 +72,19 @@ func (s *site) grantHook() {
 
 func (s *site) awaitRight(verb, resource string) {
 	s.Eventually("the right to "+verb+" "+resource, func() bool {
-		_, err := cluster.Kubectl(s.Context(), "-n", operatorproc.Namespace, "auth", "can-i", verb, resource, "--as", hookUser)
+		_, err := static.Kubectl(s.Context(), "-n", operatorproc.Namespace, "auth", "can-i", verb, resource, "--as", hookUser)
 		return err == nil
 	})
 }
 
 // uninstall returns the changes reported outside other tests' namespaces.
 func (s *site) uninstall(edits ...func(*uninstall.Options)) (changes []string, err error) {
-	config := rest.CopyConfig(cluster.Config)
+	config := rest.CopyConfig(static.Config)
 	config.Impersonate.UserName = hookUser
 	httpClient, err := rest.HTTPClientFor(config)
 	require.NoError(s, err)
 	options := uninstall.Options{Namespace: operatorproc.Namespace, StopTimeout: time.Minute, Report: func(change string) { changes = append(changes, change) }}
-	options.Client, err = client.New(config, client.Options{Scheme: s.API.Scheme()})
+	options.Client, err = client.New(config, client.Options{Scheme: s.API.Scheme(), Mapper: s.API.RESTMapper()})
 	require.NoError(s, err)
 	options.Kinds, err = kinds.NewClient(config, httpClient)
 	require.NoError(s, err)
@@ -94,8 +95,10 @@ func (s *site) uninstall(edits ...func(*uninstall.Options)) (changes []string, e
 	return slices.DeleteFunc(changes, func(c string) bool { return strings.Contains(c, " test-") && !strings.Contains(c, s.Namespace) }), err
 }
 
-func (s *site) replicas() string {
-	return s.Kubectl("-n", operatorproc.Namespace, "get", "deployment/holdfast", "-o", "jsonpath={.spec.replicas}")
+func (s *site) replicas() int32 {
+	deployment, err := static.Clientset.AppsV1().Deployments(operatorproc.Namespace).Get(s.Context(), "holdfast", metav1.GetOptions{})
+	require.NoError(s, err)
+	return *deployment.Spec.Replicas
 }
 
 func (s *site) setStatus(object, status string) {
@@ -104,14 +107,14 @@ func (s *site) setStatus(object, status string) {
 
 // create differs from Apply in leaving no copy of the manifest in an annotation.
 func (s *site) create(manifests string) {
-	cmd := cluster.KubectlCommand(s.Context(), "create", "-f", "-")
+	cmd := static.KubectlCommand(s.Context(), "create", "-f", "-")
 	cmd.Stdin = strings.NewReader("# YAML, though it starts as JSON does.\n" + manifests)
 	out, err := cmd.CombinedOutput()
 	require.NoError(s, err, "%s", out)
 }
 
-// createForNow makes an object that would block the next test.
-func (s *site) createForNow(obj client.Object) {
+// createTemporary makes an object that would block the next test, and deletes it when this one ends.
+func (s *site) createTemporary(obj client.Object) {
 	s.Create(obj)
 	s.Cleanup(func() { assert.NoError(s, s.API.Delete(context.Background(), obj)) })
 }
