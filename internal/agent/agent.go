@@ -20,13 +20,13 @@ var ErrGone = errors.New("the Machine is gone")
 
 // Agent serves one Machine.
 type Agent struct {
-	config     Config
-	credential *credentialFile
-	api        *apiClient
-	board      *board
-	holds      *holds
-	ending     *ending
-	log        *slog.Logger
+	config      Config
+	credential  *credentialFile
+	api         *apiClient
+	conditions  *conditionSet
+	holds       *holds
+	termination *termination
+	log         *slog.Logger
 }
 
 // New reads the credential and checks that procDir can be listed. It does not contact the API server.
@@ -43,11 +43,12 @@ func New(credentialPath, procDir string, config Config, log *slog.Logger) (*Agen
 	for _, check := range config.Checks {
 		types = append(types, check.Name)
 	}
-	board := newBoard(types, log)
-	board.set(agentapi.ConditionAgentReady, statusTrue, reasonRunning, "")
+	conditions := newConditionSet(types, log)
+	conditions.set(agentapi.ConditionAgentReady, statusTrue, reasonRunning, "")
 	return &Agent{
-		config: config, credential: credential, api: newAPIClient(credential), board: board, ending: newEnding(), log: log,
-		holds: &holds{scan: scanner(session.NewPod(fs)), idleTimeout: config.IdleTimeout, board: board, log: log},
+		config: config, credential: credential, api: newAPIClient(credential), conditions: conditions, log: log,
+		termination: &termination{begun: make(chan struct{})},
+		holds:       &holds{scan: scanner(session.NewPod(fs)), idleTimeout: config.IdleTimeout, conditions: conditions, log: log},
 	}, nil
 }
 
@@ -65,7 +66,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	workers.Go(func() { a.holds.watch(ctx) })
 	workers.Go(func() { a.terminate(ctx) })
 	for _, check := range a.config.Checks {
-		workers.Go(func() { check.run(ctx, check.probe, a.board) })
+		workers.Go(func() { check.run(ctx, check.probe, a.conditions) })
 	}
 	return a.report(ctx)
 }
@@ -79,14 +80,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// complaint logs a lasting failure when it starts, once a minute, and when it ends.
-type complaint struct {
+// failureLog logs a lasting failure when it starts, then once a minute, and when it ends.
+type failureLog struct {
 	log               *slog.Logger
 	failing, restored string
 	logged            time.Time
 }
 
-func (c *complaint) note(err error) {
+func (c *failureLog) record(err error) {
 	switch {
 	case err == nil && !c.logged.IsZero():
 		c.log.Info(c.restored)

@@ -49,8 +49,8 @@ type machine struct {
 	skew time.Duration
 }
 
-// application is the body of a server-side apply.
-type application struct {
+// applyBody is the body of a server-side apply.
+type applyBody struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Metadata   struct {
@@ -85,7 +85,7 @@ func codeOf(err error) int {
 	return 0
 }
 
-// apiClient makes the three calls that an agent may. It is safe for concurrent use.
+// apiClient reads and writes the Machine's status, and renews the token. It is safe for concurrent use.
 type apiClient struct {
 	agentapi.Credential // without the token, which changes
 	token               func() string
@@ -102,7 +102,7 @@ func newAPIClient(file *credentialFile) *apiClient {
 	return c
 }
 
-// get reads the Machine from storage. It alone decides that the Machine is gone.
+// get reads the Machine from etcd. Only it returns ErrGone, since a cached read may be out of date.
 func (c *apiClient) get(ctx context.Context) (*machine, error) {
 	m, err := c.status(ctx, http.MethodGet, "", nil)
 	// A proxy, or an API server that has not loaded the CRD yet, answers 404 without naming the Machine.
@@ -114,17 +114,17 @@ func (c *apiClient) get(ctx context.Context) (*machine, error) {
 	return m, err
 }
 
-// peek reads the Machine from the API server's cache, which costs etcd nothing but may lag.
-func (c *apiClient) peek(ctx context.Context) (*machine, error) {
+// getCached reads the Machine from the API server's cache, which costs etcd nothing but may lag.
+func (c *apiClient) getCached(ctx context.Context) (*machine, error) {
 	return c.status(ctx, http.MethodGet, "?resourceVersion=0", nil)
 }
 
-// apply makes conditions the whole of what the agent owns: any that it wrote before and leaves out are removed.
+// apply replaces the agent's conditions. Any that it wrote before and now leaves out are removed.
 //
 // The API server ignores the UID in a patch of a custom resource's status. What keeps the write off a
 // replacement is version, which must come from a read that had our UID.
 func (c *apiClient) apply(ctx context.Context, version string, conditions []condition) (*machine, error) {
-	body := application{APIVersion: apiVersion, Kind: "Machine"}
+	body := applyBody{APIVersion: apiVersion, Kind: "Machine"}
 	body.Metadata.Name, body.Metadata.UID, body.Status.Conditions = c.Machine, c.MachineUID, conditions
 	body.Metadata.ResourceVersion = version
 	encoded, err := json.Marshal(body)

@@ -10,13 +10,8 @@ import (
 	"time"
 )
 
-const (
-	reasonCheckPassed = "CheckPassed"
-	reasonCheckFailed = "CheckFailed"
-
-	// killTime is how long a probe gets to end once it is cancelled.
-	killTime = time.Second
-)
+// killTime is how long a probe gets to end once it is cancelled.
+const killTime = time.Second
 
 // checkClient uses no proxy and a new connection each time, as a new client of the service would.
 var checkClient = &http.Client{
@@ -57,8 +52,9 @@ func probeHTTP(ctx context.Context, address string) error {
 	return nil
 }
 
-// run keeps the check's condition until ctx ends.
-func (c Check) run(ctx context.Context, probe func(context.Context) error, b *board) {
+// run keeps the check's condition up to date until ctx ends. The failure threshold protects only a
+// check that was passing: any other is False from its first failure.
+func (c Check) run(ctx context.Context, probe func(context.Context) error, conditions *conditionSet) {
 	attempts := attempts{probe: probe, timeout: c.Timeout}
 	passes, failures := 0, 0
 	for next := time.Now(); sleep(ctx, time.Until(next)); {
@@ -69,17 +65,16 @@ func (c Check) run(ctx context.Context, probe func(context.Context) error, b *bo
 		}
 		if err == nil {
 			if passes, failures = passes+1, 0; passes >= c.SuccessThreshold {
-				b.set(c.Name, statusTrue, reasonCheckPassed, "")
+				conditions.set(c.Name, statusTrue, reasonCheckPassed, "")
 			}
-			// The threshold protects only a check that was passing.
-		} else if passes, failures = 0, failures+1; failures >= c.FailureThreshold || b.status(c.Name) != statusTrue {
-			b.set(c.Name, statusFalse, reasonCheckFailed, err.Error())
+		} else if passes, failures = 0, failures+1; failures >= c.FailureThreshold || conditions.status(c.Name) != statusTrue {
+			conditions.set(c.Name, statusFalse, reasonCheckFailed, err.Error())
 		}
 	}
 }
 
 // attempts runs one probe at a time. A command that is stuck in the kernel, say on a dead NFS mount,
-// cannot be killed: it has to count as failing, and must not be joined by more of its kind.
+// cannot be killed: it has to count as failing, and further attempts must not pile up behind it.
 type attempts struct {
 	probe   func(context.Context) error
 	timeout time.Duration

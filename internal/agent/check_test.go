@@ -45,7 +45,7 @@ func TestThresholdsCountResultsInARow(t *testing.T) {
 		"-++":          "FFT",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			b, next := newBoard([]string{"A"}, quiet), 0
+			b, next := newConditionSet([]string{"A"}, quiet), 0
 			check := Check{Name: "A", Interval: time.Second, Timeout: time.Second, SuccessThreshold: 2, FailureThreshold: 3}
 			go check.run(t.Context(), func(context.Context) error {
 				if next++; results[next-1] == '-' {
@@ -65,7 +65,7 @@ func TestThresholdsCountResultsInARow(t *testing.T) {
 
 func TestAProbeThatCannotBeKilledFailsAndIsNotMultiplied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, stuck := newBoard([]string{"A"}, quiet), make(chan struct{})
+		b, stuck := newConditionSet([]string{"A"}, quiet), make(chan struct{})
 		var started atomic.Int32
 		check := Check{Name: "A", Interval: time.Second, Timeout: time.Second, SuccessThreshold: 1, FailureThreshold: 3}
 		go check.run(t.Context(), func(context.Context) error {

@@ -41,29 +41,29 @@ type reporter struct {
 func (a *Agent) report(ctx context.Context) error {
 	r := reporter{Agent: a, interval: firstInterval}
 	retry := newBackoff(r.interval)
-	trouble := complaint{log: a.log, failing: "Cannot report to the API server; retrying", restored: "Reporting to the API server again"}
+	failures := failureLog{log: a.log, failing: "Cannot report to the API server; retrying", restored: "Reporting to the API server again"}
 	for ctx.Err() == nil {
-		err := r.exchange(ctx)
+		err := r.callAPI(ctx)
 		if ctx.Err() != nil {
 			break
 		}
-		if err = r.judge(err); errors.Is(err, ErrGone) {
+		if err = r.checkRevoked(err); errors.Is(err, ErrGone) {
 			return err
 		}
-		if trouble.note(err); err != nil {
+		if failures.record(err); err != nil {
 			r.due = time.Time{}
 			retry.MaxInterval = r.interval / 2
 			sleep(ctx, max(min(retry.NextBackOff(), r.interval), minGap))
 			continue
 		}
 		retry.Reset()
-		r.rest(ctx)
+		r.wait(ctx)
 	}
 	return nil //nolint:nilerr // being stopped is no failure, whatever call it cut short
 }
 
-// exchange makes the call that is due.
-func (r *reporter) exchange(ctx context.Context) error {
+// callAPI sends a heartbeat if one is due, and otherwise polls the Machine. Its first call only reads.
+func (r *reporter) callAPI(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, min(max(r.interval, minRequestTime), maxRequestTime))
 	defer cancel()
 	if !r.resumed {
@@ -71,9 +71,9 @@ func (r *reporter) exchange(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.board.resume(m.Status.Conditions, m.Metadata.DeletionTimestamp != "")
+		r.conditions.resume(m.Status.Conditions, m.Metadata.DeletionTimestamp != "")
 		r.resumed = true
-		r.learn(m)
+		r.observe(m)
 		return nil
 	}
 
@@ -84,24 +84,24 @@ func (r *reporter) exchange(ctx context.Context) error {
 	if beat {
 		m, err = r.beat(ctx)
 	} else {
-		m, err = r.api.peek(ctx)
+		m, err = r.api.getCached(ctx)
 	}
 	if errors.Is(err, ErrGone) {
 		return err
 	} else if err != nil {
-		// A deleted or replaced Machine shows as one of these, but so do other things.
+		// A deleted or replaced Machine causes one of these errors. So do other things, and a live read tells which.
 		switch code := codeOf(err); {
 		case code == http.StatusNotFound, code == http.StatusForbidden,
 			code == http.StatusUnprocessableEntity, errors.Is(err, errOtherUID):
 			if m, check := r.api.get(ctx); errors.Is(check, ErrGone) {
 				return check
 			} else if check == nil {
-				r.learn(m)
+				r.observe(m)
 			}
 		}
 		return err
 	}
-	r.learn(m)
+	r.observe(m)
 	if next := began.Add(jitter(r.interval)); beat || time.Until(r.due) > r.interval {
 		r.due = next
 	}
@@ -111,37 +111,37 @@ func (r *reporter) exchange(ctx context.Context) error {
 // beat tries again at once after a conflict, which any other write since our last read causes.
 func (r *reporter) beat(ctx context.Context) (*machine, error) {
 	for try := 1; ; try++ {
-		m, err := r.api.apply(ctx, r.version, r.board.stamp())
+		m, err := r.api.apply(ctx, r.version, r.conditions.stamp())
 		if codeOf(err) != http.StatusConflict || try == maxTries {
 			return m, err
 		}
 		if m, err = r.api.get(ctx); err != nil {
 			return nil, err
 		}
-		r.learn(m)
+		r.observe(m)
 	}
 }
 
-func (r *reporter) learn(m *machine) {
+func (r *reporter) observe(m *machine) {
 	r.version = m.Metadata.ResourceVersion
 	r.interval = maxInterval
 	if staleAfter, err := duration.Parse(m.Spec.Health.StaleAfter); err == nil && staleAfter > 0 {
 		r.interval = min(max(staleAfter/6, 2*minGap), maxInterval)
 	}
 	if m.Metadata.DeletionTimestamp != "" {
-		r.ending.begin(deadlineOf(m))
+		r.termination.begin(deadlineOf(m))
 	}
 }
 
-// judge decides what a refusal means. The account and its Role are deleted with the Machine, so the end
-// often shows as 401 or 403. So does a cluster in trouble, which only a drained agent can afford to mistake.
-func (r *reporter) judge(err error) error {
+// checkRevoked turns a lasting 401 or 403 into ErrGone, since the account and its Role are deleted with the
+// Machine. A cluster in trouble gives the same answers, so only an agent that has drained may conclude this.
+func (r *reporter) checkRevoked(err error) error {
 	code := codeOf(err)
 	if code == http.StatusUnauthorized && r.credential.reload() {
 		r.log.Info("Found a new token in the credential file")
 	}
 	switch {
-	case code != http.StatusUnauthorized && code != http.StatusForbidden || r.board.status(agentapi.ConditionAgentDrained) != statusTrue:
+	case code != http.StatusUnauthorized && code != http.StatusForbidden || r.conditions.status(agentapi.ConditionAgentDrained) != statusTrue:
 		r.refusedSince = time.Time{}
 	case r.refusedSince.IsZero():
 		r.refusedSince = time.Now()
@@ -154,19 +154,19 @@ func (r *reporter) judge(err error) error {
 	return err
 }
 
-// rest waits for the next heartbeat or poll, or for a condition to change.
-func (r *reporter) rest(ctx context.Context) {
+// wait blocks until the next heartbeat or poll is due, or a condition changes.
+func (r *reporter) wait(ctx context.Context) {
 	next := time.After(min(time.Until(r.due), jitter(r.config.PollInterval)))
 	sleep(ctx, minGap)
 	select {
 	case <-ctx.Done():
 	case <-next:
-	case <-r.board.changed:
+	case <-r.conditions.changed:
 		r.due = time.Time{}
 	}
 }
 
-// jitter only shortens, so that d stays a bound.
+// jitter shortens d by up to a fifth. It never lengthens it, so d stays an upper bound.
 func jitter(d time.Duration) time.Duration { return d - rand.N(d/5+1) }
 
 // newBackoff never gives up. Its waits vary by half either way, so they reach 1.5 times limit.

@@ -17,9 +17,6 @@ import (
 const (
 	scanInterval = time.Second
 	maxNamed     = 4
-
-	reasonInUse = "InUse"
-	reasonIdle  = "Idle"
 )
 
 // gettys own a terminal until someone gives a name at their prompt, when they become login.
@@ -50,26 +47,26 @@ func scanner(processes *session.Pod) func() (logins, error) {
 	}
 }
 
-// holds keeps the condition Held. It is safe for concurrent use.
+// holds keeps the condition Held up to date. It is safe for concurrent use.
 type holds struct {
 	scan        func() (logins, error)
 	idleTimeout time.Duration
-	board       *board
+	conditions  *conditionSet
 	log         *slog.Logger
 
 	mu sync.Mutex
 }
 
 func (h *holds) watch(ctx context.Context) {
-	trouble := complaint{log: h.log, failing: "Cannot look for logins; Held stays as it was", restored: "Looking for logins again"}
+	failures := failureLog{log: h.log, failing: "Cannot look for logins; Held stays as it was", restored: "Looking for logins again"}
 	for wait := time.Duration(0); sleep(ctx, wait); wait = scanInterval {
-		_, err := h.look()
-		trouble.note(err)
+		_, err := h.refresh()
+		failures.record(err)
 	}
 }
 
-// look scans now, and updates Held unless that fails.
-func (h *holds) look() ([]terminal, error) {
+// refresh scans for logins and updates Held. A failed scan leaves Held as it was.
+func (h *holds) refresh() ([]terminal, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	found, err := h.scan()
@@ -77,9 +74,9 @@ func (h *holds) look() ([]terminal, error) {
 		return nil, err
 	}
 	if who := holders(found, h.idleTimeout); who != "" {
-		h.board.set(agentapi.ConditionHeld, statusTrue, reasonInUse, who)
+		h.conditions.set(agentapi.ConditionHeld, statusTrue, reasonInUse, who)
 	} else {
-		h.board.set(agentapi.ConditionHeld, statusFalse, reasonIdle, "nobody is working on the machine")
+		h.conditions.set(agentapi.ConditionHeld, statusFalse, reasonIdle, "nobody is working on the machine")
 	}
 	return found.terminals, nil
 }

@@ -15,7 +15,7 @@ const (
 // renew starts at once, since the first token is short-lived and may be readable in the instance's user data.
 func (a *Agent) renew(ctx context.Context) {
 	retry := newBackoff(30 * time.Second)
-	trouble := complaint{log: a.log, failing: "Cannot renew the token; retrying", restored: "Token renewal works again"}
+	failures := failureLog{log: a.log, failing: "Cannot renew the token; retrying", restored: "Token renewal works again"}
 	for wait := time.Duration(0); sleep(ctx, wait); {
 		attempt, cancel := context.WithTimeout(ctx, maxRequestTime)
 		token, lifetime, err := a.api.newToken(attempt, tokenLifetime)
@@ -23,7 +23,7 @@ func (a *Agent) renew(ctx context.Context) {
 		if ctx.Err() != nil && err != nil {
 			return
 		}
-		if trouble.note(err); err != nil {
+		if failures.record(err); err != nil {
 			wait = retry.NextBackOff()
 			continue
 		}

@@ -80,10 +80,10 @@ func (r *rig) start(config Config) {
 	var running sync.WaitGroup
 	running.Go(func() { r.ended <- a.Run(ctx) })
 	r.t.Cleanup(func() { cancel(); running.Wait() })
-	r.pass(time.Second)
+	r.advance(time.Second)
 }
 
-func (r *rig) pass(d time.Duration) {
+func (r *rig) advance(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
@@ -96,7 +96,7 @@ func (r *rig) with(f func()) {
 
 // after lets time pass, and then calls f as with does.
 func (r *rig) after(d time.Duration, f func()) {
-	r.pass(d)
+	r.advance(d)
 	r.with(f)
 }
 
@@ -138,7 +138,7 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 		r.renewals++
 		fmt.Fprintf(w, `{"status":{"token":"token-%d","expirationTimestamp":%q}}`, r.renewals, timestamp(now.Add(time.Hour)))
 	case request.Method == http.MethodPatch:
-		var applied application
+		var applied applyBody
 		if err := json.NewDecoder(request.Body).Decode(&applied); err != nil {
 			return nil, err
 		}

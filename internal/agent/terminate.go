@@ -11,45 +11,33 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
 )
 
-// Reasons of AgentDrained.
-const (
-	reasonWaitingForHolds = "WaitingForHolds"
-	reasonDraining        = "Draining"
-	reasonNoDrainCommand  = "NoDrainCommand"
-	reasonDrained         = "Drained"
-	reasonDrainFailed     = "DrainFailed"
-	reasonDrainTimedOut   = "DrainTimedOut"
-)
-
 // warnTime bounds the waiting for full terminals, over all those of one warning.
 const warnTime = 250 * time.Millisecond
 
 // reminders are the times left at which terminals are warned again.
 var reminders = []time.Duration{time.Hour, 5 * time.Minute, time.Minute}
 
-// ending carries the news of termination from the reporter. Once begun it stays so, whatever a stale read says.
-type ending struct {
+// termination is how the reporter says that the Machine is being deleted. A stale read cannot undo that.
+type termination struct {
 	begun chan struct{}
 
 	mu       sync.Mutex
 	deadline time.Time
 }
 
-func newEnding() *ending { return &ending{begun: make(chan struct{})} }
-
-func (e *ending) begin(deadline time.Time) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.deadline.IsZero() {
-		close(e.begun)
+func (t *termination) begin(deadline time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.deadline.IsZero() {
+		close(t.begun)
 	}
-	e.deadline = deadline
+	t.deadline = deadline
 }
 
-func (e *ending) left() time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return time.Until(e.deadline)
+func (t *termination) left() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Until(t.deadline)
 }
 
 // deadlineOf returns the deadline by our own clock. Until the operator has written one, it is worked out from the spec.
@@ -70,13 +58,13 @@ func (a *Agent) terminate(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 		return
-	case <-a.ending.begun:
+	case <-a.termination.begun:
 	}
-	if a.board.status(agentapi.ConditionAgentDrained) == statusTrue {
+	if a.conditions.status(agentapi.ConditionAgentDrained) == statusTrue {
 		a.log.Info("The Machine is terminating, and was drained before this start")
 		return
 	}
-	a.log.Info("The Machine is terminating", "timeLeft", a.ending.left().Round(time.Second))
+	a.log.Info("The Machine is terminating", "timeLeft", a.termination.left().Round(time.Second))
 	if a.awaitRelease(ctx) {
 		a.drain(ctx)
 	}
@@ -86,22 +74,23 @@ func (a *Agent) terminate(ctx context.Context) {
 func (a *Agent) awaitRelease(ctx context.Context) bool {
 	var warned map[string]int
 	for {
-		left := a.ending.left() - a.config.Drain.Timeout
-		// A scan of its own, so that a login of the last second counts.
-		if terminals, err := a.holds.look(); err == nil {
+		left := a.termination.left() - a.config.Drain.Timeout
+		// Scan again here, so that a login since the last periodic scan counts.
+		if terminals, err := a.holds.refresh(); err == nil {
 			warned = a.warn(terminals, left, warned)
 		}
-		if a.board.status(agentapi.ConditionHeld) == statusFalse || left <= 0 {
+		if a.conditions.status(agentapi.ConditionHeld) == statusFalse || left <= 0 {
 			return true
 		}
-		a.board.set(agentapi.ConditionAgentDrained, statusFalse, reasonWaitingForHolds, "waiting until the condition Held is False")
+		a.conditions.set(agentapi.ConditionAgentDrained, statusFalse, reasonWaitingForHolds, "waiting until the condition Held is False")
 		if !sleep(ctx, min(scanInterval, left)) {
 			return false
 		}
 	}
 }
 
-// warn writes to each terminal that is new or due a reminder. It takes and returns the last round that each has had.
+// warn writes to each terminal that is new or due a reminder. before and the result map each
+// terminal to the number of the last warning that it got.
 func (a *Agent) warn(terminals []terminal, left time.Duration, before map[string]int) map[string]int {
 	round := 1
 	for _, reminder := range reminders {
@@ -124,25 +113,26 @@ func (a *Agent) warn(terminals []terminal, left time.Duration, before map[string
 	return after
 }
 
-// drain acknowledges however the command ends, unless the agent is stopping: the next start runs it again.
+// drain runs the command and sets AgentDrained to True, whether or not it succeeds. If the agent is
+// stopped first, the condition stays False and the next start runs the command again.
 func (a *Agent) drain(ctx context.Context) {
 	const drained = agentapi.ConditionAgentDrained
 	drain := a.config.Drain
 	if len(drain.Command) == 0 {
-		a.board.set(drained, statusTrue, reasonNoDrainCommand, "no drain command is configured")
+		a.conditions.set(drained, statusTrue, reasonNoDrainCommand, "no drain command is configured")
 		return
 	}
-	a.board.set(drained, statusFalse, reasonDraining, "the drain command is running")
+	a.conditions.set(drained, statusFalse, reasonDraining, "the drain command is running")
 	limited, cancel := context.WithTimeout(ctx, drain.Timeout)
 	defer cancel()
 	switch err := runCommand(limited, drain.Command); {
 	case err == nil:
-		a.board.set(drained, statusTrue, reasonDrained, "the drain command succeeded")
+		a.conditions.set(drained, statusTrue, reasonDrained, "the drain command succeeded")
 	case ctx.Err() != nil:
 		a.log.Info("Stopped the drain command")
 	case errors.Is(limited.Err(), context.DeadlineExceeded):
-		a.board.set(drained, statusTrue, reasonDrainTimedOut, fmt.Sprintf("the drain command was killed after %s", drain.Timeout))
+		a.conditions.set(drained, statusTrue, reasonDrainTimedOut, fmt.Sprintf("the drain command was killed after %s", drain.Timeout))
 	default:
-		a.board.set(drained, statusTrue, reasonDrainFailed, "the drain command failed: "+err.Error())
+		a.conditions.set(drained, statusTrue, reasonDrainFailed, "the drain command failed: "+err.Error())
 	}
 }

@@ -51,10 +51,10 @@ func TestALoginIsReportedAtOnceAndOutlastsFailedScans(t *testing.T) {
 		r.start(DefaultConfig())
 		assert.Equal(t, statusFalse, r.condition(held).Status)
 		r.login()
-		r.pass(scanInterval + minGap)
+		r.advance(scanInterval + minGap)
 		assert.Equal(t, statusTrue, r.condition(held).Status)
 		r.with(func() { r.logins, r.scanErr = logins{}, os.ErrPermission })
-		r.pass(time.Minute)
+		r.advance(time.Minute)
 		assert.Equal(t, statusTrue, r.condition(held).Status)
 	})
 }
@@ -83,9 +83,9 @@ func TestAHoldLastsUntilOnlyTheDrainTimeoutIsLeft(t *testing.T) {
 			config.Drain.Timeout = 5 * time.Minute
 			r.start(config)
 			r.terminate(15 * time.Minute)
-			r.pass(10*time.Minute - 2*time.Second)
+			r.advance(10*time.Minute - 2*time.Second)
 			assert.Equal(t, reasonWaitingForHolds, r.condition(drained).Reason, name)
-			r.pass(4 * time.Second)
+			r.advance(4 * time.Second)
 			assert.Equal(t, statusTrue, r.condition(drained).Status, name)
 		})
 	}
@@ -108,9 +108,9 @@ func TestTerminalsAreWarnedAndReminded(t *testing.T) {
 }
 
 func drainWith(ctx context.Context, timeout time.Duration, argv ...string) condition {
-	a := &Agent{config: Config{Drain: Drain{argv, timeout}}, board: newBoard(nil, quiet), log: quiet}
+	a := &Agent{config: Config{Drain: Drain{argv, timeout}}, conditions: newConditionSet(nil, quiet), log: quiet}
 	a.drain(ctx)
-	return a.board.stamp()[0]
+	return a.conditions.stamp()[0]
 }
 
 func TestTheAcknowledgementSaysHowTheDrainEnded(t *testing.T) {

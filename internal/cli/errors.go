@@ -9,7 +9,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 )
 
-// troubleError is an error of a command whose exit status 1 is an answer.
+// troubleError exits with status 2. It is for a command like diff, whose status 1 is a result and no failure.
 type troubleError struct{ error }
 
 // ExitCode returns the exit status for an error of the root command.

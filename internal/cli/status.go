@@ -91,7 +91,7 @@ func (s *status) validate() error {
 	return nil
 }
 
-// gather returns the rows, and apart from any other error the named objects that do not exist.
+// gather returns the rows, and an error in missing for each named object that does not exist.
 func (s *status) gather(ctx context.Context) (entries []entry, missing []error, err error) {
 	var forbidden kindSet
 	for _, r := range s.refs {
@@ -165,9 +165,9 @@ func (s *status) watch(ctx context.Context) error {
 		if err != nil {
 			return true, 0, err
 		}
-		news := changes(shown, entries)
+		changed := changes(shown, entries)
 		shown, first = entries, false
-		return false, 0, s.print(news, time.Now())
+		return false, 0, s.print(changed, time.Now())
 	})
 	if errors.Is(err, context.Canceled) {
 		return nil

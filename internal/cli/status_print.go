@@ -28,20 +28,20 @@ func changes(before, now []entry) []entry {
 		kind            *kind
 		namespace, name string
 	}
-	left := map[key]any{}
+	previous := map[key]any{}
 	for _, e := range before {
-		left[key{e.kind, e.namespace, e.name}] = e.item
+		previous[key{e.kind, e.namespace, e.name}] = e.item
 	}
-	var news []entry
+	var changed []entry
 	for _, e := range now {
 		k := key{e.kind, e.namespace, e.name}
-		if !reflect.DeepEqual(left[k], e.item) {
-			news = append(news, e)
+		if !reflect.DeepEqual(previous[k], e.item) {
+			changed = append(changed, e)
 		}
-		delete(left, k)
+		delete(previous, k)
 	}
 	for _, e := range before {
-		if left[key{e.kind, e.namespace, e.name}] == nil {
+		if previous[key{e.kind, e.namespace, e.name}] == nil {
 			continue
 		}
 		gone := goneItem{Kind: e.kind.gvk.Kind, Namespace: e.namespace, Name: e.name, State: "Gone"}
@@ -50,9 +50,9 @@ func changes(before, now []entry) []entry {
 			cells[0] = gone.State
 			return cells
 		}
-		news = append(news, e)
+		changed = append(changed, e)
 	}
-	return news
+	return changed
 }
 
 // rowPrinter prints entries as they come, and starts a table whenever the kind changes.

@@ -15,7 +15,7 @@ type metrics struct {
 }
 
 type scanTotals struct {
-	// processes is nil on a node, whose open port must say nothing of sessions.
+	// processes is nil on a node, whose unauthenticated port must not reveal sessions.
 	processes       *int
 	scans, failures uint64
 	took            time.Duration

@@ -97,7 +97,7 @@ func (s *server[S]) run() (result[S], error) {
 	return result[S]{snapshot, append(body, '\n')}, err
 }
 
-// fillGaps scans unasked while there are terminals and polls are rare, so that idleness does not depend
+// fillGaps scans on a timer while there are terminals and polls are rare, so that idleness does not depend
 // on how often the operator asks. It blocks until ctx ends.
 func (s *server[S]) fillGaps(ctx context.Context) {
 	var due <-chan time.Time

@@ -81,7 +81,7 @@ func (s *StateMirrorStatus) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// UnmarshalJSON leaves out the fields that it cannot decode, so that the snapshot counts as damaged and is mended.
+// UnmarshalJSON leaves out the fields that it cannot decode, so that the snapshot counts as damaged and is rewritten.
 // It fails on formatVersion, since a snapshot of unknown format may be a later release's and must be left as it is.
 func (s *StateSnapshotSpec) UnmarshalJSON(data []byte) error {
 	type plain StateSnapshotSpec

@@ -17,7 +17,7 @@ func (k KindReference) GroupKind() schema.GroupKind {
 
 // LabelSelector parses the selector.
 func (t Target) LabelSelector() (labels.Selector, error) {
-	// The conversion reports whichever bad label it meets first, and a message that varies is written for ever.
+	// The conversion reports whichever bad label it meets first, and a varying message would rewrite the status for ever.
 	for _, key := range slices.Sorted(maps.Keys(t.Selector.MatchLabels)) {
 		if _, err := labels.NewRequirement(key, selection.Equals, []string{t.Selector.MatchLabels[key]}); err != nil {
 			return nil, err

@@ -92,10 +92,10 @@ type Client struct {
 	AllNamespaces     bool
 	OperatorNamespace string
 
-	config   *rest.Config
-	commands Commands
-	follower *follower
-	refused  map[string]error
+	config    *rest.Config
+	commands  Commands
+	follower  *follower
+	forbidden map[string]error // lists that the user may not read
 
 	mu     sync.Mutex
 	stderr io.Writer
@@ -115,7 +115,7 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 	}
 	c := &Client{
 		AllNamespaces: f.allNamespaces, OperatorNamespace: f.operatorNamespace,
-		commands: commandsLike(cmd), stderr: cmd.ErrOrStderr(), noted: map[string]bool{}, refused: map[string]error{},
+		commands: commandsLike(cmd), stderr: cmd.ErrOrStderr(), noted: map[string]bool{}, forbidden: map[string]error{},
 	}
 	if c.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// settle is how long Follow gathers changes, which bounds its work in a busy cluster.
-const settle = 100 * time.Millisecond
+// debounce is how long Follow gathers changes, which bounds its work in a busy cluster.
+const debounce = 100 * time.Millisecond
 
 // Query narrows a list. Labels and Fields are selectors; an empty field narrows nothing.
 type Query struct{ Namespace, Labels, Fields string }
@@ -32,7 +32,7 @@ func (q Query) Named(name string) Query {
 // Read fills list, in no particular order. Inside Follow, the result comes from a watch and must not be changed.
 func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) error {
 	key := fmt.Sprintf("%T %v %q", list, list.GetObjectKind().GroupVersionKind(), q)
-	if err := c.refused[key]; err != nil {
+	if err := c.forbidden[key]; err != nil {
 		return err
 	}
 	if c.follower != nil && c.follower.watches[key] != nil {
@@ -54,7 +54,7 @@ func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) erro
 	})
 	if apierrors.IsForbidden(err) {
 		// Follow would otherwise ask again on every change.
-		c.refused[key] = err
+		c.forbidden[key] = err
 	}
 	if err != nil {
 		return err
@@ -117,16 +117,16 @@ func (c *Client) startWatch(ctx context.Context, key string, source *cache.ListW
 	return nil
 }
 
-// Follow calls pass, and again whenever something that it got from Read changes, or after the
-// wait that it returns, if that is positive. It ends when pass is done or fails, or with ctx.
+// Follow calls check, and calls it again whenever something that it got from Read changes, or after the
+// wait that it returns, if that is positive. It ends when check is done or fails, or with ctx.
 // A broken watch is resumed or listed afresh, for as long as it takes.
-func (c *Client) Follow(ctx context.Context, pass func(context.Context) (done bool, wait time.Duration, err error)) error {
+func (c *Client) Follow(ctx context.Context, check func(context.Context) (done bool, wait time.Duration, err error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c.follower = &follower{watches: map[string]cache.SharedInformer{}, changed: make(chan struct{}, 1)}
 	defer func() { c.follower = nil }()
 	for {
-		done, wait, err := pass(ctx)
+		done, wait, err := check(ctx)
 		if done || err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (c *Client) Follow(ctx context.Context, pass func(context.Context) (done bo
 			return ctx.Err()
 		case <-due:
 		case <-c.follower.changed:
-			time.Sleep(settle)
+			time.Sleep(debounce)
 		}
 	}
 }

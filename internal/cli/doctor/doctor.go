@@ -103,7 +103,7 @@ func (e *exam) kubectl(verb string, o object, args ...string) string {
 	return e.run.Kubectl(append([]string{verb, o.ref()}, args...)...)
 }
 
-// examine runs every check, and puts the gravest findings first. It makes no API call.
+// examine runs every check, and puts the most severe findings first. It makes no API call.
 func examine(f *facts) []finding {
 	e := exam{facts: f, found: append([]finding{}, f.unread...)}
 	e.checkOperator()

@@ -65,7 +65,7 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		mistake  func(*facts, *corev1.Pod)
 	}{
 		{failure, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) {
-			f.operator, f.lease.found = sought[appsv1.Deployment]{missing: true}, nil
+			f.operator, f.lease.found = lookup[appsv1.Deployment]{missing: true}, nil
 		}},
 		{failure, "ProviderNotReady", func(f *facts, _ *corev1.Pod) {
 			addProvider(f, "https://local.holdfast-system.svc:8443", metav1.ConditionFalse)
@@ -76,9 +76,9 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		}},
 		{failure, "AgentPolicyMissing", func(f *facts, _ *corev1.Pod) { f.agentBinding.missing = true }},
 		{failure, "AgentPolicyMissing", func(f *facts, _ *corev1.Pod) { f.agentPolicy.missing, f.agentBinding.missing = true, true }},
-		{warning, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) { f.operator = sought[appsv1.Deployment]{missing: true} }},
+		{warning, "OperatorNotInstalled", func(f *facts, _ *corev1.Pod) { f.operator = lookup[appsv1.Deployment]{missing: true} }},
 		{failure, "OperatorNotReady", func(f *facts, _ *corev1.Pod) { f.operator.found.Spec.Replicas, f.lease.found = new(int32(0)), nil }},
-		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.lease = sought[coordinationv1.Lease]{missing: true} }},
+		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.lease = lookup[coordinationv1.Lease]{missing: true} }},
 		{failure, "NoLeader", func(f *facts, _ *corev1.Pod) { f.lease.found.Spec.HolderIdentity = new("") }},
 		{failure, "InvalidSettings", func(f *facts, _ *corev1.Pod) { f.config.found.Data = text{"config.yml": ""} }},
 		{failure, "NodeTrackerNotReady", func(f *facts, _ *corev1.Pod) { f.nodeTracker.found.Status.NumberReady = 0 }},
@@ -127,7 +127,7 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		}},
 		{failure, "NoTracker", func(_ *facts, p *corev1.Pod) { p.Spec.NodeName = "b" }},
 		{failure, "NoTracker", func(f *facts, p *corev1.Pod) {
-			f.nodeTracker, f.pods.Items = sought[appsv1.DaemonSet]{missing: true}, []corev1.Pod{*p, *p}
+			f.nodeTracker, f.pods.Items = lookup[appsv1.DaemonSet]{missing: true}, []corev1.Pod{*p, *p}
 		}},
 		{failure, "TrackerUnreachable", func(_ *facts, p *corev1.Pod) { p.Status.Conditions[0].Type = hold.ConditionUnreachable }},
 		{failure, "NotEnrolled", func(_ *facts, p *corev1.Pod) { delete(p.Labels, hold.LabelPodUID) }},

@@ -28,8 +28,8 @@ const (
 	agentPolicyName = "holdfast-agent"
 )
 
-// sought is an object that was asked for by name. With neither field set, the user may not read it.
-type sought[T any] struct {
+// lookup is the result of reading an object by name. With neither field set, the user may not read it.
+type lookup[T any] struct {
 	found   *T
 	missing bool
 }
@@ -42,12 +42,12 @@ type facts struct {
 	// unread has a finding for each thing that the user may not read.
 	unread []finding
 
-	namespace   sought[corev1.Namespace]
-	operator    sought[appsv1.Deployment]
-	lease       sought[coordinationv1.Lease]
-	config      sought[corev1.ConfigMap]
-	webhook     sought[admissionv1.ValidatingWebhookConfiguration]
-	nodeTracker sought[appsv1.DaemonSet]
+	namespace   lookup[corev1.Namespace]
+	operator    lookup[appsv1.Deployment]
+	lease       lookup[coordinationv1.Lease]
+	config      lookup[corev1.ConfigMap]
+	webhook     lookup[admissionv1.ValidatingWebhookConfiguration]
+	nodeTracker lookup[appsv1.DaemonSet]
 	// These two are nil if the user may not list them.
 	endpoints   *discoveryv1.EndpointSliceList
 	trackerPods *corev1.PodList
@@ -64,9 +64,9 @@ type facts struct {
 	mirrors     v1alpha1.StateMirrorList
 	machines    v1alpha1.MachineList
 
-	// These two are sought only if there is a Provider or a Machine.
-	agentPolicy  sought[admissionv1.ValidatingAdmissionPolicy]
-	agentBinding sought[admissionv1.ValidatingAdmissionPolicyBinding]
+	// These two are read only if there is a Provider or a Machine.
+	agentPolicy  lookup[admissionv1.ValidatingAdmissionPolicy]
+	agentBinding lookup[admissionv1.ValidatingAdmissionPolicyBinding]
 }
 
 // gatherer keeps the first error that is not a refusal, and makes no request after it.
@@ -120,7 +120,7 @@ func gather(ctx context.Context, c *apiclient.Client) (*facts, error) {
 func get[T any, P interface {
 	*T
 	client.Object
-}](ctx context.Context, g *gatherer, o object) (s sought[T]) {
+}](ctx context.Context, g *gatherer, o object) (s lookup[T]) {
 	if g.err != nil {
 		return s
 	}

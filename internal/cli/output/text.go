@@ -1,5 +1,5 @@
 // Package output prints tables, text, JSON and YAML. All of them drop the characters with which
-// text from a cluster could steer a terminal.
+// text from a cluster could control a terminal.
 package output
 
 import (

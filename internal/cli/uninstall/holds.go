@@ -68,7 +68,7 @@ func (r *run) removeOwnState(ctx context.Context) error {
 	}
 	return errors.Join(
 		client.IgnoreNotFound(err),
-		r.removeMade(ctx, "Secret", key(pki.AuthoritySecret), &corev1.Secret{}),
-		r.removeMade(ctx, "Secret", key(pki.TrackerSecret), &corev1.Secret{}),
+		r.removeManaged(ctx, "Secret", key(pki.AuthoritySecret), &corev1.Secret{}),
+		r.removeManaged(ctx, "Secret", key(pki.TrackerSecret), &corev1.Secret{}),
 	)
 }

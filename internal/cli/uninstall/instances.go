@@ -18,7 +18,7 @@ const maxNamed = 20
 // counts too, since the operator may have stopped between a launch and its record.
 func (r *run) checkInstances(ctx context.Context) error {
 	// A limited install has no Machines and no right to them, but the flag may have been given for one that is not limited.
-	matters := func(err error) bool {
+	fatal := func(err error) bool {
 		return err != nil && (len(r.WatchNamespaces) == 0 || !apierrors.IsForbidden(err))
 	}
 	var blockers []string
@@ -31,7 +31,7 @@ func (r *run) checkInstances(ctx context.Context) error {
 			blockers = append(blockers, fmt.Sprintf("Machine %s may have an instance", nameOf(m)))
 		}
 		return nil
-	}); matters(err) {
+	}); fatal(err) {
 		return fmt.Errorf("look for Machines: %w", err)
 	}
 	if err := each(ctx, r, &v1alpha1.ProviderList{}, func(p *v1alpha1.Provider) error {
@@ -39,7 +39,7 @@ func (r *run) checkInstances(ctx context.Context) error {
 			blockers = append(blockers, fmt.Sprintf("Provider %s reports instances: %d", p.Name, p.Status.Instances))
 		}
 		return nil
-	}); matters(err) {
+	}); fatal(err) {
 		return fmt.Errorf("look for Providers: %w", err)
 	}
 	if len(blockers) == 0 {

@@ -41,7 +41,7 @@ func each[T client.Object](ctx context.Context, r *run, empty client.ObjectList,
 	}
 }
 
-// remove deletes the very object that was read.
+// remove deletes obj, but not a later object of the same name.
 func (r *run) remove(ctx context.Context, kind string, obj client.Object) error {
 	if obj.GetDeletionTimestamp() != nil {
 		return nil // It waits on someone else's finalizer.
@@ -51,8 +51,8 @@ func (r *run) remove(ctx context.Context, kind string, obj client.Object) error 
 	})
 }
 
-// removeMade deletes the named object if its label says that the operator made it.
-func (r *run) removeMade(ctx context.Context, kind string, key client.ObjectKey, obj client.Object) error {
+// removeManaged deletes the named object if its label says that the operator made it.
+func (r *run) removeManaged(ctx context.Context, kind string, key client.ObjectKey, obj client.Object) error {
 	if err := r.Client.Get(ctx, key, obj); err != nil || obj.GetLabels()[identity.LabelManagedBy] != identity.Manager {
 		return client.IgnoreNotFound(err)
 	}

@@ -21,9 +21,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
-// release takes our finalizers off one of our own resources. It comes after whatever that resource
+// removeFinalizers takes our finalizers off one of our own resources. It comes after whatever that resource
 // records is cleaned up, so that a failure cannot lose the record.
-func (r *run) release(ctx context.Context, kind string, obj client.Object) error {
+func (r *run) removeFinalizers(ctx context.Context, kind string, obj client.Object) error {
 	return edit(ctx, r, "remove the finalizer of "+kind, obj, func(obj client.Object) bool { return dropFinalizers(obj, hold.Prefix) })
 }
 
@@ -38,7 +38,7 @@ func (r *run) cleanPolicies(ctx context.Context) error {
 				return err
 			}
 		}
-		return r.release(ctx, "HeartbeatPolicy", policy)
+		return r.removeFinalizers(ctx, "HeartbeatPolicy", policy)
 	})
 }
 
@@ -52,7 +52,7 @@ func (r *run) cleanMirrors(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return r.release(ctx, "StateMirror", mirror)
+		return r.removeFinalizers(ctx, "StateMirror", mirror)
 	})
 }
 
@@ -89,12 +89,12 @@ func (r *run) cleanMachines(ctx context.Context) error {
 		}, client.InNamespace(r.Namespace), client.MatchingLabels{identity.LabelManagedBy: identity.Manager}),
 		each(ctx, r, &v1alpha1.MachineList{}, func(m *v1alpha1.Machine) error {
 			grant := client.ObjectKey{Namespace: m.Namespace, Name: agentapi.AccountName(string(m.UID))}
-			if err := errors.Join(r.removeMade(ctx, "RoleBinding", grant, &rbacv1.RoleBinding{}), r.removeMade(ctx, "Role", grant, &rbacv1.Role{})); err != nil {
+			if err := errors.Join(r.removeManaged(ctx, "RoleBinding", grant, &rbacv1.RoleBinding{}), r.removeManaged(ctx, "Role", grant, &rbacv1.Role{})); err != nil {
 				return err
 			}
-			return r.release(ctx, "Machine", m)
+			return r.removeFinalizers(ctx, "Machine", m)
 		}),
-		each(ctx, r, &v1alpha1.MachineSetList{}, func(set *v1alpha1.MachineSet) error { return r.release(ctx, "MachineSet", set) }),
-		each(ctx, r, &v1alpha1.ProviderList{}, func(provider *v1alpha1.Provider) error { return r.release(ctx, "Provider", provider) }),
+		each(ctx, r, &v1alpha1.MachineSetList{}, func(set *v1alpha1.MachineSet) error { return r.removeFinalizers(ctx, "MachineSet", set) }),
+		each(ctx, r, &v1alpha1.ProviderList{}, func(provider *v1alpha1.Provider) error { return r.removeFinalizers(ctx, "Provider", provider) }),
 	)
 }

@@ -18,8 +18,8 @@ import (
 // installName names the operator's Deployment and Lease.
 const installName = "holdfast"
 
-// maxPasses bounds the clean-up, which repeats until a pass finds nothing.
-const maxPasses = 4
+// maxRounds bounds the clean-up, which repeats until it finds nothing to change.
+const maxRounds = 4
 
 // Options say what to uninstall.
 type Options struct {
@@ -59,12 +59,12 @@ func Run(ctx context.Context, options Options) error {
 		return r.clean(ctx)
 	}
 	if err = r.awaitStop(ctx); err == nil {
-		err = r.checkInstances(ctx) // It may have launched one on its way out.
+		err = r.checkInstances(ctx) // The operator may have launched one before it stopped.
 	}
 	if err != nil {
 		return errors.Join(err, restart())
 	}
-	for range maxPasses {
+	for range maxRounds {
 		before := r.changes
 		if err := r.clean(ctx); err != nil {
 			return fmt.Errorf("the operator is stopped, but some things are left; mend this and uninstall again:\n%w", err)

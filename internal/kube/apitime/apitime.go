@@ -1,5 +1,5 @@
-// Package apitime keeps waits whole across the API server, which stores times in whole seconds. The
-// dropped fraction must never come out of anyone's time.
+// Package apitime rounds times for the API server, which stores only whole seconds. Dropping the
+// fraction from the start of a wait would end that wait early, so these functions round up.
 package apitime
 
 import "time"

@@ -34,29 +34,29 @@ const (
 	// capacity is enough for one Event about each of ten thousand pods.
 	capacity = 10_000
 	workers  = 8
-	// An Event is tried for patience, and each attempt for attemptTimeout.
-	patience       = 2 * time.Minute
+	// An Event is tried for retryFor, and each attempt for attemptTimeout.
+	retryFor       = 2 * time.Minute
 	attemptTimeout = 10 * time.Second
-	// The latest remembered Events are not repeated within repeatAfter.
-	remembered  = 256
+	// An Event equal to one of the last recentSize is dropped for repeatAfter.
+	recentSize  = 256
 	repeatAfter = 10 * time.Minute
 )
 
 // Sink is an event recorder and a runnable. Recording never blocks: an Event that finds the queue full is
-// dropped and counted in the log. So that a retry loop makes one Event and not one a pass, the same
-// words about the same version of an object are written once in ten minutes.
+// dropped and counted in the log. The same message about the same version of an object is written
+// once in ten minutes, so that a reconciler that keeps retrying does not flood the API server.
 type Sink struct {
 	api      eventsclient.EventsGetter
 	scheme   *runtime.Scheme
 	log      logr.Logger
 	instance string
 	queue    chan *eventsv1.Event
-	recent   *lru.Cache // the time of each gist
+	recent   *lru.Cache // when each dedupKey was last queued
 	stamp    atomic.Int64
 	dropped  atomic.Int64
 }
 
-type gist struct {
+type dedupKey struct {
 	regarding, related corev1.ObjectReference
 	reason, note       string
 }
@@ -66,7 +66,7 @@ func New(api eventsclient.EventsGetter, scheme *runtime.Scheme, log logr.Logger)
 	host, _ := os.Hostname()
 	return &Sink{
 		api: api, scheme: scheme, log: log, instance: controller + "-" + host,
-		queue: make(chan *eventsv1.Event, capacity), recent: lru.New(remembered),
+		queue: make(chan *eventsv1.Event, capacity), recent: lru.New(recentSize),
 	}
 }
 
@@ -105,7 +105,7 @@ func (s *Sink) AnnotatedEventf(regarding, related runtime.Object, annotations ma
 }
 
 func (s *Sink) repeats(event *eventsv1.Event, now time.Time) bool {
-	key := gist{event.Regarding, ptr.Deref(event.Related, corev1.ObjectReference{}), event.Reason, event.Note}
+	key := dedupKey{event.Regarding, ptr.Deref(event.Related, corev1.ObjectReference{}), event.Reason, event.Note}
 	if last, found := s.recent.Get(key); found && now.Sub(last.(time.Time)) < repeatAfter {
 		return true
 	}
@@ -123,7 +123,7 @@ func (s *Sink) unique(now time.Time) int64 {
 	}
 }
 
-// NeedLeaderElection returns false: a standby reports visits and bad settings.
+// NeedLeaderElection returns false: a standby posts Events too, about execs and bad settings.
 func (s *Sink) NeedLeaderElection() bool { return false }
 
 // Start writes Events until ctx ends. Those that still wait then are lost.
@@ -150,13 +150,13 @@ func (s *Sink) write(ctx context.Context, event *eventsv1.Event) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		_, err := s.api.Events(event.Namespace).Create(attempt, event, metav1.CreateOptions{})
-		if refused(err) {
+		if permanent(err) {
 			return backoff.Permanent(err)
 		}
 		return err
-	}, backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(patience)), ctx))
+	}, backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(retryFor)), ctx))
 
-	// An earlier attempt may have got through, and a namespace that is going has no use for news.
+	// An earlier attempt may have got through, and a namespace that is being deleted needs no Events.
 	routine := apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 	if err != nil && !routine && ctx.Err() == nil {
 		s.log.Error(err, "Could not write an Event", "namespace", event.Namespace, "name", event.Regarding.Name, "reason", event.Reason)
@@ -166,8 +166,8 @@ func (s *Sink) write(ctx context.Context, event *eventsv1.Event) {
 	}
 }
 
-// refused reports whether the API server would give the same answer again.
-func refused(err error) bool {
+// permanent reports whether a retry would get the same answer: any 4xx status but 429.
+func permanent(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && status.ErrStatus.Code < http.StatusInternalServerError && !apierrors.IsTooManyRequests(err)
 }

@@ -85,7 +85,7 @@ func TestARetryLoopMakesOneEventInTenMinutes(t *testing.T) {
 	assert.Len(t, api.stored, 2)
 }
 
-func TestTheSameWordsAboutAChangedObjectAreNews(t *testing.T) {
+func TestTheSameMessageAboutAChangedObjectIsWrittenAgain(t *testing.T) {
 	api := run(t, nil, func(sink *Sink) {
 		one(sink)
 		changed := pod.DeepCopy()
@@ -107,7 +107,7 @@ func TestAnEventOfAClusterScopedObjectGoesToTheDefaultNamespace(t *testing.T) {
 	}
 }
 
-func TestOnlyFailuresThatMayPassAreRetried(t *testing.T) {
+func TestOnlyFailuresThatMayBeTransientAreRetried(t *testing.T) {
 	events := eventsv1.Resource("events")
 	terminating := apierrors.NewForbidden(events, "", errors.New("the namespace is being terminated"))
 	terminating.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}

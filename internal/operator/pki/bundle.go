@@ -11,9 +11,9 @@ const (
 	// overlap is how long a successor is published before it signs. It allows
 	// for the slowest kubelet to update the node tracker's volume.
 	overlap = 24 * time.Hour
-	// lastCall is how long before its expiry an authority stops signing even
+	// signingCutoff is how long before its expiry an authority stops signing even
 	// if the overlap is not over.
-	lastCall = 10 * time.Minute
+	signingCutoff = 10 * time.Minute
 )
 
 // Keys of the Secret that stores the bundle.
@@ -90,7 +90,7 @@ func (b bundle) advance(now time.Time) (bundle, error) {
 func (b bundle) signer(now time.Time) *keyPair {
 	switch {
 	case b.previous == nil,
-		b.previous.cert.NotAfter.Sub(now) <= lastCall,
+		b.previous.cert.NotAfter.Sub(now) <= signingCutoff,
 		!b.published.IsZero() && now.Sub(b.published) >= overlap:
 		return b.newest
 	default:

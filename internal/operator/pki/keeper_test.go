@@ -108,9 +108,9 @@ func TestTrackersNeverGetTheAuthoritysKey(t *testing.T) {
 }
 
 func TestDamagedSecretsAreRepaired(t *testing.T) {
-	stranger, err := newAuthority(time.Now())
+	foreign, err := newAuthority(time.Now())
 	require.NoError(t, err)
-	leaf, err := trackerProfile.issue(stranger, time.Now())
+	leaf, err := trackerProfile.issue(foreign, time.Now())
 	require.NoError(t, err)
 
 	for name, damage := range map[string]struct {
@@ -121,13 +121,13 @@ func TestDamagedSecretsAreRepaired(t *testing.T) {
 	}{
 		"authority deleted":          {AuthoritySecret, nil, true},
 		"authority is garbage":       {AuthoritySecret, map[string][]byte{"ca.crt": []byte("?")}, true},
-		"authority has wrong key":    {AuthoritySecret, map[string][]byte{"ca.key": stranger.keyPEM}, true},
+		"authority has wrong key":    {AuthoritySecret, map[string][]byte{"ca.key": foreign.keyPEM}, true},
 		"authority is a leaf":        {AuthoritySecret, map[string][]byte{"ca.crt": leaf.certPEM, "ca.key": leaf.keyPEM}, true},
 		"other keys are garbage":     {AuthoritySecret, map[string][]byte{"previous.crt": {0}, "published": {0}}, false},
 		"tracker's deleted":          {TrackerSecret, nil, false},
 		"tracker's has no key":       {TrackerSecret, map[string][]byte{"tls.key": nil}, false},
 		"tracker's is foreign":       {TrackerSecret, map[string][]byte{"tls.crt": leaf.certPEM, "tls.key": leaf.keyPEM}, false},
-		"tracker trusts an outsider": {TrackerSecret, map[string][]byte{"ca.crt": stranger.certPEM}, false},
+		"tracker trusts an outsider": {TrackerSecret, map[string][]byte{"ca.crt": foreign.certPEM}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -36,8 +36,8 @@ func (k *Keeper) register(ctx context.Context, config *admissionv1.ValidatingWeb
 			target.CABundle = bytes.Clone(b.trustPEM())
 		}
 		name, _, _ := strings.Cut(config.Webhooks[i].Name, ".")
-		// A successor's token waits until it signs, by when every replica knows it. It is never taken
-		// back, or replicas whose clocks differ would take turns.
+		// A new authority's token is registered only once it signs, when every replica knows it. It is then
+		// never replaced by the old one, or replicas whose clocks differ would keep overwriting each other.
 		if pathOf(target) != "/"+name+"/"+b.newest.token() {
 			setPath(target, "/"+name+"/"+b.signer(now).token())
 		}

@@ -27,7 +27,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 
-	// The copies are read before the bundle. If another replica publishes a
+	// The two published copies are read before the bundle. If another replica publishes a
 	// newer bundle meanwhile, our writes conflict instead of undoing its work.
 	tracker, trackerErr := k.readSecret(ctx, TrackerSecret, corev1.SecretTypeTLS)
 	webhooks, webhooksErr := k.readWebhooks(ctx)
@@ -48,7 +48,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 		webhooksErr = k.register(ctx, webhooks, b, now)
 	}
 	if trackerErr == nil {
-		trackerErr = k.supplyTrackers(ctx, tracker, b, now)
+		trackerErr = k.writeTrackerSecret(ctx, tracker, b, now)
 	}
 	if err := errors.Join(webhooksErr, trackerErr); err != nil {
 		return err
@@ -73,11 +73,11 @@ func (k *Keeper) adopt(ctx context.Context, stored *corev1.Secret, b bundle) err
 	return nil
 }
 
-func (k *Keeper) supplyTrackers(ctx context.Context, secret *corev1.Secret, b bundle, now time.Time) error {
+func (k *Keeper) writeTrackerSecret(ctx context.Context, secret *corev1.Secret, b bundle, now time.Time) error {
 	signer := b.signer(now)
 	leaf, err := parseKeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	// The newest authority is always acceptable. Otherwise replicas whose
-	// clocks differ would take turns to replace the leaf as the overlap ends.
+	// clocks differ would keep replacing the leaf as the overlap ends.
 	if err != nil || verifyTracker(leaf.cert, pool(signer, b.newest), now) != nil {
 		if leaf, err = trackerProfile.issue(signer, now); err != nil {
 			return err

@@ -6,11 +6,9 @@ import (
 	"encoding/hex"
 )
 
-// An API server presents no credential to a webhook unless its admin configures one. What it does
-// send is the registered path, so that ends in a token.
-
-// token is derived from an authority's key. Replicas therefore agree on it with nothing more stored,
-// and it is rotated and revoked with the authority.
+// token ends the webhooks' registered path, because an API server presents no other credential unless its
+// admin configures one. It is derived from an authority's key, so replicas agree on it with nothing more
+// stored, and it is rotated and revoked with the authority.
 func (p *keyPair) token() string {
 	mac := hmac.New(sha256.New, p.keyPEM)
 	mac.Write([]byte("holdfast webhook path"))

@@ -63,7 +63,7 @@ func (p *Provider) create(ctx context.Context, cluster string, request providera
 		return providerapi.Instance{}, err
 	}
 
-	// From here on a Get must not say NotFound. A caller that has left may have heard just that already.
+	// From here on, Get must not answer NotFound. A caller that gave up may already have been told that, so do not launch for it.
 	before, _ := p.recent.get(k)
 	p.recent.put(k, change{at: time.Now()})
 	if err := ctx.Err(); err != nil {
@@ -74,7 +74,7 @@ func (p *Provider) create(ctx context.Context, cluster string, request providera
 	defer cancel()
 	instance, err := p.cloud.Run(ctx, launch)
 	if err != nil && !errors.Is(err, ErrInDoubt) {
-		p.recent.put(k, before) // a refusal says nothing of an earlier attempt
+		p.recent.put(k, before) // an earlier attempt may still be in doubt
 		return providerapi.Instance{}, err
 	}
 	instance.Machine = request.Machine
@@ -103,7 +103,7 @@ func (p *Provider) Delete(ctx context.Context, cluster, uid string) (providerapi
 		return providerapi.Instance{}, err
 	}
 	for i, instance := range found {
-		if decay(instance.State) > 0 {
+		if terminationRank(instance.State) > 0 {
 			continue
 		}
 		if found[i].State, err = p.cloud.Terminate(ctx, instance.ID); err != nil {
@@ -112,7 +112,7 @@ func (p *Provider) Delete(ctx context.Context, cluster, uid string) (providerapi
 		p.recent.put(k, change{found[i], time.Now()})
 		p.log.Info("Terminating", "instance", instance.ID, "machine", instance.Machine.Namespace+"/"+instance.Machine.Name)
 	}
-	return slices.MinFunc(found, liveliestFirst), nil
+	return slices.MinFunc(found, runningFirst), nil
 }
 
 // List implements providerapi.Provider. The first page also has the recent launches that EC2 left off it.
@@ -124,7 +124,7 @@ func (p *Provider) List(ctx context.Context, cluster, pageToken string) (provide
 	if err != nil {
 		return providerapi.Page{}, err
 	}
-	p.recent.correct(cluster, page.Instances)
+	p.recent.merge(cluster, page.Instances)
 	if pageToken == "" {
 		unseen := p.recent.instances(cluster)
 		for _, instance := range page.Instances {
@@ -151,7 +151,7 @@ func (p *Provider) require(ctx context.Context, k key) ([]providerapi.Instance, 
 	return nil, providerapi.Errorf(providerapi.CodeNotFound, "the Machine has no instance")
 }
 
-// find returns the Machine's instances, the liveliest first.
+// find returns the Machine's instances, those that are not terminating first.
 func (p *Provider) find(ctx context.Context, k key) ([]providerapi.Instance, error) {
 	found, err := providerapi.ListPages(func(pageToken string) (providerapi.Page, error) {
 		return p.cloud.Describe(ctx, k.cluster, k.uid, pageToken)
@@ -159,17 +159,17 @@ func (p *Provider) find(ctx context.Context, k key) ([]providerapi.Instance, err
 	if err != nil {
 		return nil, err
 	}
-	p.recent.correct(k.cluster, found)
+	p.recent.merge(k.cluster, found)
 	if c, _ := p.recent.get(k); c.instance.ID != "" &&
 		!slices.ContainsFunc(found, func(i providerapi.Instance) bool { return i.ID == c.instance.ID }) {
 		found = append(found, c.instance)
 	}
-	slices.SortFunc(found, liveliestFirst)
+	slices.SortFunc(found, runningFirst)
 	return found, nil
 }
 
-func liveliestFirst(a, b providerapi.Instance) int {
-	return cmp.Or(cmp.Compare(decay(a.State), decay(b.State)), cmp.Compare(a.ID, b.ID))
+func runningFirst(a, b providerapi.Instance) int {
+	return cmp.Or(cmp.Compare(terminationRank(a.State), terminationRank(b.State)), cmp.Compare(a.ID, b.ID))
 }
 
 func (p *Provider) settle(ctx context.Context) error {

@@ -16,8 +16,8 @@ import (
 	api "github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
-// laggard is a cloud that ignores client tokens, takes a second to launch, and shows only what a test sets.
-type laggard struct {
+// laggingCloud is a cloud that ignores client tokens, takes a second to launch, and shows only what a test sets.
+type laggingCloud struct {
 	mu         sync.Mutex
 	runs       int
 	runErr     error
@@ -25,7 +25,7 @@ type laggard struct {
 	terminated []string
 }
 
-func (l *laggard) Run(ctx context.Context, _ Launch) (api.Instance, error) {
+func (l *laggingCloud) Run(ctx context.Context, _ Launch) (api.Instance, error) {
 	time.Sleep(time.Second)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -37,14 +37,14 @@ func (l *laggard) Run(ctx context.Context, _ Launch) (api.Instance, error) {
 }
 
 // Describe begins with an empty page, as EC2 may.
-func (l *laggard) Describe(_ context.Context, _, _, pageToken string) (api.Page, error) {
+func (l *laggingCloud) Describe(_ context.Context, _, _, pageToken string) (api.Page, error) {
 	if pageToken == "" {
 		return api.Page{NextPageToken: "more"}, nil
 	}
 	return api.Page{Instances: append([]api.Instance(nil), l.shown...)}, nil
 }
 
-func (l *laggard) Terminate(_ context.Context, id string) (api.State, error) {
+func (l *laggingCloud) Terminate(_ context.Context, id string) (api.State, error) {
 	l.terminated = append(l.terminated, id)
 	return api.StateTerminating, nil
 }
@@ -55,9 +55,9 @@ func in(id string, state api.State) api.Instance {
 	return api.Instance{ID: id, Machine: request.Machine, State: state}
 }
 
-func bubble(t *testing.T, test func(t *testing.T, cloud *laggard, p *Provider)) {
+func bubble(t *testing.T, test func(t *testing.T, cloud *laggingCloud, p *Provider)) {
 	synctest.Test(t, func(t *testing.T) {
-		cloud := &laggard{}
+		cloud := &laggingCloud{}
 		test(t, cloud, New(cloud, Policy{}, 0, slog.New(slog.DiscardHandler)))
 	})
 }
@@ -78,7 +78,7 @@ func code(t *testing.T, p *Provider) api.Code {
 }
 
 func TestLaggingReadsNeverUndoWhatWasDone(t *testing.T) {
-	bubble(t, func(t *testing.T, cloud *laggard, p *Provider) {
+	bubble(t, func(t *testing.T, cloud *laggingCloud, p *Provider) {
 		var group sync.WaitGroup
 		for i := range 8 {
 			group.Go(func() {
@@ -106,7 +106,7 @@ func TestLaggingReadsNeverUndoWhatWasDone(t *testing.T) {
 }
 
 func TestALaunchOutlastsItsCaller(t *testing.T) {
-	bubble(t, func(t *testing.T, _ *laggard, p *Provider) {
+	bubble(t, func(t *testing.T, _ *laggingCloud, p *Provider) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		_, err := p.Create(ctx, "c", request)
@@ -118,7 +118,7 @@ func TestALaunchOutlastsItsCaller(t *testing.T) {
 }
 
 func TestDoubtIsNotAbsence(t *testing.T) {
-	bubble(t, func(t *testing.T, cloud *laggard, p *Provider) {
+	bubble(t, func(t *testing.T, cloud *laggingCloud, p *Provider) {
 		refusal := api.Errorf(api.CodeNoCapacity, "none")
 		for _, step := range []struct {
 			err  error
@@ -135,7 +135,7 @@ func TestDoubtIsNotAbsence(t *testing.T) {
 }
 
 func TestAMachineIsGoneOnlyWhenAllItsInstancesAre(t *testing.T) {
-	bubble(t, func(t *testing.T, cloud *laggard, p *Provider) {
+	bubble(t, func(t *testing.T, cloud *laggingCloud, p *Provider) {
 		cloud.shown = []api.Instance{in("i-1", api.StateTerminated), in("i-2", api.StateStopped), in("i-3", api.StateRunning)}
 		got, err := p.Delete(t.Context(), "c", "u")
 		require.NoError(t, err)
@@ -147,7 +147,7 @@ func TestAMachineIsGoneOnlyWhenAllItsInstancesAre(t *testing.T) {
 func TestCallsWaitAfterAStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		assert.Equal(t, api.CodeNotFound, code(t, New(&laggard{}, Policy{}, time.Minute, nil)))
+		assert.Equal(t, api.CodeNotFound, code(t, New(&laggingCloud{}, Policy{}, time.Minute, nil)))
 		assert.Equal(t, time.Minute, time.Since(start))
 	})
 }

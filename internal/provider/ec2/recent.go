@@ -43,8 +43,8 @@ func (r *recent) put(k key, c change) {
 	r.changes[k] = c
 }
 
-// correct brings what was read and what is remembered to the later of the two.
-func (r *recent) correct(cluster string, read []providerapi.Instance) {
+// merge sets both the instances read and those remembered to whichever state is further along.
+func (r *recent) merge(cluster string, read []providerapi.Instance) {
 	defer r.lock()()
 	for i, instance := range read {
 		k := key{cluster, instance.Machine.UID}
@@ -52,7 +52,7 @@ func (r *recent) correct(cluster string, read []providerapi.Instance) {
 		if !ok || (c.instance.ID != "" && c.instance.ID != instance.ID) {
 			continue
 		}
-		if decay(c.instance.State) > decay(instance.State) {
+		if terminationRank(c.instance.State) > terminationRank(instance.State) {
 			read[i].State = c.instance.State
 		}
 		r.changes[k] = change{read[i], c.at}
@@ -71,8 +71,8 @@ func (r *recent) instances(cluster string) map[string]providerapi.Instance {
 	return found
 }
 
-// decay orders the states that there is no way back from.
-func decay(state providerapi.State) int {
+// terminationRank is how far termination has got. It never goes down, so a lower rank is the staler read.
+func terminationRank(state providerapi.State) int {
 	switch state {
 	case providerapi.StateTerminating:
 		return 1

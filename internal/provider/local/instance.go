@@ -34,10 +34,10 @@ type instance struct {
 	record record
 	// process is nil until the claim has been read.
 	process *process
-	// unborn is why the record could not be written, for callers that were waiting for mu.
-	unborn   error
-	asked    bool // to stop, by this run of the provider
-	troubled bool // at the last sweep
+	// prepareErr is why the record could not be written, for callers that were waiting for mu.
+	prepareErr error
+	termSent   bool // This run of the provider has sent SIGTERM.
+	failing    bool // The last sweep failed, and logged why.
 }
 
 func (i *instance) path(name string) string { return filepath.Join(i.dir, name) }
@@ -51,7 +51,7 @@ func (i *instance) prepare(credential agentapi.Credential) error {
 	if err != nil {
 		return err
 	}
-	if err := publish(i.path(credentialFile), secret, os.Rename); err != nil {
+	if err := writeAtomically(i.path(credentialFile), secret, os.Rename); err != nil {
 		return err
 	}
 	return i.save(i.record)
@@ -62,7 +62,7 @@ func (i *instance) save(r record) error {
 	if err != nil {
 		return err
 	}
-	if err := publish(i.path(recordFile), content, os.Rename); err != nil {
+	if err := writeAtomically(i.path(recordFile), content, os.Rename); err != nil {
 		return err
 	}
 	i.record = r
@@ -78,7 +78,7 @@ func (i *instance) observe() (providerapi.Instance, error) {
 func (i *instance) delete() (providerapi.Instance, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if r := i.record; i.unborn == nil && r.DeletedAt.IsZero() && r.TerminatedAt.IsZero() {
+	if r := i.record; i.prepareErr == nil && r.DeletedAt.IsZero() && r.TerminatedAt.IsZero() {
 		r.DeletedAt = time.Now()
 		if err := i.save(r); err != nil {
 			return providerapi.Instance{}, fmt.Errorf("record the deletion: %w", err)
@@ -87,8 +87,8 @@ func (i *instance) delete() (providerapi.Instance, error) {
 	return i.advance()
 }
 
-// tend advances the instance, and reports whether it has expired and its folder is gone.
-func (i *instance) tend() (removed bool) {
+// maintain advances the instance, and reports whether it has expired and its folder is gone.
+func (i *instance) maintain() (removed bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	_, err := i.advance()
@@ -96,10 +96,10 @@ func (i *instance) tend() (removed bool) {
 		err = removeInstanceDir(i.dir)
 		removed = err == nil
 	}
-	if err != nil && !i.troubled {
+	if err != nil && !i.failing {
 		i.log.Error("Cannot look after the instance", "error", err)
 	}
-	i.troubled = err != nil
+	i.failing = err != nil
 	return removed
 }
 
@@ -113,11 +113,11 @@ func (i *instance) advance() (providerapi.Instance, error) {
 }
 
 func (i *instance) step() (providerapi.State, error) {
-	if i.unborn != nil || i.ended.Load() {
-		return providerapi.StateTerminated, i.unborn
+	if i.prepareErr != nil || i.ended.Load() {
+		return providerapi.StateTerminated, i.prepareErr
 	}
 	if i.process == nil {
-		if err := i.settleClaim(); err != nil {
+		if err := i.resolveClaim(); err != nil {
 			return "", err
 		}
 	}
@@ -125,21 +125,21 @@ func (i *instance) step() (providerapi.State, error) {
 	case err != nil:
 		return "", err
 	case !alive:
-		return providerapi.StateTerminated, i.bury()
+		return providerapi.StateTerminated, i.markTerminated()
 	case i.record.DeletedAt.IsZero():
 		return providerapi.StateRunning, nil
 	case time.Since(i.record.DeletedAt) >= stopGrace:
 		return providerapi.StateTerminating, i.process.signal(syscall.SIGKILL)
-	case !i.asked:
-		i.asked = true
+	case !i.termSent:
+		i.termSent = true
 		return providerapi.StateTerminating, i.process.signal(syscall.SIGTERM, syscall.SIGCONT)
 	}
 	return providerapi.StateTerminating, nil
 }
 
-// settleClaim learns which process the instance has, and sees to it that the question has an answer.
-// A launcher of an earlier provider may be on its way, so whatever is done here can lose to it.
-func (i *instance) settleClaim() error {
+// resolveClaim reads which process has claimed the instance. If none has, it launches one, or for a deleted
+// instance claims it for nobody. An earlier provider's launcher may still win that race, so it reads again.
+func (i *instance) resolveClaim() error {
 	claimed, err := readClaim(i.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if i.record.DeletedAt.IsZero() {
@@ -159,8 +159,8 @@ func (i *instance) settleClaim() error {
 	return nil
 }
 
-func (i *instance) bury() error {
-	if err := i.process.killStrays(marker(i.record.ID)); err != nil {
+func (i *instance) markTerminated() error {
+	if err := i.process.killLeftovers(marker(i.record.ID)); err != nil {
 		return err
 	}
 	// The PID goes too, since it may soon be someone else's.

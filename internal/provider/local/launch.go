@@ -14,7 +14,7 @@ import (
 const (
 	// launcherName is argv[0] of this program when it runs as a launcher.
 	launcherName = "holdfast-local-launcher"
-	// reportFD is where a launcher says why it failed. It closes on exec, which says that it did not.
+	// reportFD is where a launcher writes why it failed. A successful exec closes it with nothing written.
 	reportFD      = 3
 	launchTimeout = 30 * time.Second
 )
@@ -53,7 +53,7 @@ func (i *instance) launch() error {
 	go func() {
 		_ = cmd.Wait() // however it ended, the instance is Terminated
 		if !i.ended.Load() {
-			_, _ = i.observe() // frees its place at once; the next sweep reports a failure
+			_, _ = i.observe() // stops counting it against MaxInstances; the next sweep logs any failure
 		}
 	}()
 
@@ -81,7 +81,7 @@ func LaunchIfAsked() {
 		return
 	}
 	syscall.CloseOnExec(reportFD)
-	if err := become(os.Args[1], os.Args[2:]); err != nil {
+	if err := claimAndExec(os.Args[1], os.Args[2:]); err != nil {
 		_, _ = fmt.Fprint(os.NewFile(reportFD, "report"), err)
 		_, _ = fmt.Fprintln(os.Stderr, "Cannot start the agent:", err)
 		os.Exit(1)
@@ -89,8 +89,8 @@ func LaunchIfAsked() {
 	os.Exit(0)
 }
 
-// become returns nil only if the instance was claimed already.
-func become(dir string, command []string) error {
+// claimAndExec does not return on success. It returns nil if another process has claimed the instance.
+func claimAndExec(dir string, command []string) error {
 	me, err := self()
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func become(dir string, command []string) error {
 	if won, err := claim(dir, me); !won {
 		return err
 	}
-	if err := publish(filepath.Join(dir, pidFile), []byte(strconv.Itoa(me.PID)+"\n"), os.Rename); err != nil {
+	if err := writeAtomically(filepath.Join(dir, pidFile), []byte(strconv.Itoa(me.PID)+"\n"), os.Rename); err != nil {
 		return err
 	}
 	return fmt.Errorf("%s: %w", command[0], syscall.Exec(command[0], command, os.Environ()))

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// process names one process for ever. A PID alone comes round again, and a start time with each boot.
+// process identifies one process for good. PIDs are reused, and start times repeat after a reboot.
 type process struct {
 	PID   int    `json:"pid"`
 	Start uint64 `json:"start"`
@@ -79,9 +79,9 @@ func (p process) signal(signals ...syscall.Signal) error {
 // marker is in the environment of an instance's agent, and so of the commands that it runs.
 func marker(id string) string { return "HOLDFAST_LOCAL_INSTANCE=" + id }
 
-// killStrays ends what a dead agent left running. Its commands have sessions of their own, so they are
+// killLeftovers ends what a dead agent left running. Its commands have sessions of their own, so they are
 // known by the marker alone.
-func (p process) killStrays(marker string) error {
+func (p process) killLeftovers(marker string) error {
 	if boot, err := bootID(); err != nil || boot != p.Boot {
 		return err
 	}

@@ -46,7 +46,7 @@ type Provider struct {
 	log     *slog.Logger
 	lock    *os.File // held until the process ends
 
-	mu        sync.Mutex // never held while waiting for an instance's
+	mu        sync.Mutex // never held while waiting for an instance's mu
 	instances map[key]*instance
 }
 
@@ -94,9 +94,9 @@ func (p *Provider) Create(_ context.Context, cluster string, request providerapi
 	p.mu.Unlock()
 
 	if err := i.prepare(request.Credential); err != nil {
-		i.unborn = fmt.Errorf("prepare the instance's folder: %w", err)
+		i.prepareErr = fmt.Errorf("prepare the instance's folder: %w", err)
 		p.forget(k)
-		return providerapi.Instance{}, i.unborn
+		return providerapi.Instance{}, i.prepareErr
 	}
 	return i.advance()
 }
@@ -156,10 +156,10 @@ func (p *Provider) List(_ context.Context, cluster, pageToken string) (providera
 	return page, nil
 }
 
-// sweep moves instances on when nobody asks about them.
+// sweep advances every instance, so that stopping and expiry do not depend on calls from the operator.
 func (p *Provider) sweep() {
 	for k, i := range p.snapshot() {
-		if i.tend() {
+		if i.maintain() {
 			p.forget(k)
 		}
 	}

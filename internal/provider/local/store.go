@@ -90,9 +90,9 @@ func removeInstanceDir(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// publish makes a whole file appear at path, readable by its owner alone. With os.Rename it replaces
+// writeAtomically makes a whole file appear at path, readable by its owner alone. With os.Rename it replaces
 // what is there, and with os.Link it fails if there is anything.
-func publish(path string, content []byte, place func(from, to string) error) error {
+func writeAtomically(path string, content []byte, place func(from, to string) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
 	if err != nil {
 		return withoutPath(path, err)
@@ -120,7 +120,7 @@ func claim(dir string, p process) (won bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err = publish(filepath.Join(dir, claimFile), content, os.Link); errors.Is(err, fs.ErrExist) {
+	if err = writeAtomically(filepath.Join(dir, claimFile), content, os.Link); errors.Is(err, fs.ErrExist) {
 		return false, nil
 	}
 	return err == nil, err

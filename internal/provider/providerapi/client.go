@@ -166,7 +166,7 @@ func (c *Client) call(ctx context.Context, method, cluster, suffix string, body 
 	return reply, nil
 }
 
-// refusal believes a code only if the status agrees with it.
+// refusal decodes an error reply. It trusts the code in the body only if the HTTP status agrees with it.
 func refusal(resp *http.Response, body []byte) error {
 	var failure Error
 	if json.Unmarshal(body, &failure) != nil || statuses[failure.Code] != resp.StatusCode {

@@ -70,7 +70,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger, open Open) erro
 	if options.CertFile == "" && !address.IP.IsLoopback() {
 		return fmt.Errorf("%s is not a loopback address, so --tls-cert-file and --tls-key-file are required", options.Listen)
 	}
-	token, err := follow(log, func() (string, error) { return readToken(options.TokenFile) })
+	token, err := newReloading(log, func() (string, error) { return readToken(options.TokenFile) })
 	if err != nil {
 		return fmt.Errorf("--token-file: %w", err)
 	}
@@ -132,7 +132,7 @@ func (o Options) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 	if o.CertFile == "" {
 		return nil, nil
 	}
-	certificate, err := follow(log, func() (tls.Certificate, error) { return tls.LoadX509KeyPair(o.CertFile, o.KeyFile) })
+	certificate, err := newReloading(log, func() (tls.Certificate, error) { return tls.LoadX509KeyPair(o.CertFile, o.KeyFile) })
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ProcessName marks a holder. Every user can read a process's name, and it holds no secret.
+// ProcessName marks the parent of a held command. Every user can read a process's name, and it holds no secret.
 // Trackers of every version look for it, so it must never change.
 const ProcessName = "holdfast:hold"
 

@@ -89,7 +89,7 @@ func eachNumbered(dir string, visit func(Entry)) error {
 	}
 }
 
-// parseFile hands parse the content of a file that the kernel makes in one piece. The bytes are on loan.
+// parseFile hands parse the content of a file that the kernel makes in one piece. parse must not keep the bytes.
 func parseFile[T any](dir int, path string, parse func([]byte) (T, error)) (T, error) {
 	fd, err := open(dir, path, unix.O_RDONLY)
 	if err != nil {

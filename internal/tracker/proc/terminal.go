@@ -42,14 +42,14 @@ type Terminal struct {
 	Changed time.Time
 }
 
-// ReadStep is the grain of Terminal.Read. Steps start at multiples of it in Unix time.
+// ReadStep is the resolution of Terminal.Read. Steps start at multiples of it in Unix time.
 const ReadStep = 8 * time.Second
 
 var errNotOpen = errors.New("no process has the terminal open for writing as its standard input, output or error")
 
 // Terminal finds p's controlling terminal among its standard streams. The caller must close it.
 //
-// No path inside the container is resolved, so its links and mounts steer nothing. A stream is taken
+// No path inside the container is resolved, so its links and mounts cannot redirect us. A stream is taken
 // only if it is on devpts, has the terminal's number, and is open for writing: the tracker can never
 // be made to write where the process could not. Anything else is referenced with O_PATH, never opened.
 func (f FS) Terminal(p Process) (*Terminal, error) {
@@ -58,7 +58,7 @@ func (f FS) Terminal(p Process) (*Terminal, error) {
 		return nil, err
 	}
 	defer closeFD(dir)
-	// dir stays with one process even if the PID is used again, so one look shows that it is still p.
+	// dir stays with one process even if the PID is used again, so one check that it is still p is enough.
 	if now, err := parseFile(dir, "stat", parseStat); err != nil {
 		return nil, err
 	} else if now.Start != p.Start || now.Terminal != p.Terminal {
@@ -96,7 +96,7 @@ func statCached(fd int) (stat unix.Statx_t, err error) {
 }
 
 // writes reports whether the stream is open for writing, on the same mount as our reference. fdinfo gives
-// both at one instant, so the process gains nothing by swapping the stream between our two looks.
+// both at one instant, so the process gains nothing by swapping the stream between our two reads.
 func writes(dir int, stream string, ours int) bool {
 	theirs, err := parseFile(dir, "fdinfo/"+stream, parseFDInfo)
 	if err != nil || theirs.flags&unix.O_ACCMODE != unix.O_WRONLY && theirs.flags&unix.O_ACCMODE != unix.O_RDWR {

@@ -17,7 +17,7 @@ const (
 	SampleInterval = cpuWindow / 2
 )
 
-// sample is one look at a terminal.
+// sample is what one scan read of a terminal.
 type sample struct {
 	// began is before anything was read, and ended after.
 	began, ended time.Time

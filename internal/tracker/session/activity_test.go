@@ -49,7 +49,7 @@ func TestIdlenessIsNeverOverReportedAndAlwaysArrives(t *testing.T) {
 		m := newModel()
 		m.hidden = rapid.Bool().Draw(t, "hidden")
 		m.relayed = !m.hidden && rapid.Bool().Draw(t, "relayed")
-		require.Zero(t, m.poll(), "what came before the first look is unknown")
+		require.Zero(t, m.poll(), "what came before the first sample is unknown")
 		typed := m.now
 		t.Repeat(map[string]func(*rapid.T){
 			"wait": func(t *rapid.T) { m.now = m.now.Add(time.Duration(rapid.IntRange(1, 200_000).Draw(t, "ms")) * ms) },

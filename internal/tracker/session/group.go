@@ -40,7 +40,7 @@ type candidate struct {
 	pid int
 }
 
-// scan fails rather than leave out a process that it could not read: a short list would pass for a logout.
+// scan fails rather than leave out a process that it could not read: a short list would be taken for a logout.
 func (g *group) scan(pids []int) (findings, error) {
 	began := time.Now()
 	processes, err := g.reader.Living(pids)

@@ -25,15 +25,15 @@ var errStuck = fmt.Errorf("reading the container's processes has taken over %s",
 
 // Node scans the containers of a node. It is not safe for concurrent use.
 type Node struct {
-	fs         proc.FS
-	timeout    time.Duration
-	scans      uint64
-	places     map[proc.Entry]*place
-	containers map[proc.Container]*container
+	fs          proc.FS
+	timeout     time.Duration
+	scans       uint64
+	memberships map[proc.Entry]*membership
+	containers  map[proc.Container]*container
 }
 
-// place remembers a process's container, which it cannot leave.
-type place struct {
+// membership remembers a process's container, which it cannot leave.
+type membership struct {
 	container      proc.Container
 	found, checked time.Time
 	scan           uint64 // the last that listed the process
@@ -52,7 +52,7 @@ type outcome struct {
 
 // NewNode returns a Node that has seen nothing yet, so every terminal starts out active.
 func NewNode(fs proc.FS) *Node {
-	return &Node{fs: fs, timeout: containerTimeout, places: map[proc.Entry]*place{}, containers: map[proc.Container]*container{}}
+	return &Node{fs: fs, timeout: containerTimeout, memberships: map[proc.Entry]*membership{}, containers: map[proc.Container]*container{}}
 }
 
 // Scan reads every container. One that fails or hangs is listed with an error, and the rest as usual.
@@ -136,10 +136,10 @@ func (n *Node) members() (map[proc.Container][]int, error) {
 	n.scans++
 	now, members := time.Now(), make(map[proc.Container][]int, len(n.containers))
 	for _, entry := range entries {
-		p := n.places[entry]
+		p := n.memberships[entry]
 		if p == nil {
-			p = &place{found: now}
-			n.places[entry] = p
+			p = &membership{found: now}
+			n.memberships[entry] = p
 		}
 		p.scan = n.scans
 		if p.container.ID == "" && (p.checked.Sub(p.found) < settleTime || now.Sub(p.checked) >= settleTime) {
@@ -154,9 +154,9 @@ func (n *Node) members() (map[proc.Container][]int, error) {
 			members[p.container] = append(members[p.container], entry.PID)
 		}
 	}
-	for entry, p := range n.places {
+	for entry, p := range n.memberships {
 		if p.scan != n.scans {
-			delete(n.places, entry)
+			delete(n.memberships, entry)
 		}
 	}
 	return members, nil

@@ -75,7 +75,7 @@ func TestEveryContainerIsListedWithItsOwnSessions(t *testing.T) {
 	n.put(10, 1, "a", "bash", 0x8800)
 	require.NoError(t, os.RemoveAll(filepath.Join(n.dir, "20")))
 	assert.Len(t, n.scan()[0].Sessions, 1, "the runtime moved a process into the container")
-	assert.Len(t, n.places, 4)
+	assert.Len(t, n.memberships, 4)
 }
 
 func TestOneContainersTroubleHurtsOnlyItself(t *testing.T) {

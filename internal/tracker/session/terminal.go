@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxTried is how many of a terminal's processes are tried for a way to it.
+	// maxTried is how many of a terminal's processes are tried in order to open it.
 	maxTried = 8
 	// A busy terminal is full for moments, so a write is tried again.
 	writeTries = 5
@@ -27,7 +27,7 @@ func (t Terminal) Name() string { return t.processes[0].Terminal.String() }
 
 // Write shows text on the terminal. If that is full it tries again for 50 ms, but not past the deadline.
 func (t Terminal) Write(text []byte, deadline time.Time) error {
-	device, err := t.reach()
+	device, err := t.open()
 	if err != nil {
 		return err
 	}
@@ -42,8 +42,8 @@ func (t Terminal) Write(text []byte, deadline time.Time) error {
 	}
 }
 
-// reach tries several processes, since the first may be another user's or have its streams redirected.
-func (t Terminal) reach() (*proc.Terminal, error) {
+// open tries several processes, since the first may be another user's or have its streams redirected.
+func (t Terminal) open() (*proc.Terminal, error) {
 	var first error
 	for _, p := range t.processes[:min(len(t.processes), maxTried)] {
 		device, err := t.fs.Terminal(p)
@@ -60,8 +60,8 @@ func (t Terminal) reach() (*proc.Terminal, error) {
 // history is what is remembered of a terminal between scans.
 type history struct {
 	activity
-	// leaderName is the name under which console was decided. A runtime may mount the console only
-	// just before it starts the container's command.
+	// leaderName is the leader's name when console was last checked. A runtime may mount the console
+	// just before it execs the container's command, so a new name means checking again.
 	leaderName     string
 	console, typed bool
 }
@@ -80,7 +80,7 @@ func (h *history) inspect(t Terminal, began time.Time, budget *int) (idle time.D
 	}
 
 	s := sample{began: began, processes: t.processes}
-	if device, err := t.reach(); err == nil {
+	if device, err := t.open(); err == nil {
 		device.Close()
 		s.read = device.Read
 		// Both times start out equal, and only a read that returned input moves the first.

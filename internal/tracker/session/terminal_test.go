@@ -53,9 +53,10 @@ func await(t *testing.T, pod *Pod, ok func(idle time.Duration) bool) {
 	}, time.Minute, 50*ms)
 }
 
-func idleForASecond(idle time.Duration) bool { return idle > time.Second }
+func wentIdle(idle time.Duration) bool { return idle > 200*ms }
 
 func TestTypingEndsIdleness(t *testing.T) {
+	t.Parallel()
 	for name, files := range map[string][]string{
 		"with the access time": {"stat", "status", "fd", "fdinfo"},
 		"by wakeups alone":     {"stat", "status"},
@@ -64,29 +65,31 @@ func TestTypingEndsIdleness(t *testing.T) {
 			t.Parallel()
 			pid, keyboard := interactive(t, "while read x; do :; done")
 			pod := NewPod(proc.At(partial(t, pid, "", files...)))
-			await(t, pod, idleForASecond)
+			await(t, pod, wentIdle)
 			typed := time.Now()
 			_, err := keyboard.WriteString("\n")
 			require.NoError(t, err)
 			await(t, pod, func(idle time.Duration) bool { return idle <= time.Since(typed) })
-			await(t, pod, idleForASecond)
+			await(t, pod, wentIdle)
 		})
 	}
 }
 
 func TestAClockGoesIdle(t *testing.T) {
 	t.Parallel()
-	pid, _ := interactive(t, "while sleep 1; do date; done")
-	await(t, NewPod(proc.At(view(t, pid))), func(idle time.Duration) bool { return idle > 3*time.Second })
+	pid, _ := interactive(t, "while sleep 0.4; do date; done")
+	// Wakeups count as input until the access time's step has ended, which would take up to eight seconds.
+	require.NoError(t, os.Chtimes(fmt.Sprintf("/proc/%d/fd/0", pid), time.Now().Add(-time.Hour), time.Time{}))
+	await(t, NewPod(proc.At(view(t, pid))), func(idle time.Duration) bool { return idle > time.Second })
 }
 
 func TestShortLivedChildrenAreWork(t *testing.T) {
 	t.Parallel()
 	start := filepath.Join(t.TempDir(), "start")
-	pid, _ := interactive(t, `until [ -e `+start+` ]; do sleep 1; done
+	pid, _ := interactive(t, `until [ -e `+start+` ]; do sleep 0.3; done
 		while :; do (i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done); done`)
 	pod := NewPod(proc.At(view(t, pid))) // the children are never seen
-	await(t, pod, idleForASecond)
+	await(t, pod, wentIdle)
 	started := time.Now()
 	require.NoError(t, os.WriteFile(start, nil, 0o600))
 	await(t, pod, func(idle time.Duration) bool { return idle <= time.Since(started) })

@@ -34,7 +34,7 @@ func Moto(ctx context.Context, progress io.Writer) (string, error) {
 	}
 	defer release()
 
-	// Python's scripts name their environment, which so cannot be renamed: a file marks it complete.
+	// Python's scripts hold the path of their environment, so it cannot be renamed. A file marks it complete instead.
 	server, complete := filepath.Join(prefix, "bin", "moto_server"), filepath.Join(prefix, ".complete")
 	if _, err := os.Stat(complete); err == nil {
 		if _, err := exec.LookPath(server); err == nil {

@@ -3,7 +3,7 @@
 // Package sdk makes the EC2 provider's calls with the AWS SDK.
 //
 // It is left out of -race builds, as is the command, because the SDK's EC2 package takes minutes to
-// compile for each set of flags. It has no shared state; what has is in package ec2, which is raced.
+// compile for each set of flags. All shared state is in package ec2, which -race builds include.
 package sdk
 
 import (
@@ -59,7 +59,7 @@ func New(ctx context.Context, region string, log *slog.Logger) (*Cloud, error) {
 
 // Run implements ec2.Cloud.
 func (c *Cloud) Run(ctx context.Context, launch ec2.Launch) (providerapi.Instance, error) {
-	var attempts doubter
+	var attempts doubtRetryer
 	out, err := c.client.RunInstances(ctx, runInput(launch), func(o *awsec2.Options) {
 		attempts.Retryer, o.Retryer = o.Retryer, &attempts
 	})

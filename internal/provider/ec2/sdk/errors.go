@@ -107,20 +107,20 @@ func inDoubt(err error) bool {
 	return classify(code) == providerapi.CodeInternal && (!ok || response.HTTPStatusCode() >= http.StatusInternalServerError)
 }
 
-// doubter sees the attempts of one call. The SDK returns only the last one's error, and a refusal there
-// would hide an earlier attempt that got no answer.
-type doubter struct {
+// doubtRetryer records whether any attempt of a call was in doubt. The SDK returns only the last error,
+// and a refusal there would hide an earlier attempt that got no answer.
+type doubtRetryer struct {
 	aws.Retryer
 	doubt bool
 }
 
-func (d *doubter) IsErrorRetryable(err error) bool {
+func (d *doubtRetryer) IsErrorRetryable(err error) bool {
 	d.doubt = d.doubt || inDoubt(err)
 	return d.Retryer.IsErrorRetryable(err)
 }
 
 // GetAttemptToken keeps the SDK's adaptive mode working.
-func (d *doubter) GetAttemptToken(ctx context.Context) (func(error) error, error) {
+func (d *doubtRetryer) GetAttemptToken(ctx context.Context) (func(error) error, error) {
 	if v2, ok := d.Retryer.(aws.RetryerV2); ok {
 		return v2.GetAttemptToken(ctx)
 	}

@@ -8,8 +8,8 @@ import (
 
 const rereadAfter = time.Second
 
-// followed is a value from files that may be replaced. It is read again on use, at most once a second.
-type followed[T any] struct {
+// reloading is a value from files that may be replaced. It is read again on use, at most once a second.
+type reloading[T any] struct {
 	read func() (T, error)
 	log  *slog.Logger
 
@@ -19,13 +19,13 @@ type followed[T any] struct {
 	readAt time.Time
 }
 
-func follow[T any](log *slog.Logger, read func() (T, error)) (*followed[T], error) {
+func newReloading[T any](log *slog.Logger, read func() (T, error)) (*reloading[T], error) {
 	value, err := read()
-	return &followed[T]{read: read, log: log, value: value, readAt: time.Now()}, err
+	return &reloading[T]{read: read, log: log, value: value, readAt: time.Now()}, err
 }
 
 // get returns the last good value, and the error of the last read.
-func (f *followed[T]) get() (T, error) {
+func (f *reloading[T]) get() (T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if time.Since(f.readAt) >= rereadAfter {

@@ -16,9 +16,6 @@ const (
 	statusFalse   = "False"
 	statusUnknown = "Unknown"
 
-	reasonRunning  = "Running"
-	reasonStarting = "Starting"
-
 	maxMessageBytes = 512
 	heartbeatFormat = "2006-01-02T15:04:05.000000Z07:00"
 )
@@ -33,88 +30,89 @@ type condition struct {
 	LastHeartbeatTime  string `json:"lastHeartbeatTime,omitempty"`
 }
 
-// board holds the agent's conditions. Checks write to it and heartbeats read from it, so neither waits for the other.
-type board struct {
+// conditionSet holds the agent's conditions. Checks write to it and the reporter reads from it, so
+// neither waits for the other.
+type conditionSet struct {
 	log *slog.Logger
 	// changed has an item when a status or reason has changed since the last stamp.
 	changed chan struct{}
 
-	mu         sync.Mutex
-	conditions map[string]condition
-	stamped    time.Time
+	mu      sync.Mutex
+	byType  map[string]condition
+	stamped time.Time
 }
 
-// newBoard starts each type out as Unknown.
-func newBoard(types []string, log *slog.Logger) *board {
-	b := &board{log: log, changed: make(chan struct{}, 1), conditions: map[string]condition{}}
+// newConditionSet starts each type out as Unknown.
+func newConditionSet(types []string, log *slog.Logger) *conditionSet {
+	s := &conditionSet{log: log, changed: make(chan struct{}, 1), byType: map[string]condition{}}
 	for _, t := range types {
-		b.conditions[t] = condition{Type: t, Status: statusUnknown, Reason: reasonStarting, LastTransitionTime: timestamp(time.Now())}
+		s.byType[t] = condition{Type: t, Status: statusUnknown, Reason: reasonStarting, LastTransitionTime: timestamp(time.Now())}
 	}
-	return b
+	return s
 }
 
-// set lets a change of message alone wait for the next heartbeat.
-func (b *board) set(kind, status, reason, message string) {
+// set signals changed only for a new status or reason. A new message waits for the next heartbeat.
+func (s *conditionSet) set(kind, status, reason, message string) {
 	message = plaintext.Line(message, maxMessageBytes)
-	b.mu.Lock()
-	old := b.conditions[kind]
+	s.mu.Lock()
+	old := s.byType[kind]
 	next := condition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: old.LastTransitionTime}
 	if old.Status != status {
 		next.LastTransitionTime = timestamp(time.Now())
 	}
-	b.conditions[kind] = next
+	s.byType[kind] = next
 	changed := old.Status != status || old.Reason != reason
 	if changed {
 		select {
-		case b.changed <- struct{}{}:
+		case s.changed <- struct{}{}:
 		default:
 		}
 	}
-	b.mu.Unlock()
+	s.mu.Unlock()
 	if changed {
-		b.log.Info("Condition changed", "type", kind, "status", status, "reason", reason, "message", message)
+		s.log.Info("Condition changed", "type", kind, "status", status, "reason", reason, "message", message)
 	}
 }
 
-func (b *board) status(kind string) string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.conditions[kind].Status
+func (s *conditionSet) status(kind string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byType[kind].Status
 }
 
 // resume carries on from what an earlier run published, so that a restart makes no condition flicker
 // and does not take back an acknowledged drain.
-func (b *board) resume(published []condition, terminating bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (s *conditionSet) resume(published []condition, terminating bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, old := range published {
-		now, ours := b.conditions[old.Type]
+		now, ours := s.byType[old.Type]
 		switch {
 		case old.Type == agentapi.ConditionAgentDrained && old.Status == statusTrue && terminating, ours && now.Reason == reasonStarting:
-			b.conditions[old.Type] = old
+			s.byType[old.Type] = old
 		case ours && now.Status == old.Status && old.LastTransitionTime != "":
 			now.LastTransitionTime = old.LastTransitionTime
-			b.conditions[old.Type] = now
+			s.byType[old.Type] = now
 		}
 	}
 }
 
-// stamp returns all conditions with a heartbeat that differs from the last, whatever the clock does.
-func (b *board) stamp() []condition {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// stamp returns all conditions with a new heartbeat time. It differs from the last even if the clock stands still.
+func (s *conditionSet) stamp() []condition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	select {
-	case <-b.changed:
+	case <-s.changed:
 	default:
 	}
 	now := time.Now().UTC().Truncate(time.Microsecond)
-	if now.Equal(b.stamped) {
+	if now.Equal(s.stamped) {
 		now = now.Add(-time.Microsecond)
 	}
-	b.stamped = now
+	s.stamped = now
 	var all []condition
-	for _, kind := range slices.Sorted(maps.Keys(b.conditions)) {
-		c := b.conditions[kind]
+	for _, kind := range slices.Sorted(maps.Keys(s.byType)) {
+		c := s.byType[kind]
 		c.LastHeartbeatTime = now.Format(heartbeatFormat)
 		all = append(all, c)
 	}
