@@ -98,7 +98,7 @@ func TestTerminalsAreWarnedAndReminded(t *testing.T) {
 		r.with(func() {
 			r.machine.Metadata.DeletionTimestamp, r.machine.Spec.TerminationGracePeriod = timestamp(time.Now()), "10m"
 		})
-		r.after(time.Hour, func() {
+		r.after(15*time.Minute, func() {
 			require.Len(t, r.warnings, 3)
 			assert.Regexp(t, `time left: (10m0|9m5\d)s`, r.warnings[0])
 			assert.Regexp(t, `time left: (5m0|4m59)s`, r.warnings[1])

@@ -164,7 +164,9 @@ func handshake(client, server *tls.Config) error {
 		defer func() { _ = conn.NetConn().Close() }()
 		return conn.HandshakeContext(context.Background())
 	}
-	server = server.Clone()
+	client, server = client.Clone(), server.Clone()
+	// The default adds a post-quantum key exchange, which costs time and has no bearing on certificates.
+	client.CurvePreferences = []tls.CurveID{tls.CurveP256}
 	server.SessionTicketsDisabled = true
 	served := make(chan error)
 	go func() { served <- side(tls.Server(serverEnd, server)) }()

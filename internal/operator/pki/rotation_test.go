@@ -43,9 +43,9 @@ func nextStep(b bundle, now time.Time) time.Duration {
 	if b.previous != nil {
 		moments = append(moments, b.previous.cert.NotAfter)
 	}
-	step := 20 * day
+	step := 60 * day
 	for _, moment := range moments {
-		step = min(step, max(moment.Sub(now).Abs()/2, time.Hour))
+		step = min(step, max(moment.Sub(now).Abs()*3/4, time.Hour))
 	}
 	return step
 }

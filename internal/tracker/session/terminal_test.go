@@ -30,6 +30,13 @@ func interactive(t *testing.T, script string) (pid int, keyboard *os.File) {
 	return cmd.Process.Pid, keyboard
 }
 
+// backdateLastRead spares a test the wait for the end of the current proc.ReadStep. Until then the kernel
+// does not move the terminal's access time, and any wakeup counts as input.
+func backdateLastRead(t *testing.T, pid int) {
+	t.Helper()
+	require.NoError(t, os.Chtimes(fmt.Sprintf("/proc/%d/fd/0", pid), time.Now().Add(-time.Hour), time.Time{}))
+}
+
 // partial is a view of one process that has only the named files, and the given mountinfo.
 func partial(t *testing.T, pid int, mountinfo string, files ...string) string {
 	t.Helper()
@@ -78,8 +85,7 @@ func TestTypingEndsIdleness(t *testing.T) {
 func TestAClockGoesIdle(t *testing.T) {
 	t.Parallel()
 	pid, _ := interactive(t, "while sleep 0.4; do date; done")
-	// Wakeups count as input until the access time's step has ended, which would take up to eight seconds.
-	require.NoError(t, os.Chtimes(fmt.Sprintf("/proc/%d/fd/0", pid), time.Now().Add(-time.Hour), time.Time{}))
+	backdateLastRead(t, pid)
 	await(t, NewPod(proc.At(view(t, pid))), func(idle time.Duration) bool { return idle > time.Second })
 }
 
@@ -106,7 +112,9 @@ func TestAConsoleCountsOnceTypedInto(t *testing.T) {
 	none := trackerapi.Status{Processes: []trackerapi.Process{}, Sessions: []trackerapi.Session{}}
 	assert.Equal(t, none, scan(t, dir))
 
-	go keepTyping(keyboard)
+	backdateLastRead(t, pid)
+	// The access time has whole seconds, and must come out later than the change just made.
+	time.AfterFunc(time.Second+20*ms, func() { keepTyping(keyboard) })
 	await(t, NewPod(proc.At(dir)), func(time.Duration) bool { return true })
 	assert.Equal(t, none, scan(t, partial(t, pid, mounts, "stat", "status")), "wakeups do not prove typing")
 }
