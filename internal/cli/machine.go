@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
 const machineKindName, setKindName, providerKindName = "Machine", "MachineSet", "Provider"
@@ -49,14 +50,6 @@ var providerKind = &kind{
 
 // stateReady is the state of a set or a Provider that is Ready, with its breaker closed.
 const stateReady = "Ready"
-
-// terminationStages pairs each stage's condition with what it does.
-var terminationStages = []struct{ condition, work string }{
-	{agentapi.ConditionReleased, "waiting for people and the agent"},
-	{agentapi.ConditionNodesDrained, "draining its Nodes"},
-	{agentapi.ConditionInstanceDeleted, "deleting its instance"},
-	{agentapi.ConditionNodesDeleted, "deleting its Nodes"},
-}
 
 // machineItem is a Machine in `holdfast status -o json`. Scripts depend on its fields.
 type machineItem struct {
@@ -101,14 +94,6 @@ type providerItem struct {
 	Orphans   int32  `json:"orphans"`
 }
 
-// stageOf indexes the first stage of m's termination that has not ended, or else the last.
-func stageOf(m *v1alpha1.Machine) (stage int) {
-	for stage < len(terminationStages)-1 && m.Is(terminationStages[stage].condition) {
-		stage++
-	}
-	return stage
-}
-
 func describeMachine(m *v1alpha1.Machine) machineItem {
 	item := machineItem{
 		Kind: machineKindName, Namespace: m.Namespace, Name: m.Name, State: string(cmp.Or(m.Status.Phase, v1alpha1.PhasePending)),
@@ -120,7 +105,7 @@ func describeMachine(m *v1alpha1.Machine) machineItem {
 	}
 	source := agentapi.ConditionReady
 	if m.DeletionTimestamp != nil {
-		source = terminationStages[stageOf(m)].condition
+		source = machine.TerminationStages[machine.StageOf(m)].Condition
 		item.State, item.Stage, item.Deadline = string(v1alpha1.PhaseTerminating), source, m.Status.TerminationDeadline.Time()
 	} else {
 		item.Ready = m.Is(agentapi.ConditionReady)

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
 // maxMachinesShown keeps the explanation of a large set readable.
@@ -82,7 +83,7 @@ func whyProvider(ctx context.Context, c *apiclient.Client, name string) (explana
 	}
 	if required := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionRequired); p.DeletionTimestamp != nil && required != nil && required.Status == metav1.ConditionTrue {
 		next := step{"see whether it can list and collect its instances", run.Kubectl("describe", "provider/"+name)}
-		if required.Reason == v1alpha1.ReasonInUse {
+		if required.Reason == machine.ReasonInUse {
 			next = step{"find its Machines", run.Holdfast("status", "machines", "-A", "-o", "wide")}
 		}
 		add(v1alpha1.ConditionRequired, required.Message, next)

@@ -28,7 +28,7 @@ func whyMachine(ctx context.Context, c *apiclient.Client, name string) (explanat
 	if !item.Ready {
 		e.Blockers = []blocker{machineBlocker(m, c.Commands())}
 	}
-	if item.Held && item.Reason != agentapi.ConditionHeld {
+	if item.Held && item.Reason != machine.ReasonHeld {
 		e.Notes = append(e.Notes, "someone is working on it: "+m.Condition(agentapi.ConditionHeld).Message)
 	}
 	if m.DeletionTimestamp == nil {
@@ -42,8 +42,8 @@ func whyMachine(ctx context.Context, c *apiclient.Client, name string) (explanat
 		return e, nil
 	}
 
-	stage := stageOf(m)
-	e.Summary = fmt.Sprintf("machine/%s is terminating, at stage %d of %d: %s.", name, stage+1, len(terminationStages), terminationStages[stage].work)
+	stage := machine.StageOf(m)
+	e.Summary = fmt.Sprintf("machine/%s is terminating, at stage %d of %d: %s.", name, stage+1, len(machine.TerminationStages), machine.TerminationStages[stage].Work)
 	if others := slices.DeleteFunc(slices.Clone(m.Finalizers), func(f string) bool { return f == machine.Finalizer }); len(others) > 0 {
 		e.Notes = append(e.Notes, "it also waits for these finalizers, which are not holdfast's: "+strings.Join(others, ", "))
 	}
@@ -93,9 +93,9 @@ func machineBlocker(m *v1alpha1.Machine, run apiclient.Commands) blocker {
 	case m.Is(agentapi.ConditionMarkedForDeletion):
 		b.Details = []string{"Marked for deletion since " + hold.Timestamp(m.Condition(agentapi.ConditionMarkedForDeletion).LastTransitionTime.Time()) + "."}
 		b.Next = []step{{"keep it", run.Kubectl("annotate", ref, "-n", m.Namespace, "--overwrite", heartbeat.AnnotationExempt+"=true")}}
-	case item.Reason == "NoSuchProvider":
+	case item.Reason == machine.ReasonNoSuchProvider:
 		b.Next = []step{{"list the Providers", run.Holdfast("status", "providers")}}
-	case item.Reason == "NamespaceNotAllowed":
+	case item.Reason == machine.ReasonNamespaceNotAllowed:
 		b.Next = []step{{"add the namespace, as an admin", run.Kubectl("edit", "provider/"+item.Provider)}}
 	case item.Provider != "" && !m.Is(agentapi.ConditionLaunched):
 		b.Next = []step{askProvider}

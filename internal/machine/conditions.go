@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 )
@@ -30,12 +31,12 @@ func SetCondition(m *v1alpha1.Machine, kind string, state status.State, now time
 		m.Status.Conditions = append(m.Status.Conditions, next)
 		return true
 	}
-	news := old.Status != next.Status || old.Reason != next.Reason
+	changed := old.Status != next.Status || old.Reason != next.Reason
 	if old.Status == next.Status {
 		next.LastTransitionTime = old.LastTransitionTime
 	}
 	*old = next
-	return news
+	return changed
 }
 
 // makeRoom drops a condition that decides nothing from a list that is full. Otherwise an agent could
@@ -59,8 +60,23 @@ func HasReason(m *v1alpha1.Machine, kind string, reasons ...string) bool {
 	return c != nil && slices.Contains(reasons, c.Reason)
 }
 
-// Reasons of MarkedForDeletion that mean that nothing is heard from the agent.
-const (
-	ReasonNeverReported = "NeverReported"
-	ReasonSilent        = "HeartbeatStopped"
-)
+// ConditionEvent is the Event that repeats a condition's reason and message.
+func ConditionEvent(state status.State, warning bool) events.Notice {
+	return events.Notice{Warning: warning, Reason: state.Reason, Message: state.Message}
+}
+
+// TerminationStages pairs the condition of each stage, in order, with what the stage does.
+var TerminationStages = []struct{ Condition, Work string }{
+	{agentapi.ConditionReleased, "waiting for people and the agent"},
+	{agentapi.ConditionNodesDrained, "draining its Nodes"},
+	{agentapi.ConditionInstanceDeleted, "deleting its instance"},
+	{agentapi.ConditionNodesDeleted, "deleting its Nodes"},
+}
+
+// StageOf indexes the first stage of m's termination that has not ended, or else the last.
+func StageOf(m *v1alpha1.Machine) (stage int) {
+	for stage < len(TerminationStages)-1 && m.Is(TerminationStages[stage].Condition) {
+		stage++
+	}
+	return stage
+}

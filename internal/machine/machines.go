@@ -1,4 +1,4 @@
-// Package machine is what the controllers of Machines share: names, indexes and conditions.
+// Package machine is what the controllers of Machines share: names, indexes, conditions and reasons.
 package machine
 
 import (
@@ -31,7 +31,7 @@ const (
 	// ByProvider, BySet and ByUID are on Machines.
 	ByProvider = "provider"
 	BySet      = "set"
-	// ByUID is also on Nodes, with their claim's.
+	// ByUID is also on Nodes, where it is the UID of the Machine that has claimed them.
 	ByUID = "machineUID"
 	// ByProviderID is on both.
 	ByProviderID = "providerID"

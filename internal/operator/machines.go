@@ -40,9 +40,9 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		Providers: listed, Owners: drifted, ListProviders: lister.Providers, ListInstances: lister.Instances, Recorded: lister.Recorded,
 	})
 	scanner, scannerErr := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[reconcile.Request]{Name: "machine", Members: judged, Fleets: fleets})
-	strays, straysErr := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[provider.Orphan]{Name: "orphan", Members: orphans, Fleets: listed})
+	orphanScanner, orphanScannerErr := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[provider.Orphan]{Name: "orphan", Members: orphans, Fleets: listed})
 	live, liveErr := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
-	if err := errors.Join(instancesErr, scannerErr, straysErr, liveErr); err != nil {
+	if err := errors.Join(instancesErr, scannerErr, orphanScannerErr, liveErr); err != nil {
 		return err
 	}
 
@@ -52,7 +52,9 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		}
 		monitor := fleet.Start(ctx, anyKind, scanner)
 		return errors.Join(
-			provider.Setup(mgr, provider.Options{Settings: store, Pool: pool, Instances: instances, Scanner: strays, Providers: listed, Orphans: orphans}),
+			provider.Setup(mgr, provider.Options{
+				Settings: store, Pool: pool, Instances: instances, Scanner: orphanScanner, Providers: listed, Orphans: orphans, Clock: clock.RealClock{},
+			}),
 			lifecycle.Setup(mgr, lifecycle.Options{
 				Settings: store, Providers: pool, Instances: instances, Topic: drifted, Clock: clock.RealClock{},
 				Accounts: agentaccount.Accounts{Client: live, Namespace: id.Namespace}, Server: mgr.GetConfig().Host, CA: serverCA(mgr),
@@ -64,7 +66,7 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 	return errors.Join(
 		addWatcher(mgr, store, "instance", instances, func(w settings.Watchers) settings.Watcher { return w.Instance }),
 		addWatcher(mgr, store, "machine", scanner, heartbeatTuning),
-		addWatcher(mgr, store, "orphan", strays, heartbeatTuning),
+		addWatcher(mgr, store, "orphan", orphanScanner, heartbeatTuning),
 		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Machines }, []string{"Provider", "Machine", "MachineSet"}, setup),
 	)
 }

@@ -24,10 +24,10 @@ break_guard() {
     file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'
     ;;
   drain-not-awaited)
-    file=internal/controller/machine/lifecycle/terminate.go old='!state.True && !t.now.Before(t.deadline)' new='!state.True'
+    file=internal/controller/machine/lifecycle/drain.go old='!state.True && !s.now.Before(s.deadline)' new='!state.True'
     ;;
   node-left)
-    file=internal/controller/machine/lifecycle/terminate.go old='t.deleteInstance, t.deleteNodes}' new='t.deleteInstance}'
+    file=internal/controller/machine/lifecycle/setup.go old='instanceDeleter{calls}, nodeDeleter{c, nodes},' new='instanceDeleter{calls},'
     ;;
   *) die "BREAK=$1 is not a guard: docs/dev/faults.md lists them" ;;
   esac

@@ -8,12 +8,8 @@ import (
 )
 
 // Conditions of a Provider, besides Ready and BreakerOpen.
-const (
-	// ConditionRequired is True while any Machine uses the Provider, and while a deleted one has orphans.
-	ConditionRequired = "Required"
-	// ReasonInUse is its reason while a Machine uses the Provider.
-	ReasonInUse = "InUse"
-)
+// ConditionRequired is True while any Machine uses the Provider, and while a deleted one has orphans.
+const ConditionRequired = "Required"
 
 // Provider is a service that launches and deletes instances.
 //

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,8 +22,11 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// checkReuse lets all the fleets of one sweep share one request.
-const checkReuse = time.Second
+const (
+	// checkReuse lets all the fleets of one sweep share one request, and checkTimeout bounds that request.
+	checkReuse   = time.Second
+	checkTimeout = 30 * time.Second
+)
 
 var (
 	defaultMaxStale = intstr.FromString("40%")
@@ -33,15 +37,21 @@ var (
 // cache would not tell it of a break.
 type Monitor struct {
 	scanner *watchers.HeartbeatScanner[reconcile.Request]
-
-	checking  sync.Mutex
-	feed      *kinds.Feed
+	feed    feed
+	checks  singleflight.Group
+	// checkedAt is when the last check that worked began. Only the one running check uses it.
 	checkedAt time.Time
 
 	mu       sync.Mutex
 	fleets   map[types.NamespacedName]*fleet
 	fleetOf  map[types.NamespacedName]types.NamespacedName
 	maxStale map[types.NamespacedName]intstr.IntOrString
+}
+
+// feed is the part of a kinds.Feed that says whether its watch can be trusted.
+type feed interface {
+	Err() error
+	Check(context.Context) error
 }
 
 type fleet struct {
@@ -57,30 +67,45 @@ type member struct {
 // Start follows Machines until ctx ends. A fleet's name is the key of its set, with an empty name for
 // the Machines that have none.
 func Start(ctx context.Context, c *kinds.Client, scanner *watchers.HeartbeatScanner[reconcile.Request]) *Monitor {
-	m := &Monitor{
+	m := newMonitor(scanner)
+	// Follow does not block. The lock keeps the sink from starting a fleet, and so a check, before feed is set.
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.feed = c.Follow(ctx, machineKind, nil, "", sink{m})
+	return m
+}
+
+func newMonitor(scanner *watchers.HeartbeatScanner[reconcile.Request]) *Monitor {
+	return &Monitor{
 		scanner:  scanner,
 		fleets:   map[types.NamespacedName]*fleet{},
 		fleetOf:  map[types.NamespacedName]types.NamespacedName{},
 		maxStale: map[types.NamespacedName]intstr.IntOrString{},
 	}
-	m.checking.Lock()
-	defer m.checking.Unlock()
-	m.feed = c.Follow(ctx, machineKind, nil, "", sink{m})
-	return m
 }
 
+// check fails unless the watch is open and the API server answers. The request does not end with the
+// caller's ctx, or a fleet that is closed would break the observation of all that share it.
 func (m *Monitor) check(ctx context.Context) error {
-	m.checking.Lock()
-	defer m.checking.Unlock()
-	if time.Since(m.checkedAt) < checkReuse {
-		return m.feed.Err()
+	shared := m.checks.DoChan("", func() (any, error) {
+		began := time.Now()
+		if began.Sub(m.checkedAt) < checkReuse {
+			return nil, m.feed.Err()
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkTimeout)
+		defer cancel()
+		err := m.feed.Check(ctx)
+		if err == nil {
+			m.checkedAt = began
+		}
+		return nil, err
+	})
+	select {
+	case result := <-shared:
+		return result.Err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	began := time.Now()
-	err := m.feed.Check(ctx)
-	if err == nil {
-		m.checkedAt = began
-	}
-	return err
 }
 
 // Verdict judges a Machine, and says whether the breaker of its fleet is open.
@@ -103,22 +128,32 @@ func (m *Monitor) UpToDate(machine *v1alpha1.Machine) bool {
 	return f != nil && f.members[key].version == machine.ResourceVersion
 }
 
-// Census gives a set's breaker its limit, and returns its fleet's latest count. A nil limit forgets the set.
-func (m *Monitor) Census(set types.NamespacedName, maxStale *intstr.IntOrString) watchers.Census {
+// Census returns the latest count of a set's fleet, and whether that count is current. A set with no
+// Machine to judge has an empty count, which always is.
+func (m *Monitor) Census(set types.NamespacedName) (census watchers.Census, current bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f := m.fleets[set]
+	if f == nil {
+		return watchers.Census{}, true
+	}
+	census = f.Census()
+	return census, !census.ObservedSince.IsZero()
+}
+
+// SetMaxStale gives a set's breaker its limit, or with nil forgets the set. A new limit starts the
+// observation again, so that no verdict from the old one is acted on.
+func (m *Monitor) SetMaxStale(set types.NamespacedName, maxStale *intstr.IntOrString) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.limit(set)
-	if delete(m.maxStale, set); maxStale != nil {
+	delete(m.maxStale, set)
+	if maxStale != nil {
 		m.maxStale[set] = *maxStale
 	}
-	f := m.fleets[set]
-	if f == nil {
-		return watchers.Census{ObservedSince: time.Now()}
-	}
-	if m.limit(set) != before {
+	if f := m.fleets[set]; f != nil && m.limit(set) != before {
 		m.watch(set, f)
 	}
-	return f.Census()
 }
 
 func (m *Monitor) limit(set types.NamespacedName) intstr.IntOrString {

@@ -15,27 +15,27 @@ func decide(m *v1alpha1.Machine, v watchers.Verdict, breakerOpen bool) (mark *st
 	case v.UID != m.UID || v.Health == watchers.Unjudged, marked && v.Health == watchers.Stale && v.Cause == watchers.StillMarked:
 		return nil, false
 	case v.Health == watchers.Unreadable:
-		return &status.State{Reason: "HeartbeatUnreadable", Message: "The Machine's health cannot be judged: " + v.Err.Error()}, false
+		return &status.State{Reason: machine.ReasonHeartbeatUnreadable, Message: "The Machine's health cannot be judged: " + v.Err.Error()}, false
 	case v.Health != watchers.Stale && m.Condition(agentapi.ConditionMarkedForDeletion) == nil:
 		return nil, false
 	case v.Health == watchers.Exempt:
-		return &status.State{Reason: "Exempt", Message: "The Machine is exempt"}, false
+		return &status.State{Reason: machine.ReasonExempt, Message: "The Machine is exempt"}, false
 	case v.Health != watchers.Stale:
-		return &status.State{Reason: "Recovered", Message: "The Machine is no longer stale"}, false
+		return &status.State{Reason: machine.ReasonRecovered, Message: "The Machine is no longer stale"}, false
 	}
 
-	mark = &status.State{True: true, Reason: "Unhealthy", Message: "Stale, because " + explain(m, v)}
+	mark = &status.State{True: true, Reason: machine.ReasonUnhealthy, Message: "Stale, because " + explain(m, v)}
 	switch v.Cause {
 	case watchers.NeverReported:
 		mark.Reason = machine.ReasonNeverReported
 	case watchers.Silent:
-		mark.Reason = machine.ReasonSilent
+		mark.Reason = machine.ReasonHeartbeatStopped
 	}
 	switch {
 	case breakerOpen:
 		mark.Message += ". So many others are stale too that it looks like an outage, and none is deleted"
 	case m.Is(agentapi.ConditionHeld) && v.Cause != watchers.Silent:
-		// A silent agent's word is old, and termination still waits on it for the grace period.
+		// A silent agent's Held may be out of date, so it prevents no deletion. Termination still waits on it.
 		mark.Message += ". It is not deleted while someone is working on it"
 	case marked && v.Due:
 		return mark, true

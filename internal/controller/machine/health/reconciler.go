@@ -28,18 +28,22 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
-// markedRecheck keeps a mark's message in step with the breaker, which publishes no member.
-const markedRecheck = 5 * time.Second
+const (
+	// markedRecheck keeps a mark's message up to date, since no Machine is queued when the breaker opens or closes.
+	markedRecheck = 5 * time.Second
+	// removeRetry is for a deletion that was put off because the monitor's watch was behind.
+	removeRetry = time.Second
+)
 
 var reaped = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 	Name: "holdfast_machines_reaped_total", Help: "Machines deleted because they stayed silent or unhealthy.",
 })
 
-// Setup adds the MachineStatusReconciler to mgr. topic is where the scanner publishes.
+// Setup adds the controller to mgr. topic is where the scanner publishes.
 func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, topic *bus.Topic[reconcile.Request, reconcile.Request], clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), settings: store, monitor: monitor, clock: clock,
-		board: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Reap"),
+		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Reap"),
 	}
 	marked := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.(*v1alpha1.Machine).Is(agentapi.ConditionMarkedForDeletion) })
 	return builder.ControllerManagedBy(mgr).Named("machine-status").WithOptions(requeue.Options(4)).
@@ -54,41 +58,35 @@ type reconciler struct {
 	live     client.Reader
 	settings *settings.Store
 	monitor  *fleet.Monitor
-	board    *events.Board
+	recorder *events.Board
 	clock    clock.PassiveClock
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	m := &v1alpha1.Machine{}
 	if err := r.client.Get(ctx, req.NamespacedName, m); err != nil || m.DeletionTimestamp != nil || !r.settings.Get().Features.Machines {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		return requeue.Result(ctx, client.IgnoreNotFound(err))
 	}
 	verdict, breakerOpen := r.monitor.Verdict(req.NamespacedName)
 	mark, remove := decide(m, verdict, breakerOpen)
-	if remove {
-		if err := r.remove(ctx, req); err != nil {
-			return requeue.Result(ctx, err)
-		}
-		return reconcile.Result{RequeueAfter: time.Second}, nil // In case the watch was behind.
-	}
-	if mark == nil {
-		return reconcile.Result{}, nil
+	switch {
+	case remove:
+		return requeue.Result(ctx, r.remove(ctx, req), removeRetry)
+	case mark == nil:
+		return requeue.Result(ctx, nil)
 	}
 	before := m.DeepCopy()
-	news := machine.SetCondition(m, agentapi.ConditionMarkedForDeletion, *mark, r.clock.Now())
+	changed := machine.SetCondition(m, agentapi.ConditionMarkedForDeletion, *mark, r.clock.Now())
 	if err := status.Write(ctx, r.client, before, m); err != nil {
 		return requeue.Result(ctx, err)
 	}
-	if !mark.True {
-		if news {
-			r.board.Post(ctx, m, events.Notice{Warning: verdict.Err != nil, Reason: mark.Reason, Message: mark.Message})
-		}
-		return reconcile.Result{}, nil
+	if changed {
+		r.recorder.Post(ctx, m, markEvent(*mark))
 	}
-	if news {
-		r.board.Post(ctx, m, events.Notice{Warning: true, Reason: agentapi.ConditionMarkedForDeletion, Message: mark.Message})
+	if mark.True {
+		return requeue.Result(ctx, nil, markedRecheck)
 	}
-	return reconcile.Result{RequeueAfter: markedRecheck}, nil
+	return requeue.Result(ctx, nil)
 }
 
 // remove deletes the Machine if it is still due after a live read, and only that very version of it.
@@ -108,6 +106,6 @@ func (r *reconciler) remove(ctx context.Context, req reconcile.Request) error {
 		return fmt.Errorf("delete the Machine: %w", err)
 	}
 	reaped.Inc()
-	r.board.Post(ctx, m, events.Notice{Warning: true, Reason: "Reaped", Message: "Deleted, because " + explain(m, verdict)})
+	r.recorder.Post(ctx, m, reapedEvent(explain(m, verdict)))
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -29,86 +30,110 @@ const (
 	evictionsAtOnce = 8
 )
 
-// drain takes one step on the Machine's Nodes. Unless evicting, it only deletes the pods that the
-// deadline leaves no choice about.
-func (t *termination) drain(ctx context.Context, evicting bool) (status.State, error) {
-	names, pods, err := t.closeNodes(ctx)
-	if err != nil || len(names) == 0 {
-		return status.State{True: true, Reason: "NoNodes", Message: "The Machine has no Node"}, err
-	}
-	plan := nodedrain.Next(pods, t.m.DeletionTimestamp.Time, t.deadline, t.now)
-	t.wakeAt = append(t.wakeAt, plan.NextDelete)
-	t.deletePods(ctx, plan.Delete)
-	if !evicting {
-		return status.State{}, nil
-	}
+var noNodes = status.State{True: true, Reason: machine.ReasonNoNodes, Message: "The Machine has no Node"}
 
-	t.wakeIn(drainRetry)
-	if refused := t.evictPods(ctx, plan.Evict); refused != "" {
-		return status.State{Reason: "EvictionRefused", Message: refused}, nil
+// drainer is stage 2 of a termination, which empties the Machine's Nodes.
+type drainer struct {
+	client   client.Client
+	live     client.Reader
+	core     rest.Interface
+	recorder *events.Board
+	nodes    nodeClaims
+}
+
+func (d drainer) run(ctx context.Context, s *scope) (status.State, error) {
+	switch {
+	case len(s.nodes) == 0:
+		return noNodes, nil
+	case s.answer.ending():
+		return status.State{True: true, Reason: machine.ReasonInstanceGone, Message: "Nothing runs on the Nodes any more"}, nil
+	}
+	state, err := d.drain(ctx, s)
+	if err != nil {
+		state = status.State{Message: err.Error()}
+	}
+	if !state.True && !s.now.Before(s.deadline) {
+		// The deadline also ends a drain that the API server refuses.
+		return status.State{True: true, Reason: machine.ReasonDeadlinePassed, Message: "terminationGracePeriod ended the drain. " + state.Message}, nil
+	}
+	return state, err
+}
+
+// drain evicts the pods whose turn it is, and says what is left to wait for.
+func (d drainer) drain(ctx context.Context, s *scope) (status.State, error) {
+	names, plan, err := d.prepare(ctx, s)
+	if err != nil || len(names) == 0 {
+		return noNodes, err
+	}
+	s.wakeIn(drainRetry)
+	if refused := d.evictPods(ctx, s, plan.Evict); refused != "" {
+		return status.State{Reason: machine.ReasonEvictionRefused, Message: refused}, nil
 	}
 	if len(plan.Remaining) > 0 {
-		return status.State{Reason: "WaitingForPods", Message: fmt.Sprintf("Pod %s has not gone yet (%d in all)", client.ObjectKeyFromObject(plan.Remaining[0]), len(plan.Remaining))}, nil
+		return status.State{Reason: machine.ReasonWaitingForPods, Message: fmt.Sprintf("Pod %s has not gone yet (%d in all)", client.ObjectKeyFromObject(plan.Remaining[0]), len(plan.Remaining))}, nil
 	}
 	var attachments storagev1.VolumeAttachmentList
-	if err := t.live.List(ctx, &attachments); err != nil {
+	if err := d.live.List(ctx, &attachments); err != nil {
 		return status.State{}, fmt.Errorf("list VolumeAttachments: %w", err)
 	}
 	for _, attachment := range attachments.Items {
 		if slices.Contains(names, attachment.Spec.NodeName) {
-			return status.State{Reason: "WaitingForVolumes", Message: fmt.Sprintf("VolumeAttachment %s is still on Node %s", attachment.Name, attachment.Spec.NodeName)}, nil
+			return status.State{Reason: machine.ReasonWaitingForVolumes, Message: fmt.Sprintf("VolumeAttachment %s is still on Node %s", attachment.Name, attachment.Spec.NodeName)}, nil
 		}
 	}
-	return status.State{True: true, Reason: "Drained", Message: "The pods have gone and the volumes are detached"}, nil
+	return status.State{True: true, Reason: machine.ReasonDrained, Message: "The pods have gone and the volumes are detached"}, nil
 }
 
-// closeNodes taints the Nodes that are really the Machine's, and returns their names and pods.
-func (t *termination) closeNodes(ctx context.Context) (names []string, pods []corev1.Pod, err error) {
-	for _, cached := range t.nodes {
+// prepare taints the Nodes that a live read shows to be the Machine's, and deletes the pods that the
+// deadline leaves no choice about. It returns the names of those Nodes, and the plan for their pods.
+func (d drainer) prepare(ctx context.Context, s *scope) (names []string, plan nodedrain.Plan, err error) {
+	var pods []corev1.Pod
+	for _, cached := range s.nodes {
 		ours := false
-		if err := t.editNode(ctx, cached.Name, func(node *corev1.Node) {
-			ours = node.Labels[machine.LabelClaim] == string(t.m.UID)
+		if err := d.nodes.edit(ctx, cached.Name, func(node *corev1.Node) {
+			ours = node.Labels[machine.LabelClaim] == string(s.m.UID)
 			if ours && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&nodedrain.Taint) }) {
 				node.Spec.Taints = append(node.Spec.Taints, nodedrain.Taint)
 			}
 		}); err != nil {
-			return nil, nil, err
+			return nil, plan, err
 		}
 		if !ours {
 			continue
 		}
 		var list corev1.PodList
-		if err := t.live.List(ctx, &list, client.MatchingFields{"spec.nodeName": cached.Name}); err != nil {
-			return nil, nil, fmt.Errorf("list the pods of Node %s: %w", cached.Name, err)
+		if err := d.live.List(ctx, &list, client.MatchingFields{"spec.nodeName": cached.Name}); err != nil {
+			return nil, plan, fmt.Errorf("list the pods of Node %s: %w", cached.Name, err)
 		}
 		names, pods = append(names, cached.Name), append(pods, list.Items...)
 	}
-	return names, pods, nil
+	plan = nodedrain.Next(pods, s.m.DeletionTimestamp.Time, s.deadline, s.now)
+	s.wakeAt = append(s.wakeAt, plan.NextDelete)
+	d.deletePods(ctx, s, plan.Delete)
+	return names, plan, nil
 }
 
 // deletePods only warns of a failure: a pod that cannot be deleted must not outlast the deadline.
-func (t *termination) deletePods(ctx context.Context, pods []*corev1.Pod) {
+func (d drainer) deletePods(ctx context.Context, s *scope, pods []*corev1.Pod) {
 	for _, pod := range pods {
-		err := t.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(nodedrain.GraceLeft(pod, t.deadline, t.now)))
-		name := client.ObjectKeyFromObject(pod)
+		err := d.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(nodedrain.GraceLeft(pod, s.deadline, s.now)))
 		switch {
 		case err == nil:
-			t.board.Post(ctx, t.m, events.Notice{Warning: true, Reason: "PodDeleted", Related: pod,
-				Message: fmt.Sprintf("Deleted pod %s without eviction, so that it can stop before terminationGracePeriod ends", name)})
+			d.recorder.Post(ctx, s.m, podDeletedEvent(pod))
 		case !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
-			t.warnings = append(t.warnings, events.Notice{Warning: true, Reason: "PodNotDeleted", Related: pod, Message: fmt.Sprintf("Could not delete pod %s: %v", name, err)})
+			s.warnings = append(s.warnings, podNotDeletedEvent(pod, err))
 		}
 	}
 }
 
 // evictPods returns why the first pod that had to stay did, or "".
-func (t *termination) evictPods(ctx context.Context, pods []*corev1.Pod) string {
+func (d drainer) evictPods(ctx context.Context, s *scope, pods []*corev1.Pod) string {
 	failures := make([]error, len(pods))
 	var evicting errgroup.Group
 	evicting.SetLimit(evictionsAtOnce)
 	for i, pod := range pods {
 		evicting.Go(func() error {
-			failures[i] = errors.Join(t.giveNotice(ctx, pod), evict.Pod(ctx, t.core, pod, nil))
+			failures[i] = errors.Join(d.giveNotice(ctx, s, pod), evict.Pod(ctx, d.core, pod, nil))
 			return nil
 		})
 	}
@@ -123,15 +148,15 @@ func (t *termination) evictPods(ctx context.Context, pods []*corev1.Pod) string 
 
 // giveNotice tells an opted-in pod when it will be deleted regardless, so that its terminals are
 // warned of that time and not of a later drain deadline.
-func (t *termination) giveNotice(ctx context.Context, pod *corev1.Pod) error {
+func (d drainer) giveNotice(ctx context.Context, s *scope, pod *corev1.Pod) error {
 	if !hold.Enrolled(pod) {
 		return nil
 	}
-	at := metav1.NewTime(nodedrain.DeleteAt(pod, t.deadline))
+	at := metav1.NewTime(nodedrain.DeleteAt(pod, s.deadline))
 	patch := podstatus.NewPatch(pod).Unlocked()
 	patch.SetCondition(corev1.PodCondition{
-		Type: hold.ConditionRemoval, Status: corev1.ConditionTrue, Reason: "MachineTerminating", LastProbeTime: at, LastTransitionTime: metav1.NewTime(t.now),
+		Type: hold.ConditionRemoval, Status: corev1.ConditionTrue, Reason: machine.ReasonMachineTerminating, LastProbeTime: at, LastTransitionTime: metav1.NewTime(s.now),
 		Message: "The pod's Node is terminating, and the pod is deleted at " + hold.Timestamp(at.Time),
 	})
-	return patch.Apply(ctx, t.client)
+	return patch.Apply(ctx, d.client)
 }

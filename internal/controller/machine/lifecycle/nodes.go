@@ -5,24 +5,34 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
-	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
-// A claim is recorded on the Node, which neither a tenant nor an agent can write. We make one only on
-// the provider's word, and an admin may make one by hand.
+const (
+	maxListedNodes = 64
+	// statusReport is how often a kubelet with nothing new to say writes its Node's status, with some slack.
+	statusReport = 6 * time.Minute
+)
 
-const maxListedNodes = 64
+// nodeClaims ties Nodes to their Machines. A claim is recorded on the Node, which neither a tenant nor an
+// agent can write. We make one only for a provider ID that the provider gave, and an admin may make one by hand.
+type nodeClaims struct {
+	client   client.Client
+	live     client.Reader
+	recorder *events.Board
+}
 
 func hasClaim(node client.Object) bool {
 	return node.GetLabels()[machine.LabelClaim] != "" || controllerutil.ContainsFinalizer(node, machine.Finalizer)
@@ -32,82 +42,83 @@ func claimable(node *corev1.Node) bool {
 	return node.Labels[machine.LabelClaim] == "" && node.DeletionTimestamp == nil
 }
 
-func (r *reconciler) cachedNodes(ctx context.Context, index, value string) ([]corev1.Node, error) {
+func (c nodeClaims) cached(ctx context.Context, index, value string) ([]corev1.Node, error) {
 	var list corev1.NodeList
-	err := r.client.List(ctx, &list, client.MatchingFields{index: value})
+	err := c.client.List(ctx, &list, client.MatchingFields{index: value})
 	slices.SortFunc(list.Items, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return list.Items, err
 }
 
-// liveNode returns nil unless the Node exists and is claimed by this Machine.
-func (p *pass) liveNode(ctx context.Context, name string) (*corev1.Node, error) {
+// liveClaimed reads a Node live, and returns nil unless it exists and is claimed by m.
+func (c nodeClaims) liveClaimed(ctx context.Context, m *v1alpha1.Machine, name string) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	if err := p.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil || node.Labels[machine.LabelClaim] != string(p.m.UID) {
+	if err := c.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil || node.Labels[machine.LabelClaim] != string(m.UID) {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return node, nil
 }
 
-// editNode reads a Node live and writes what edit changes, if anything.
-func (r *reconciler) editNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+// edit reads a Node live and writes what change does to it, if anything.
+func (c nodeClaims) edit(ctx context.Context, name string, change func(*corev1.Node)) error {
 	node := &corev1.Node{}
-	if err := r.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+	if err := c.live.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	before := node.DeepCopy()
-	if edit(node); equality.Semantic.DeepEqual(before, node) {
+	change(node)
+	if equality.Semantic.DeepEqual(before, node) {
 		return nil
 	}
-	if err := r.client.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
+	if err := c.client.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("patch Node %s: %w", name, err)
 	}
 	return nil
 }
 
-// claimNodes claims the free Nodes with a provider ID that has just come from the provider.
-func (p *pass) claimNodes(ctx context.Context, providerID string) error {
-	p.memory.providerID = providerID
-	nodes, err := p.cachedNodes(ctx, machine.ByProviderID, providerID)
+// claim claims the free Nodes with a provider ID that has just come from the provider.
+func (c nodeClaims) claim(ctx context.Context, s *scope, providerID string) error {
+	s.memory.providerID = providerID
+	nodes, err := c.cached(ctx, machine.ByProviderID, providerID)
 	for _, cached := range nodes {
 		if !claimable(&cached) {
 			continue
 		}
-		if err := p.claimIf(ctx, cached.Name, func(node *corev1.Node) bool { return claimable(node) && node.Spec.ProviderID == providerID }); err != nil {
+		if err := c.claimIf(ctx, s.m, cached.Name, func(node *corev1.Node) bool { return claimable(node) && node.Spec.ProviderID == providerID }); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-// claimIf claims a Node if a live read shows it to be the Machine's, and says so once that is stored.
-func (p *pass) claimIf(ctx context.Context, name string, ours func(*corev1.Node) bool) error {
+// claimIf claims a Node if a live read shows it to be the Machine's, and posts an Event once that is stored.
+func (c nodeClaims) claimIf(ctx context.Context, m *v1alpha1.Machine, name string, ours func(*corev1.Node) bool) error {
 	var claimed *corev1.Node
-	err := p.editNode(ctx, name, func(node *corev1.Node) {
+	err := c.edit(ctx, name, func(node *corev1.Node) {
 		if !ours(node) {
 			return
 		}
-		metav1.SetMetaDataLabel(&node.ObjectMeta, machine.LabelClaim, string(p.m.UID))
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, machine.AnnotationMachine, client.ObjectKeyFromObject(p.m).String())
+		metav1.SetMetaDataLabel(&node.ObjectMeta, machine.LabelClaim, string(m.UID))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, machine.AnnotationMachine, client.ObjectKeyFromObject(m).String())
 		if controllerutil.AddFinalizer(node, machine.Finalizer) {
 			claimed = node
 		}
 	})
 	if err == nil && claimed != nil {
-		p.board.Post(ctx, p.m, events.Notice{Reason: "NodeClaimed", Related: claimed, Message: "Node " + name + " ends with this Machine"})
+		c.recorder.Post(ctx, m, nodeClaimedEvent(claimed))
 	}
 	return err
 }
 
-// claimedNodes returns the Machine's Nodes as cached, lists them in its status, and completes any
+// sync returns the Machine's Nodes as cached, lists them in its status, and completes any
 // claim that an admin has begun.
-func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
+func (c nodeClaims) sync(ctx context.Context, s *scope) ([]corev1.Node, error) {
 	// The cache may not show a claim of a moment ago, and then still has the Node as free. Those are
 	// read first, so that none slips between the two. Whatever is done to a Node, its claim is checked live.
-	free, err := p.cachedNodes(ctx, machine.ByProviderID, p.memory.providerID)
+	free, err := c.cached(ctx, machine.ByProviderID, s.memory.providerID)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := p.cachedNodes(ctx, machine.ByUID, string(p.m.UID))
+	nodes, err := c.cached(ctx, machine.ByUID, string(s.m.UID))
 	if err != nil {
 		return nil, err
 	}
@@ -115,8 +126,8 @@ func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
 		if cached.DeletionTimestamp != nil || controllerutil.ContainsFinalizer(&cached, machine.Finalizer) {
 			continue
 		}
-		if err := p.claimIf(ctx, cached.Name, func(node *corev1.Node) bool {
-			return node.Labels[machine.LabelClaim] == string(p.m.UID) && node.DeletionTimestamp == nil
+		if err := c.claimIf(ctx, s.m, cached.Name, func(node *corev1.Node) bool {
+			return node.Labels[machine.LabelClaim] == string(s.m.UID) && node.DeletionTimestamp == nil
 		}); err != nil {
 			return nil, err
 		}
@@ -126,9 +137,9 @@ func (p *pass) claimedNodes(ctx context.Context) ([]corev1.Node, error) {
 			nodes = append(nodes, node)
 		}
 	}
-	p.m.Status.Nodes = nil
+	s.m.Status.Nodes = nil
 	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
-		p.m.Status.Nodes = append(p.m.Status.Nodes, node.Name)
+		s.m.Status.Nodes = append(s.m.Status.Nodes, node.Name)
 	}
 	return nodes, nil
 }
@@ -146,49 +157,60 @@ func nodesEnding(m *v1alpha1.Machine, nodes []corev1.Node) (deleted string, doub
 		case node.DeletionTimestamp != nil && !inDoubt:
 			return node.Name, nil
 		case node.DeletionTimestamp != nil:
-			doubts = append(doubts, events.Notice{Warning: true, Reason: "NodeDeletionHeld", Related: &nodes[i], Message: fmt.Sprintf(
-				"Node %s was deleted, but the Machine also has Node %s. Delete the Machine to end both, or remove the label %s from %[1]s to let only that go",
-				node.Name, nodes[other].Name, machine.LabelClaim)})
+			doubts = append(doubts, nodeDeletionHeldEvent(&nodes[i], nodes[other].Name))
 		case inDoubt && len(doubts) == 0:
-			doubts = append(doubts, events.Notice{Warning: true, Reason: "SeveralNodes", Related: &nodes[i], Message: fmt.Sprintf(
-				"Node %s gives the instance's provider ID, and the Machine also has Node %s. Check that both are on this instance", node.Name, nodes[other].Name)})
+			doubts = append(doubts, severalNodesEvent(&nodes[i], nodes[other].Name))
 		}
 	}
 	return "", doubts
 }
 
-// followNodeOut deletes the Machine of a Node that someone has deleted. The Node's finalizer keeps it
-// until the Machine has terminated.
-func (p *pass) followNodeOut(ctx context.Context, name string) error {
-	node, err := p.liveNode(ctx, name)
+// follow deletes the Machine if someone has deleted its Node. The Node's finalizer keeps it until the
+// Machine has terminated.
+func (c nodeClaims) follow(ctx context.Context, s *scope) error {
+	nodes, err := c.sync(ctx, s)
+	if err != nil {
+		return err
+	}
+	deleted, doubts := nodesEnding(s.m, nodes)
+	s.warnings = append(s.warnings, doubts...)
+	if deleted == "" {
+		return nil
+	}
+	node, err := c.liveClaimed(ctx, s.m, deleted)
 	if err != nil || node == nil || node.DeletionTimestamp == nil {
 		return err
 	}
-	if err := p.client.Delete(ctx, p.m.DeepCopy(), client.Preconditions{UID: &p.m.UID}); err != nil {
+	if err := c.client.Delete(ctx, s.m.DeepCopy(), client.Preconditions{UID: &s.m.UID}); err != nil {
 		return err
 	}
-	p.board.Post(ctx, p.m, events.Notice{Reason: "NodeDeleted", Message: "Terminating, because Node " + name + " was deleted"})
+	c.recorder.Post(ctx, s.m, nodeDeletedEvent(deleted))
 	return nil
 }
 
-// freeNode takes our marks off a Node whose Machine is gone, as after a finalizer was removed by hand,
-// or whose claim an admin has withdrawn.
-func (r *reconciler) freeNode(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	node := &corev1.Node{}
-	if err := r.client.Get(ctx, req.NamespacedName, node); err != nil || !hasClaim(node) {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	claim := node.Labels[machine.LabelClaim]
-	if owners, err := machine.List(ctx, r.client, client.MatchingFields{machine.ByUID: claim}); err != nil || len(owners) > 0 {
-		return reconcile.Result{}, err
-	}
-	all, err := machine.List(ctx, r.live)
-	if err != nil || slices.ContainsFunc(all, func(m v1alpha1.Machine) bool { return string(m.UID) == claim }) {
-		return reconcile.Result{}, err
-	}
-	return requeue.Result(ctx, r.editNode(ctx, node.Name, func(node *corev1.Node) {
-		if node.Labels[machine.LabelClaim] == claim {
-			machine.Unclaim(node)
+// kubeletReports goes by each Node's Lease, or by its status if it has none.
+func (c nodeClaims) kubeletReports(ctx context.Context, s *scope) (bool, error) {
+	nodes, err := c.cached(ctx, machine.ByUID, string(s.m.UID))
+	for _, cached := range nodes {
+		var lease coordinationv1.Lease
+		if err := c.live.Get(ctx, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: cached.Name}, &lease); client.IgnoreNotFound(err) != nil {
+			return false, err
 		}
-	}))
+		if renewed := lease.Spec.RenewTime; renewed != nil {
+			if s.now.Sub(renewed.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 40))*time.Second {
+				return true, nil
+			}
+			continue
+		}
+		node, err := c.liveClaimed(ctx, s.m, cached.Name)
+		if err != nil {
+			return false, err
+		}
+		if node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown && s.now.Sub(c.LastHeartbeatTime.Time) < statusReport
+		}) {
+			return true, nil
+		}
+	}
+	return false, err
 }

@@ -1,4 +1,5 @@
-// Package lifecycle launches Machines, follows their instances and terminates them.
+// Package lifecycle launches Machines, follows their instances and terminates them. Start at Reconcile,
+// which takes a slot and then runs the launcher, the follower or the terminator's four stages.
 package lifecycle
 
 import (
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -50,36 +53,44 @@ func Setup(mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	r := &reconciler{
-		Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), core: core.RESTClient(),
-		board: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Machine"),
-	}
-	workers := o.Settings.Get().Machines.Workers
-	r.crews = &crews{cache: r.client, log: mgr.GetLogger(), workers: max(1, workers/2), work: r.as, starts: make(chan crew), of: map[string]crew{}}
+	r := newReconciler(o, mgr.GetClient(), mgr.GetAPIReader(), core.RESTClient(), events.NewBoard(mgr.GetEventRecorder("holdfast"), "Machine"))
 	// A Provider's counts change with every Machine, and must not wake them all.
 	usable := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || len(e.ObjectOld.GetFinalizers()) != len(e.ObjectNew.GetFinalizers())
 	}}
-	claimed := predicate.NewPredicateFuncs(hasClaim)
 	return errors.Join(
 		metrics.Registry.Register(collector{mgr.GetClient(), o.Clock}),
-		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(requeue.Options(workers)).
+		builder.ControllerManagedBy(mgr).Named("machine").WithOptions(r.slots.options()).
 			For(&v1alpha1.Machine{}).
+			WatchesRawSource(source.Func(func(_ context.Context, queue requeue.Queue) error {
+				r.slots.wake = queue.Add // Sources start before any worker does.
+				return nil
+			})).
 			WatchesRawSource(o.Topic.Source("machine")).
 			Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.machinesOfNode)).
 			Watches(&v1alpha1.Provider{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, provider client.Object) []reconcile.Request {
-				r.crews.dismissIfGone(ctx, provider.GetName())
 				return r.requests(ctx, machine.ByProvider, provider.GetName())
 			}), builder.WithPredicates(usable)).
 			WatchesRawSource(settings.Source(o.Settings, func(ctx context.Context) ([]v1alpha1.Machine, error) { return machine.List(ctx, r.client) })).
-			Complete(r.as(noCrew)),
-		mgr.Add(r.crews),
-		builder.ControllerManagedBy(mgr).Named("machine-node").WithOptions(requeue.Options(1)).
-			For(&corev1.Node{}, builder.WithPredicates(claimed)).
-			Watches(&v1alpha1.Machine{}, handler.Funcs{DeleteFunc: r.enqueueNodes}).
-			Complete(reconcile.Func(r.freeNode)),
-		r.addSweeper(mgr),
+			Complete(r),
+		cleaner{client: r.client, live: r.live, settings: o.Settings, nodes: r.nodes, namespace: o.Accounts.Namespace}.setup(mgr),
 	)
+}
+
+func newReconciler(o Options, c client.Client, live client.Reader, core rest.Interface, recorder *events.Board) *reconciler {
+	nodes := nodeClaims{client: c, live: live, recorder: recorder}
+	calls := instances{pool: o.Providers, settings: o.Settings, clock: o.Clock, nodes: nodes}
+	drain := drainer{client: c, live: live, core: core, recorder: recorder, nodes: nodes}
+	return &reconciler{
+		client: c, live: live, settings: o.Settings, clock: o.Clock, recorder: recorder, accounts: o.Accounts, nodes: nodes,
+		slots:    newSlots(o.Settings.Get().Machines.Workers),
+		memories: memories{byKey: map[types.NamespacedName]*memory{}},
+		launcher: launcher{live: live, settings: o.Settings, accounts: o.Accounts, server: o.Server, ca: o.CA, instances: calls},
+		follower: follower{drifted: o.Instances.Drifted, nodes: nodes, instances: calls},
+		terminator: terminator{instances: calls, nodes: nodes, stages: []stage{
+			releaseWaiter{o.Accounts, drain}, drain, instanceDeleter{calls}, nodeDeleter{c, nodes},
+		}},
+	}
 }
 
 func (r *reconciler) machinesOfNode(ctx context.Context, obj client.Object) []reconcile.Request {
@@ -93,14 +104,4 @@ func (r *reconciler) requests(ctx context.Context, index, value string) []reconc
 		log.FromContext(ctx).Error(err, "Could not look Machines up", "index", index)
 	}
 	return requeue.Requests(found)
-}
-
-func (r *reconciler) enqueueNodes(ctx context.Context, e event.DeleteEvent, queue requeue.Queue) {
-	nodes, err := r.cachedNodes(ctx, machine.ByUID, string(e.Object.GetUID()))
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Could not look Nodes up")
-	}
-	for _, request := range requeue.Requests(nodes) {
-		queue.Add(request)
-	}
 }

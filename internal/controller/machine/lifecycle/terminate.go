@@ -1,9 +1,7 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,11 +15,10 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/internal/machine"
+	"github.com/holdfast-operator/holdfast/internal/machine/agentaccount"
 	"github.com/holdfast-operator/holdfast/internal/machine/providerpool"
-	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 )
 
 const (
@@ -30,153 +27,144 @@ const (
 	shutdownRetry = time.Second
 )
 
-// stages are the conditions of a termination, in order.
-var stages = []string{agentapi.ConditionReleased, agentapi.ConditionNodesDrained, agentapi.ConditionInstanceDeleted, agentapi.ConditionNodesDeleted}
-
-// termination is a pass over a Machine that is being deleted. Every pass starts from the first stage
-// and from what it observes, so that it can follow a crash at any point, and so that a late login or
-// pod is noticed until the moment when the instance is deleted.
-type termination struct {
-	*pass
-	deadline time.Time
-	seen     sighting
-	nodes    []corev1.Node
+// stage is one stage of a termination. It returns its condition, which is True once the next may run.
+type stage interface {
+	run(context.Context, *scope) (status.State, error)
 }
 
-// terminate reports whether the last stage is over.
-func (p *pass) terminate(ctx context.Context) (finished bool, err error) {
-	grace := agentapi.GracePeriod(string(p.m.Spec.TerminationGracePeriod))
-	t := &termination{pass: p, deadline: apitime.Deadline(p.m.DeletionTimestamp.Time, grace)}
-	p.m.Status.TerminationDeadline = v1alpha1.NewTimestamp(t.deadline)
-	p.wakeAt = append(p.wakeAt, t.deadline)
-	if err := t.observe(ctx); err != nil {
+// terminator ends a Machine that is being deleted. Every reconcile starts from the first stage and from
+// what it observes, so that it can follow a crash at any point, and so that a late login or pod is noticed
+// until the moment when the instance is deleted.
+type terminator struct {
+	instances instances
+	nodes     nodeClaims
+	// stages are in the order of machine.TerminationStages.
+	stages []stage
+}
+
+// run reports whether the last stage is over.
+func (t terminator) run(ctx context.Context, s *scope) (terminated bool, err error) {
+	s.deadline = apitime.Deadline(s.m.DeletionTimestamp.Time, agentapi.GracePeriod(string(s.m.Spec.TerminationGracePeriod)))
+	s.m.Status.TerminationDeadline = v1alpha1.NewTimestamp(s.deadline)
+	s.wakeAt = append(s.wakeAt, s.deadline)
+	if err := t.observe(ctx, s); err != nil {
 		return false, err
 	}
 
-	for i, stage := range []func(context.Context) (status.State, error){t.awaitRelease, t.drainNodes, t.deleteInstance, t.deleteNodes} {
-		state, err := stage(ctx)
+	for i, stage := range t.stages {
+		condition := machine.TerminationStages[i].Condition
+		state, err := stage.run(ctx, s)
 		if err != nil {
 			if !apierrors.IsConflict(err) {
-				p.set(stages[i], status.State{Reason: "RequestFailed", Message: err.Error()})
+				s.set(condition, status.State{Reason: machine.ReasonRequestFailed, Message: err.Error()})
 			}
 			return false, err
 		}
-		// A stage keeps the reason with which it first ended.
-		if (!state.True || !p.m.Is(stages[i])) && p.set(stages[i], state) && (!state.True || state.Reason == reasonDeadline) {
-			p.news = append(p.news, events.Notice{Warning: state.True, Reason: state.Reason, Message: state.Message})
+		if state.True && s.m.Is(condition) {
+			continue // A stage keeps the reason with which it first ended.
+		}
+		changed, cutShort := s.set(condition, state), state.Reason == machine.ReasonDeadlinePassed
+		if changed && (!state.True || cutShort) {
+			s.events = append(s.events, machine.ConditionEvent(state, cutShort))
 		}
 		if !state.True {
 			return false, nil
 		}
 	}
-	p.news = append(p.news, events.Notice{Reason: "Terminated", Message: "Nothing of the Machine is left"})
+	s.events = append(s.events, machine.ConditionEvent(nothingLeft, false))
 	return true, nil
 }
 
-func (t *termination) observe(ctx context.Context) (err error) {
-	if t.m.Spec.ProviderRef != nil {
-		if t.seen, err = t.look(ctx); err != nil {
+func (t terminator) observe(ctx context.Context, s *scope) (err error) {
+	if s.m.Spec.ProviderRef != nil {
+		if s.answer, err = t.instances.get(ctx, s); err != nil {
 			return err
 		}
 	}
-	if instance := t.seen.instance; instance != nil {
-		t.record(*instance)
-		if err := t.claimNodes(ctx, instance.ProviderID); err != nil {
+	if instance := s.answer.instance; instance != nil {
+		s.record(*instance)
+		if err := t.nodes.claim(ctx, s, instance.ProviderID); err != nil {
 			return err
 		}
 	}
-	t.nodes, err = t.claimedNodes(ctx)
+	s.nodes, err = t.nodes.sync(ctx, s)
 	return err
 }
 
-// pastSaving means that there is nobody left to wait for.
-func (t *termination) pastSaving() bool {
-	return t.seen.gone || (t.seen.instance != nil && t.seen.instance.State == providerapi.StateTerminating)
+// releaseWaiter is stage 1, which waits for the people on the Machine and for its agent.
+type releaseWaiter struct {
+	accounts agentaccount.Accounts
+	drainer  drainer
 }
 
-// awaitRelease is stage 1. A pod that needs its grace period to start meanwhile still gets it.
-func (t *termination) awaitRelease(ctx context.Context) (status.State, error) {
-	state := released(t.m, t.pastSaving(), t.now.Sub(t.memory.beatAt), !t.now.Before(t.deadline))
+func (w releaseWaiter) run(ctx context.Context, s *scope) (status.State, error) {
+	state := released(s.m, s.answer.ending(), s.now.Sub(s.memory.beatAt), !s.now.Before(s.deadline))
 	if state.True {
 		return state, nil
 	}
-	t.wakeIn(agentRetry)
+	s.wakeIn(agentRetry)
 	// Deleting in the foreground takes the agent's Role first, and it could never acknowledge.
-	if !t.memory.accountRenewed && t.now.Sub(t.m.DeletionTimestamp.Time) > agentRetry/2 && !slices.Contains(t.m.Finalizers, metav1.FinalizerDeleteDependents) {
-		t.memory.accountRenewed = t.Accounts.Ensure(ctx, t.m) == nil // It fails in a namespace that is being deleted too.
+	if !s.memory.accountRenewed && s.now.Sub(s.m.DeletionTimestamp.Time) > agentRetry/2 && !slices.Contains(s.m.Finalizers, metav1.FinalizerDeleteDependents) {
+		s.memory.accountRenewed = w.accounts.Ensure(ctx, s.m) == nil // It fails in a namespace that is being deleted too.
 	}
-	_, err := t.drain(ctx, false)
+	// A pod whose own grace period has to start during this wait still gets it.
+	_, _, err := w.drainer.prepare(ctx, s)
 	return state, err
 }
 
-// drainNodes is stage 2.
-func (t *termination) drainNodes(ctx context.Context) (status.State, error) {
-	switch {
-	case len(t.nodes) == 0:
-		return status.State{True: true, Reason: "NoNodes", Message: "The Machine has no Node"}, nil
-	case t.pastSaving():
-		return status.State{True: true, Reason: reasonInstanceGone, Message: "Nothing runs on the Nodes any more"}, nil
-	}
-	state, err := t.drain(ctx, true)
-	if err != nil {
-		state = status.State{Message: err.Error()}
-	}
-	if !state.True && !t.now.Before(t.deadline) {
-		// The deadline also ends a drain that the API server refuses.
-		return status.State{True: true, Reason: reasonDeadline, Message: "terminationGracePeriod ended the drain. " + state.Message}, nil
-	}
-	return state, err
-}
+// instanceDeleter is stage 3. It has no deadline, since giving up would leak the instance.
+type instanceDeleter struct{ instances instances }
 
-// deleteInstance is stage 3. It has no deadline, since giving up would leak the instance.
-func (t *termination) deleteInstance(ctx context.Context) (status.State, error) {
-	if t.m.Spec.ProviderRef == nil {
-		return status.State{True: true, Reason: "Unmanaged", Message: "The Machine has no provider"}, nil
+func (d instanceDeleter) run(ctx context.Context, s *scope) (_ status.State, err error) {
+	if s.m.Spec.ProviderRef == nil {
+		return status.State{True: true, Reason: machine.ReasonUnmanaged, Message: "The Machine has no provider"}, nil
 	}
-	if t.seen.instance != nil && !t.pastSaving() {
-		provider, err := providerpool.Find(ctx, t.client, t.m.ProviderName())
-		if err != nil || provider == nil {
-			return status.State{}, cmp.Or(err, errors.New("the Provider has just gone"))
-		}
-		if t.seen, err = t.ask(ctx, provider, (*providerpool.Conn).Delete); err != nil {
+	if s.answer.instance != nil && !s.answer.ending() {
+		if s.answer, err = d.instances.call(ctx, s, (*providerpool.Conn).Delete); err != nil {
 			return status.State{}, err
 		}
-		if t.seen.instance != nil {
-			t.record(*t.seen.instance)
+		if s.answer.instance != nil {
+			s.record(*s.answer.instance)
 		}
 	}
 	switch {
-	case t.seen.failure != nil:
-		return *t.seen.failure, nil
-	case t.seen.gone:
-		return status.State{True: true, Reason: reasonInstanceGone, Message: "The instance is gone"}, nil
-	case t.seen.instance == nil:
-		return status.State{Reason: "InstanceNotFound", Message: t.seen.doubt}, nil
+	case s.answer.failure != nil:
+		return *s.answer.failure, nil
+	case s.answer.gone:
+		return status.State{True: true, Reason: machine.ReasonInstanceGone, Message: "The instance is gone"}, nil
+	case s.answer.instance == nil:
+		return status.State{Reason: machine.ReasonInstanceNotFound, Message: s.answer.doubt}, nil
 	}
-	t.memory.succeeded()
-	// A cloud takes a minute or more, and a test double no time at all.
+	// The backoff ends only here. If a Get that works ended it, a Delete that keeps failing would never slow down.
+	s.memory.failure = nil
+	// The interval grows, because a cloud takes a minute or more and a local provider no time at all.
 	waited := time.Duration(0)
-	if c := t.m.Condition(agentapi.ConditionInstanceDeleted); c != nil {
-		waited = t.now.Sub(c.LastTransitionTime.Time())
+	if c := s.m.Condition(agentapi.ConditionInstanceDeleted); c != nil {
+		waited = s.now.Sub(c.LastTransitionTime.Time())
 	}
-	t.wakeIn(min(max(shutdownRetry, waited/4), agentRetry))
-	return status.State{Reason: "ShuttingDown", Message: "Instance " + t.seen.instance.ID + " is shutting down"}, nil
+	s.wakeIn(min(max(shutdownRetry, waited/4), agentRetry))
+	return status.State{Reason: machine.ReasonShuttingDown, Message: "Instance " + s.answer.instance.ID + " is shutting down"}, nil
 }
 
-// deleteNodes is stage 4. The finalizer goes last, so that a crash cannot leave the Node without its claim.
-func (t *termination) deleteNodes(ctx context.Context) (status.State, error) {
-	for _, cached := range t.nodes {
-		node, err := t.liveNode(ctx, cached.Name)
+// nodeDeleter is stage 4. A Node's finalizer goes last, so that a crash cannot leave it without its claim.
+type nodeDeleter struct {
+	client client.Writer
+	nodes  nodeClaims
+}
+
+func (d nodeDeleter) run(ctx context.Context, s *scope) (status.State, error) {
+	for _, cached := range s.nodes {
+		node, err := d.nodes.liveClaimed(ctx, s.m, cached.Name)
 		if err != nil {
 			return status.State{}, err
 		}
 		if node == nil {
 			continue
 		}
-		if err := t.client.Delete(ctx, node, client.Preconditions{UID: &node.UID}); client.IgnoreNotFound(err) != nil {
+		if err := d.client.Delete(ctx, node, client.Preconditions{UID: &node.UID}); client.IgnoreNotFound(err) != nil {
 			return status.State{}, fmt.Errorf("delete Node %s: %w", node.Name, err)
 		}
-		if err := t.editNode(ctx, node.Name, func(now *corev1.Node) {
+		if err := d.nodes.edit(ctx, node.Name, func(now *corev1.Node) {
 			if now.UID == node.UID {
 				controllerutil.RemoveFinalizer(now, machine.Finalizer)
 			}
@@ -184,5 +172,5 @@ func (t *termination) deleteNodes(ctx context.Context) (status.State, error) {
 			return status.State{}, err
 		}
 	}
-	return status.State{True: true, Reason: "NodesDeleted", Message: "No Node is left"}, nil
+	return status.State{True: true, Reason: machine.ReasonNodesDeleted, Message: "No Node is left"}, nil
 }

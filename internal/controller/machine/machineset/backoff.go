@@ -30,9 +30,9 @@ type allowance struct {
 	failing bool
 }
 
-// account brings a set's record of failures up to date. Only a Machine of the current round counts, and
+// updateBackoff brings a set's record of failures up to date. Only a Machine of the current round counts, and
 // counting it ends the round, so no failure is counted twice, however often it is seen.
-func account(b v1alpha1.Backoff, members []v1alpha1.Machine, hash string, now time.Time) (v1alpha1.Backoff, allowance) {
+func updateBackoff(b v1alpha1.Backoff, members []v1alpha1.Machine, hash string, now time.Time) (v1alpha1.Backoff, allowance) {
 	if b.Failures > 0 && b.TemplateHash != hash {
 		b = v1alpha1.Backoff{Round: b.Round + 1}
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
-// tally sorts a set's Machines. Each is in exactly one list.
-type tally struct {
+// groups sorts a set's Machines. Each is in exactly one list.
+type groups struct {
 	current, outdated, failed, terminating []*v1alpha1.Machine
 }
 
-func count(members []v1alpha1.Machine, hash string) tally {
-	var t tally
+func group(members []v1alpha1.Machine, hash string) groups {
+	var t groups
 	for i := range members {
 		switch m := &members[i]; {
 		case m.DeletionTimestamp != nil:
@@ -45,7 +45,7 @@ func ready(members []*v1alpha1.Machine) (n int) {
 	return n
 }
 
-// need ranks what is lost with a Machine. A person outranks ill health.
+// need ranks how much is lost with a Machine. One that someone is working on ranks highest, even if it is unhealthy.
 func need(m *v1alpha1.Machine) int {
 	switch {
 	case m.Is(agentapi.ConditionHeld):
@@ -88,11 +88,11 @@ func invalid(spec v1alpha1.MachineSetSpec) string {
 }
 
 // next plans one step. An outdated Machine that has ever run goes only when a ready one takes its place.
-func next(spec v1alpha1.MachineSetSpec, t tally) plan {
+func next(spec v1alpha1.MachineSetSpec, t groups) plan {
 	replicas, surge := int(ptr.Deref(spec.Replicas, 1)), int(spec.MaxSurge)
 	p := plan{remove: slices.Clone(t.failed)}
 
-	// Scaling down takes whatever it must. Rolling takes no Machine from a person.
+	// Scaling down takes whatever it must. A rollout takes no Machine that someone is working on.
 	mustGo := len(t.outdated) - replicas
 	mayGo := len(t.outdated) - max(replicas-ready(t.current), 0)
 	kept := 0

@@ -56,7 +56,7 @@ func TestNext(t *testing.T) {
 		"replace at once":                   {2, "a leaving", "", 1},
 		"replace a failed one":              {2, "a failed", "failed", 1},
 		"scale down in order":               {0, "held leader idle sick", "sick idle leader held", 0},
-		"a person outranks ill health":      {1, "sick-held idle", "idle", 0},
+		"a held one stays, even if sick":    {1, "sick-held idle", "idle", 0},
 		"a roll surges first":               {2, "old1 old2", "", 1},
 		"and waits for Ready":               {2, "old1 old2 pending", "", 0},
 		"then takes one":                    {2, "old1 old2 a", "old1", 0},
@@ -70,7 +70,7 @@ func TestNext(t *testing.T) {
 		"scale down during a roll":          {1, "old1 old2 old-held pending", "old1 old2", 0},
 		"scale to zero takes held ones too": {0, "old-held", "old-held", 0},
 	} {
-		p := next(v1alpha1.MachineSetSpec{Replicas: &c.replicas, MaxSurge: 1}, count(members(c.have), "new"))
+		p := next(v1alpha1.MachineSetSpec{Replicas: &c.replicas, MaxSurge: 1}, group(members(c.have), "new"))
 		var removed []string
 		for _, m := range p.remove {
 			removed = append(removed, m.Name)
@@ -95,29 +95,29 @@ func TestReplacementsBackOffAndRecover(t *testing.T) {
 	var delays []time.Duration
 	for range 5 {
 		batch := inRound(b.Round, "failed1 failed2")
-		b, _ = account(b, batch, "new", now)
-		b, allowed = account(b, batch, "new", now) // Seeing it again counts nothing.
+		b, _ = updateBackoff(b, batch, "new", now)
+		b, allowed = updateBackoff(b, batch, "new", now) // Seeing it again counts nothing.
 		delay := time.Duration(0)
 		if allowed.limit == 0 {
 			delay = allowed.at.Sub(now)
 			now = allowed.at
-			_, allowed = account(b, nil, "new", now)
+			_, allowed = updateBackoff(b, nil, "new", now)
 			require.Equal(t, 1, allowed.limit)
 		}
 		delays = append(delays, delay)
 	}
 	assert.Equal(t, []time.Duration{0, 5 * time.Second, 10 * time.Second, 20 * time.Second, 40 * time.Second}, delays)
 
-	_, allowed = account(b, inRound(b.Round, "pending"), "new", now)
+	_, allowed = updateBackoff(b, inRound(b.Round, "pending"), "new", now)
 	assert.Equal(t, allowance{at: now, failing: true}, allowed, "one trial at a time")
 
-	kept, allowed := account(b, inRound(b.Round, "a"), "new", start.Add(time.Second))
+	kept, allowed := updateBackoff(b, inRound(b.Round, "a"), "new", start.Add(time.Second))
 	assert.Equal(t, maxCreates, allowed.limit, "a ready trial lets the rest follow")
 	assert.EqualValues(t, 5, kept.Failures, "but has yet to last")
-	cleared, _ := account(b, inRound(b.Round, "a"), "new", start.Add(provenAfter))
+	cleared, _ := updateBackoff(b, inRound(b.Round, "a"), "new", start.Add(provenAfter))
 	assert.Zero(t, cleared.Failures)
 
-	cleared, allowed = account(b, nil, "corrected", start)
+	cleared, allowed = updateBackoff(b, nil, "corrected", start)
 	assert.Zero(t, cleared.Failures)
 	assert.Equal(t, maxCreates, allowed.limit)
 }

@@ -2,6 +2,7 @@
 package machineset
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,20 +28,21 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/machine"
 	"github.com/holdfast-operator/holdfast/internal/machine/fleet"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // finalizer keeps a set until its Machines are gone.
 const finalizer = "holdfast.dev/machines"
 
-// settle gathers the changes of many Machines into one pass.
-const settle = 250 * time.Millisecond
+// debounce gathers the changes of many Machines into one reconcile.
+const debounce = 250 * time.Millisecond
 
 // Setup adds the controller to mgr. fleets is where the scanner publishes.
 func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, fleets *bus.Topic[string, string], clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), settings: store, monitor: monitor, clock: clock,
-		board:   events.NewBoard(mgr.GetEventRecorder("holdfast"), "Scale"),
-		creates: rate.NewLimiter(rate.Limit(store.Get().Machines.CreateRate), store.Get().Machines.CreateRate),
+		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Scale"),
+		creates:  rate.NewLimiter(rate.Limit(store.Get().Machines.CreateRate), store.Get().Machines.CreateRate),
 	}
 	set := func(namespace, name string) []reconcile.Request {
 		if name == "" {
@@ -49,7 +52,7 @@ func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, f
 	}
 	return builder.ControllerManagedBy(mgr).Named("machineset").WithOptions(requeue.Options(store.Get().Machines.SetWorkers)).
 		For(&v1alpha1.MachineSet{}).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Machine{}, requeue.Debounced(settle, func(m *v1alpha1.Machine) []reconcile.Request {
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Machine{}, requeue.Debounced(debounce, func(m *v1alpha1.Machine) []reconcile.Request {
 			if owner := m.Set(); owner != nil {
 				return set(m.Namespace, owner.Name)
 			}
@@ -67,12 +70,18 @@ func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, f
 		Complete(r)
 }
 
+// breakers is the part of a fleet.Monitor that deals with whole sets.
+type breakers interface {
+	SetMaxStale(types.NamespacedName, *intstr.IntOrString)
+	Census(types.NamespacedName) (watchers.Census, bool)
+}
+
 type reconciler struct {
 	client   client.Client
 	live     client.Reader
 	settings *settings.Store
-	monitor  *fleet.Monitor
-	board    *events.Board
+	monitor  breakers
+	recorder *events.Board
 	clock    clock.PassiveClock
 	// creates is shared by all sets.
 	creates *rate.Limiter
@@ -82,7 +91,7 @@ type reconciler struct {
 type view struct {
 	set     *v1alpha1.MachineSet
 	hash    string
-	tally   tally
+	members groups
 	plan    plan
 	backoff v1alpha1.Backoff
 	allowed allowance
@@ -91,38 +100,38 @@ type view struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	v, err := r.observe(ctx, req, false)
+	// The plan and the wake-up must share one time. A backoff that ended between two readings of the clock
+	// would allow no Machine by the first, and ask for no wake-up by the second.
+	now := r.clock.Now()
+	v, err := r.observe(ctx, req, now, false)
 	if err == nil && v != nil && (!v.plan.idle() || v.set.DeletionTimestamp != nil) {
-		// The cache may lack what the last pass created or deleted, so nothing is done on its word.
-		v, err = r.observe(ctx, req, true)
+		// The cache may lack what the last reconcile created or deleted, so every action rests on a live read.
+		v, err = r.observe(ctx, req, now, true)
 	}
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	if v == nil {
+	switch {
+	case err != nil:
+		return requeue.Result(ctx, err)
+	case v == nil:
 		r.forget(req.NamespacedName)
-		return reconcile.Result{}, nil
-	}
-	if v.set.DeletionTimestamp != nil && len(v.plan.remove)+len(v.tally.terminating)+len(v.tally.current)+len(v.tally.outdated) == 0 {
-		return requeue.Result(ctx, status.RemoveFinalizer(ctx, r.client, v.set, finalizer))
-	}
-	if v.set.DeletionTimestamp == nil {
+		return requeue.Result(ctx, nil)
+	case v.set.DeletionTimestamp == nil:
 		if err := status.AddFinalizer(ctx, r.client, v.set, finalizer); err != nil {
 			return requeue.Result(ctx, err)
 		}
+	case len(v.plan.remove)+len(v.members.terminating)+len(v.members.current)+len(v.members.outdated) == 0:
+		return requeue.Result(ctx, status.RemoveFinalizer(ctx, r.client, v.set, finalizer))
 	}
-	// The failure is recorded before its Machine is deleted, or a crash could lose count of it.
+	// MaxStale is nil only if it is unreadable, and then allows no deletion.
+	r.monitor.SetMaxStale(req.NamespacedName, cmp.Or(v.set.Spec.MaxStale, &intstr.IntOrString{}))
+	// A failure is recorded before its Machine is deleted, or a crash could lose count of it.
 	if err := r.report(ctx, v); err != nil {
 		return requeue.Result(ctx, err)
 	}
-	if err := r.act(ctx, v); err != nil {
-		return requeue.Result(ctx, err)
-	}
-	return requeue.Result(ctx, nil, requeue.Until(r.clock.Now(), v.allowed.at))
+	return requeue.Result(ctx, r.scale(ctx, v), requeue.Until(now, v.allowed.at))
 }
 
-// observe returns nil if there is no set to look after.
-func (r *reconciler) observe(ctx context.Context, req reconcile.Request, live bool) (*view, error) {
+// observe returns nil if there is no set to reconcile.
+func (r *reconciler) observe(ctx context.Context, req reconcile.Request, now time.Time, live bool) (*view, error) {
 	var reader client.Reader = r.client
 	if live {
 		reader = r.live
@@ -143,22 +152,22 @@ func (r *reconciler) observe(ctx context.Context, req reconcile.Request, live bo
 	members = slices.DeleteFunc(members, func(m v1alpha1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
 
 	v := &view{set: set, hash: templateHash(set.Spec.Template), invalid: invalid(set.Spec)}
-	v.tally = count(members, v.hash)
-	v.backoff, v.allowed = account(set.Status.Backoff, members, v.hash, r.clock.Now())
+	v.members = group(members, v.hash)
+	v.backoff, v.allowed = updateBackoff(set.Status.Backoff, members, v.hash, now)
 	switch {
 	case set.DeletionTimestamp == nil && v.invalid != "":
 	case set.DeletionTimestamp == nil:
-		v.plan = next(set.Spec, v.tally)
+		v.plan = next(set.Spec, v.members)
 		v.plan.create = min(v.plan.create, v.allowed.limit)
 	case !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents):
 		// With --cascade=orphan, the garbage collector takes them out of the set instead.
-		v.plan.remove = slices.Concat(v.tally.failed, v.tally.outdated, v.tally.current)
+		v.plan.remove = slices.Concat(v.members.failed, v.members.outdated, v.members.current)
 	}
 	return v, nil
 }
 
 func (r *reconciler) forget(key types.NamespacedName) {
-	r.monitor.Census(key, nil)
-	r.board.Forget(key)
+	r.monitor.SetMaxStale(key, nil)
+	r.recorder.Forget(key)
 	forgetMetrics(key)
 }

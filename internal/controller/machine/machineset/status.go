@@ -1,7 +1,6 @@
 package machineset
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -9,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -18,7 +16,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
 var (
@@ -36,7 +36,7 @@ func forgetMetrics(key types.NamespacedName) {
 }
 
 func (r *reconciler) report(ctx context.Context, v *view) error {
-	set, t := v.set, v.tally
+	set, t := v.set, v.members
 	before := set.DeepCopy()
 	s := &set.Status
 	s.ObservedGeneration, s.Backoff = set.Generation, v.backoff
@@ -45,17 +45,15 @@ func (r *reconciler) report(ctx context.Context, v *view) error {
 	s.ReadyReplicas = int32(ready(t.current) + ready(t.outdated))
 	s.UpdatedReplicas, s.TerminatingReplicas = int32(len(t.current)), int32(len(t.terminating))
 
-	failing := status.State{Reason: "NoRepeatedFailures", Message: "New Machines are not failing"}
+	failing := status.State{Reason: machine.ReasonNoRepeatedFailures, Message: "New Machines are not failing"}
 	if v.allowed.failing {
-		failing = status.State{True: true, Reason: "BackingOff", Message: fmt.Sprintf(
+		failing = status.State{True: true, Reason: machine.ReasonBackingOff, Message: fmt.Sprintf(
 			"New Machines have failed %d times in a row, so one is tried at a time, at growing intervals. A change of template starts afresh. The last was %s",
 			v.backoff.Failures, v.backoff.LastFailure)}
 	}
 	status.SetCondition(set, &s.Conditions, v1alpha1.ConditionReady, readiness(v))
 	status.SetCondition(set, &s.Conditions, v1alpha1.ConditionReplacementsFailing, failing)
-	// It is nil only if unreadable, and then allows no deletion.
-	maxStale := cmp.Or(set.Spec.MaxStale, &intstr.IntOrString{})
-	if census := r.monitor.Census(client.ObjectKeyFromObject(set), maxStale); !census.ObservedSince.IsZero() {
+	if census, current := r.monitor.Census(client.ObjectKeyFromObject(set)); current {
 		status.SetCondition(set, &s.Conditions, v1alpha1.ConditionBreakerOpen, heartbeat.Breaker(census))
 	}
 	if err := status.Write(ctx, r.client, before, set); err != nil {
@@ -67,35 +65,35 @@ func (r *reconciler) report(ctx context.Context, v *view) error {
 	replacementsFailing.WithLabelValues(set.Namespace, set.Name).Set(status.Gauge(failing.True))
 	var notices []events.Notice
 	if open {
-		notices = append(notices, events.Notice{Warning: true, Reason: v1alpha1.ConditionBreakerOpen, Message: "More Machines are stale than maxStale allows, so none is deleted for it"})
+		notices = append(notices, breakerOpenEvent())
 	}
 	if failing.True {
-		notices = append(notices, events.Notice{Warning: true, Reason: v1alpha1.ConditionReplacementsFailing, Message: failing.Message})
+		notices = append(notices, replacementsFailingEvent(failing.Message))
 	}
-	r.board.Standing(ctx, set, notices...)
+	r.recorder.Standing(ctx, set, notices...)
 	return nil
 }
 
 func readiness(v *view) status.State {
-	replicas, t := int(ptr.Deref(v.set.Spec.Replicas, 1)), v.tally
+	replicas, t := int(ptr.Deref(v.set.Spec.Replicas, 1)), v.members
 	switch {
 	case v.set.DeletionTimestamp != nil:
-		return status.State{Reason: "Deleting", Message: "The set goes when all of its Machines have"}
+		return status.State{Reason: machine.ReasonDeleting, Message: "The set goes when all of its Machines have"}
 	case v.invalid != "":
-		return status.State{Reason: "InvalidSpec", Message: "No Machine is added or removed until you correct, in the spec: " + v.invalid}
+		return status.State{Reason: requeue.ReasonInvalidSpec, Message: "No Machine is added or removed until you correct, in the spec: " + v.invalid}
 	case v.allowed.failing && ready(t.current) < replicas:
-		return status.State{Reason: v1alpha1.ConditionReplacementsFailing, Message: "New Machines keep failing. The last was " + v.backoff.LastFailure}
+		return status.State{Reason: machine.ReasonReplacementsFailing, Message: "New Machines keep failing. The last was " + v.backoff.LastFailure}
 	case v.plan.held != nil:
-		return status.State{Reason: "RolloutHeld", Message: "Outdated Machine " + v.plan.held.Name + " stays while someone is working on it"}
+		return status.State{Reason: machine.ReasonRolloutHeld, Message: "Outdated Machine " + v.plan.held.Name + " stays while someone is working on it"}
 	case len(t.outdated) > 0:
-		return status.State{Reason: "RollingOut", Message: "Outdated Machines go as their replacements become ready"}
+		return status.State{Reason: machine.ReasonRollingOut, Message: "Outdated Machines go as their replacements become ready"}
 	case len(t.current) != replicas:
-		return status.State{Reason: "Scaling", Message: fmt.Sprintf("The set should have %d Machines", replicas)}
+		return status.State{Reason: machine.ReasonScaling, Message: fmt.Sprintf("The set should have %d Machines", replicas)}
 	}
 	for _, m := range t.current {
 		if !m.Is(agentapi.ConditionReady) {
-			return status.State{Reason: "MachinesNotReady", Message: "Not every Machine is ready: see " + m.Name}
+			return status.State{Reason: machine.ReasonMachinesNotReady, Message: "Not every Machine is ready: see " + m.Name}
 		}
 	}
-	return status.State{True: true, Reason: "AllReady", Message: "Every Machine is ready and up to date"}
+	return status.State{True: true, Reason: machine.ReasonAllReady, Message: "Every Machine is ready and up to date"}
 }

@@ -12,13 +12,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/machine"
+	"github.com/holdfast-operator/holdfast/internal/machine/providerpool"
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// collectAtOnce keeps one pass short.
+// collectAtOnce keeps one reconcile short.
 const collectAtOnce = 5
 
 var errNotListed = errors.New("the provider has not been listed")
@@ -31,80 +31,75 @@ type Orphan struct {
 
 type listing = watchers.Observation[[]watchers.Instance]
 
-// ledger reports one version of a Provider's instances to a fleet, in which having no Machine is a
+// orphanTimer reports one version of a Provider's instances to a fleet, in which having no Machine is a
 // failing signal. Orphans so get the same grace, outage guard and breaker as anything else that we reap.
-type ledger struct {
-	name       string
-	uid        types.UID
-	generation int64
-	fleet      *watchers.Fleet[Orphan]
-	entered    map[Orphan]bool
-	askedAt    time.Time
+type orphanTimer struct {
+	name     string
+	version  providerpool.Version
+	fleet    *watchers.Fleet[Orphan]
+	reported map[Orphan]bool
+	// polledAt is when we last asked for a listing ahead of the watcher's schedule.
+	polledAt time.Time
 }
 
-func (r *reconciler) ledger(provider *v1alpha1.Provider) *ledger {
-	if stored, found := r.ledgers.Load(provider.Name); found {
-		if l := stored.(*ledger); l.uid == provider.UID && l.generation == provider.Generation {
-			return l
-		}
+// Stop closes the fleet.
+func (t *orphanTimer) Stop() { t.fleet.Close() }
+
+// ensureTimer starts a new timer if the Provider is new or was edited.
+func (r *reconciler) ensureTimer(provider *v1alpha1.Provider) *orphanTimer {
+	version := providerpool.VersionOf(provider)
+	if t := r.timers.Get(provider.Name); t != nil && t.version == version {
+		return t
 	}
-	l := &ledger{name: provider.Name, uid: provider.UID, generation: provider.Generation}
-	l.fleet = r.Scanner.Watch(l.name, watchers.FleetConfig{
+	r.timers.Stop(provider.Name)
+	t := &orphanTimer{name: provider.Name, version: version}
+	t.fleet = r.Scanner.Watch(t.name, watchers.FleetConfig{
 		MaxStale: ptr.Deref(provider.Spec.MaxOrphans, intstr.IntOrString{}),
 		Check: func(context.Context) error {
-			if r.Instances.Get(l.name).State == watchers.Unknown {
+			if r.Instances.Get(t.name).State == watchers.Unknown {
 				return errNotListed
 			}
 			return nil
 		},
 	})
-	r.ledgers.Store(l.name, l)
-	return l
+	r.timers.Add(t.name, t)
+	return t
 }
 
-// look returns the latest listing, and asks for another if the Provider is new, edited or failing.
-func (l *ledger) look(instances *watchers.InstanceWatcher) listing {
-	seen := instances.Get(l.name)
-	if l.askedAt.IsZero() || (seen.State == watchers.Unknown && time.Since(l.askedAt) >= failingRetry) {
-		l.askedAt = time.Now()
-		instances.PollNow(l.name)
-	}
-	return seen
-}
-
-func (l *ledger) enter(seen listing, grace time.Duration) {
+// report gives the fleet the instances of a listing.
+func (t *orphanTimer) report(seen listing, grace time.Duration) {
 	if seen.State == watchers.Unknown {
-		l.fleet.Distrust(errNotListed)
+		t.fleet.Distrust(errNotListed)
 		return
 	}
-	now := map[Orphan]bool{}
+	listed := map[Orphan]bool{}
 	for _, instance := range seen.Value {
 		if !running(instance.State) {
 			continue
 		}
-		key := Orphan{l.name, instance.OwnerUID}
-		now[key] = true
-		l.fleet.Report(key, watchers.Heartbeat{
+		key := Orphan{t.name, instance.OwnerUID}
+		listed[key] = true
+		t.fleet.Report(key, watchers.Heartbeat{
 			UID: types.UID(instance.ID), Signals: []watchers.Signal{{Failing: instance.Orphan}}, Marked: instance.Orphan, StaleAfter: grace / 2, Grace: grace / 2,
 		})
 	}
-	for key := range l.entered {
-		if !now[key] {
-			l.fleet.Remove(key)
+	for key := range t.reported {
+		if !listed[key] {
+			t.fleet.Remove(key)
 		}
 	}
-	l.entered = now
+	t.reported = listed
 }
 
 func running(state string) bool {
 	return state != string(providerapi.StateTerminating) && state != string(providerapi.StateTerminated)
 }
 
-// collect deletes the orphans that are due, each after a live look at both the cluster and the provider.
-func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, l *ledger, seen listing) error {
+// collect deletes the orphans that are due, each after a live read of both the cluster and the provider.
+func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, t *orphanTimer, seen listing) error {
 	var due []watchers.Instance
 	for _, instance := range seen.Value {
-		if len(due) < collectAtOnce && instance.Orphan && running(instance.State) && l.fleet.Verdict(Orphan{l.name, instance.OwnerUID}).Due {
+		if len(due) < collectAtOnce && instance.Orphan && running(instance.State) && t.fleet.Verdict(Orphan{t.name, instance.OwnerUID}).Due {
 			due = append(due, instance)
 		}
 	}
@@ -120,7 +115,7 @@ func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, l
 	if err != nil {
 		return err
 	}
-	defer r.Instances.PollNow(l.name)
+	defer r.Instances.PollNow(t.name)
 
 	var failures error
 	for _, orphan := range due {
@@ -130,8 +125,8 @@ func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, l
 		instance, err := conn.Get(ctx, orphan.OwnerUID)
 		if err == nil && instance.ID == orphan.ID && running(string(instance.State)) {
 			if _, err = conn.Delete(ctx, orphan.OwnerUID); err == nil {
-				collected.WithLabelValues(l.name).Inc()
-				r.board.Post(ctx, provider, events.Notice{Warning: true, Reason: "OrphanCollected", Message: fmt.Sprintf("Deleted instance %s, whose Machine %s is gone", orphan.ID, orphan.Owner)})
+				collected.WithLabelValues(t.name).Inc()
+				r.recorder.Post(ctx, provider, orphanCollectedEvent(orphan))
 			}
 		}
 		if err != nil && providerapi.CodeOf(err) != providerapi.CodeNotFound {

@@ -5,9 +5,9 @@ package provider
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -30,7 +30,8 @@ import (
 const (
 	// failingRetry is how often a provider that cannot be listed is tried, so that a mended Secret shows soon.
 	failingRetry = 5 * time.Second
-	settle       = time.Second
+	// debounce gathers the changes of many Machines into one reconcile.
+	debounce = time.Second
 )
 
 // Options is what the controller needs from the rest of the operator.
@@ -43,11 +44,12 @@ type Options struct {
 	// Providers is where both publish a provider's name, and Orphans where Scanner publishes its members.
 	Providers *bus.Topic[string, string]
 	Orphans   *bus.Topic[Orphan, Orphan]
+	Clock     clock.PassiveClock
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, o Options) error {
-	r := &reconciler{Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), board: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Provider")}
+	r := &reconciler{Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Provider")}
 	counted := predicate.TypedFuncs[*v1alpha1.Machine]{UpdateFunc: func(e event.TypedUpdateEvent[*v1alpha1.Machine]) bool {
 		return e.ObjectOld.Status.InstanceID != e.ObjectNew.Status.InstanceID
 	}}
@@ -57,7 +59,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		WatchesRawSource(bus.MappedSource(o.Orphans, "provider", handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, orphan Orphan) []reconcile.Request {
 			return requeue.Named(ctx, orphan.Provider)
 		}))).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Machine{}, requeue.Debounced(settle, func(m *v1alpha1.Machine) []reconcile.Request {
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Machine{}, requeue.Debounced(debounce, func(m *v1alpha1.Machine) []reconcile.Request {
 			if m.Spec.ProviderRef == nil {
 				return nil
 			}
@@ -73,29 +75,31 @@ func Setup(mgr manager.Manager, o Options) error {
 
 type reconciler struct {
 	Options
-	client client.Client
-	live   client.Reader
-	board  *events.Board
-	// ledgers has a *ledger for each provider's name.
-	ledgers sync.Map
+	client   client.Client
+	live     client.Reader
+	recorder *events.Board
+	timers   status.Runs[*orphanTimer]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	provider, err := providerpool.Find(ctx, r.client, req.Name)
 	if err != nil {
-		return reconcile.Result{}, err
+		return requeue.Result(ctx, err)
 	}
 	if provider == nil || !r.Settings.Get().Features.Machines {
 		r.forget(req)
-		return reconcile.Result{}, nil
+		return requeue.Result(ctx, nil)
 	}
-	l := r.ledger(provider)
-	seen := l.look(r.Instances)
-	needs, err := r.needs(ctx, provider, seen)
+	now, timer, seen := r.Clock.Now(), r.ensureTimer(provider), r.Instances.Get(provider.Name)
+	if timer.polledAt.IsZero() || (seen.State == watchers.Unknown && now.Sub(timer.polledAt) >= failingRetry) {
+		timer.polledAt = now
+		r.Instances.PollNow(provider.Name) // The Provider is new, edited or failing.
+	}
+	needs, err := r.needs(ctx, provider, seen, now)
 	if err == nil && provider.DeletionTimestamp != nil && !required(provider, needs).True {
 		// The last listing may be older than the last Machine, whose instance it then took to be owned.
-		seen = r.listNow(ctx, provider.Name)
-		if needs, err = r.needs(ctx, provider, seen); err == nil && !required(provider, needs).True {
+		seen = r.listNow(ctx, provider.Name, now)
+		if needs, err = r.needs(ctx, provider, seen, now); err == nil && !required(provider, needs).True {
 			return requeue.Result(ctx, status.RemoveFinalizer(ctx, r.client, provider, providerpool.Finalizer))
 		}
 	}
@@ -109,32 +113,28 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.Instances.PollNow(provider.Name) // A deletion or an uninstall often follows, and goes by the counts.
 	}
 
-	l.enter(seen, r.Settings.Get().Machines.OrphanGracePeriod)
-	if err := errors.Join(r.report(ctx, provider, needs, seen, l.fleet.Census()), r.collect(ctx, provider, l, seen)); err != nil {
-		return requeue.Result(ctx, err)
-	}
+	timer.report(seen, r.Settings.Get().Machines.OrphanGracePeriod)
+	err = errors.Join(r.report(ctx, provider, needs, seen, timer.fleet.Census()), r.collect(ctx, provider, timer, seen))
 	if seen.Err != nil {
-		return reconcile.Result{RequeueAfter: failingRetry}, nil //nolint:nilerr // The condition Ready reports it.
+		return requeue.Result(ctx, err, failingRetry)
 	}
-	return reconcile.Result{}, nil
+	return requeue.Result(ctx, err)
 }
 
-// listNow has a deadline of its own, since the watcher's may be longer than a pass.
-func (r *reconciler) listNow(ctx context.Context, name string) listing {
+// listNow has a deadline of its own, since the watcher's may be longer than a reconcile may take.
+func (r *reconciler) listNow(ctx context.Context, name string, now time.Time) listing {
 	ctx, cancel := context.WithTimeout(ctx, lastListing)
 	defer cancel()
 	seen := r.Instances.Refresh(ctx, name)
 	if ctx.Err() != nil {
-		seen.Since = time.Now().Add(-lastListing) // The watcher records nothing of a listing that we gave up on.
+		seen.Since = now.Add(-lastListing) // The watcher records nothing of a listing that we gave up on.
 	}
 	return seen
 }
 
 func (r *reconciler) forget(req reconcile.Request) {
-	if l, found := r.ledgers.LoadAndDelete(req.Name); found {
-		l.(*ledger).fleet.Close()
-	}
+	r.timers.Stop(req.Name)
 	r.Pool.Forget(req.Name)
-	r.board.Forget(req.NamespacedName)
+	r.recorder.Forget(req.NamespacedName)
 	forgetMetrics(req.Name)
 }

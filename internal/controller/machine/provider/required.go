@@ -37,21 +37,21 @@ func required(provider *v1alpha1.Provider, n needs) status.State {
 	deleted := provider.DeletionTimestamp != nil
 	switch {
 	case len(n.users) > 0:
-		return status.State{True: true, Reason: v1alpha1.ReasonInUse, Message: "It cannot be deleted while Machines use it, such as " + n.users[0]}
+		return status.State{True: true, Reason: machine.ReasonInUse, Message: "It cannot be deleted while Machines use it, such as " + n.users[0]}
 	case deleted && n.orphans > 0:
-		return status.State{True: true, Reason: "HasOrphans", Message: "It stays until its instances that have no Machine are collected, " +
+		return status.State{True: true, Reason: machine.ReasonHasOrphans, Message: "It stays until its instances that have no Machine are collected, " +
 			"for which Ready must be True and BreakerOpen False. To abandon them, remove the finalizer " + providerpool.Finalizer}
 	case deleted && n.instances > 0 && n.unlisted && n.unlistedFor < lastListing:
-		return status.State{True: true, Reason: "NotListed", Message: fmt.Sprintf(
+		return status.State{True: true, Reason: machine.ReasonNotListed, Message: fmt.Sprintf(
 			"It had instances when it was last listed. It stays until a listing shows no orphan, or listings have failed for %s", lastListing)}
 	}
-	return status.State{Reason: "Unused", Message: "No Machine uses the Provider"}
+	return status.State{Reason: machine.ReasonUnused, Message: "No Machine uses the Provider"}
 }
 
-func (r *reconciler) needs(ctx context.Context, provider *v1alpha1.Provider, seen listing) (needs, error) {
+func (r *reconciler) needs(ctx context.Context, provider *v1alpha1.Provider, seen listing, now time.Time) (needs, error) {
 	n := needs{unlisted: seen.State == watchers.Unknown}
 	if n.unlisted && !seen.Since.IsZero() {
-		n.unlistedFor = time.Since(seen.Since)
+		n.unlistedFor = now.Sub(seen.Since)
 	}
 	if seen.Last == watchers.Unknown {
 		n.instances, n.orphans = provider.Status.Instances, provider.Status.Orphans

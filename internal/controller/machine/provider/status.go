@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/machine"
 	"github.com/holdfast-operator/holdfast/internal/machine/providerpool"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
@@ -50,17 +51,17 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 	case seen.Err != nil:
 		failure := providerpool.Failure(seen.Err)
 		set(v1alpha1.ConditionReady, failure)
-		notices = append(notices, events.Notice{Warning: true, Reason: failure.Reason, Message: failure.Message})
+		notices = append(notices, machine.ConditionEvent(failure, true))
 	case seen.State != watchers.Unknown:
-		set(v1alpha1.ConditionReady, status.State{True: true, Reason: "Listed", Message: "The provider answers"})
+		set(v1alpha1.ConditionReady, status.State{True: true, Reason: machine.ReasonListed, Message: "The provider answers"})
 	}
 	if census.BreakerOpen {
 		message := fmt.Sprintf("%d instances have no Machine, more than maxOrphans allows. The Machines may have been lost, so none is collected. "+
 			"If they are really orphans, delete them or raise maxOrphans", census.Stale)
-		set(v1alpha1.ConditionBreakerOpen, status.State{True: true, Reason: "TooManyOrphans", Message: message})
-		notices = append(notices, events.Notice{Warning: true, Reason: v1alpha1.ConditionBreakerOpen, Message: message})
+		set(v1alpha1.ConditionBreakerOpen, status.State{True: true, Reason: machine.ReasonTooManyOrphans, Message: message})
+		notices = append(notices, breakerOpenEvent(message))
 	} else if !census.ObservedSince.IsZero() {
-		set(v1alpha1.ConditionBreakerOpen, status.State{Reason: "WithinMaxOrphans", Message: "There are no more orphans than maxOrphans allows"})
+		set(v1alpha1.ConditionBreakerOpen, status.State{Reason: machine.ReasonWithinMaxOrphans, Message: "There are no more orphans than maxOrphans allows"})
 	}
 	if err := status.Write(ctx, r.client, before, provider); err != nil {
 		return err
@@ -69,6 +70,6 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 	reachable.WithLabelValues(provider.Name).Set(status.Gauge(seen.Err == nil))
 	orphans.WithLabelValues(provider.Name).Set(float64(s.Orphans))
 	breakerOpen.WithLabelValues(provider.Name).Set(status.Gauge(census.BreakerOpen))
-	r.board.Standing(ctx, provider, notices...)
+	r.recorder.Standing(ctx, provider, notices...)
 	return nil
 }

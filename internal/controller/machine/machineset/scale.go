@@ -15,12 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
 const (
-	// maxCreates keeps one pass short, so that a change of mind takes effect soon.
+	// maxCreates keeps one reconcile short, so that an edit of the set takes effect soon.
 	maxCreates   = 250
 	writesAtOnce = 8
 )
@@ -32,7 +31,7 @@ func templateHash(template v1alpha1.MachineTemplate) string {
 	return fmt.Sprintf("%.5x", sha256.Sum256(data))
 }
 
-func (r *reconciler) act(ctx context.Context, v *view) error {
+func (r *reconciler) scale(ctx context.Context, v *view) error {
 	var deleted, created atomic.Int32
 	var writes errgroup.Group
 	writes.SetLimit(writesAtOnce)
@@ -57,10 +56,10 @@ func (r *reconciler) act(ctx context.Context, v *view) error {
 		return err
 	}
 	var createErr error
-	// At most a few seconds' worth, so that a low rate does not keep the worker.
+	// One reconcile creates at most a few seconds' worth, so that a low rate does not occupy the worker.
 	for i := range min(v.plan.create, 3*limit) {
 		if createErr = r.creates.Wait(ctx); createErr == nil && i == 0 {
-			createErr = create() // Alone, so that a quota or a bad template costs one request.
+			createErr = create() // The first goes alone, so that a quota or a bad template costs one request.
 		} else if createErr == nil {
 			writes.Go(create)
 		}
@@ -71,13 +70,13 @@ func (r *reconciler) act(ctx context.Context, v *view) error {
 	err := errors.Join(createErr, writes.Wait())
 
 	if n := created.Load(); n > 0 {
-		r.board.Post(ctx, v.set, events.Notice{Reason: "Created", Message: fmt.Sprintf("Created %d Machine(s)", n)})
+		r.recorder.Post(ctx, v.set, createdEvent(n))
 	}
 	if n := deleted.Load(); n > 0 {
-		r.board.Post(ctx, v.set, events.Notice{Reason: "Deleted", Message: fmt.Sprintf("Deleted %d Machine(s), first %s", n, v.plan.remove[0].Name)})
+		r.recorder.Post(ctx, v.set, deletedEvent(n, v.plan.remove[0].Name))
 	}
 	if err != nil {
-		r.board.Post(ctx, v.set, events.Notice{Warning: true, Reason: "ScalingFailed", Message: err.Error()})
+		r.recorder.Post(ctx, v.set, scalingFailedEvent(err))
 	}
 	return err
 }
@@ -89,7 +88,7 @@ func newMachine(v *view) *v1alpha1.Machine {
 		GenerateName: v.set.Name + "-",
 		Labels:       template.Metadata.Labels,
 		Annotations:  template.Metadata.Annotations,
-		// From birth, which spares a write and leaves no moment without it.
+		// Setting it here spares a write, and the Machine never exists without it.
 		Finalizers:      []string{machine.Finalizer},
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(v.set, v1alpha1.GroupVersion.WithKind("MachineSet"))},
 	}}
