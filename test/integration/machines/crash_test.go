@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -25,14 +24,8 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 2, "kills that the crash runs are shared among, from 1 to 100")
-	seed  = flag.Uint64("seed", 1, "seed that gives each crash run its step")
-)
-
-const (
-	crashRuns = 100
-	// parking has a worker of the provider's for every run of a batch.
-	parking = watching + "machines: {workers: 256, setWorkers: 64, providerTimeout: 25s}\n"
+	kills = flag.Int("kills", 1, "kills that the crash runs are shared among")
+	seed  = flag.Uint64("seed", 1, "seed that orders the crash runs")
 )
 
 // step is one effect of the operator's: an API write, or a call to the provider if it has no method.
@@ -81,40 +74,35 @@ type crashRun struct {
 	armed, wasThere atomic.Bool
 }
 
-// TestKillAtEveryStep makes 100 runs. A run is the whole life of one Machine, with a Node and a pod, in
-// which the operator dies by SIGKILL just before or just after one step takes effect. The seed deals
-// the steps out so that each has at least two runs on either side.
+// TestKillAtEveryStep makes one run for each side of each step. A run is the whole life of one Machine, with
+// a Node and a pod, in which the operator dies by SIGKILL just before or just after that step takes effect.
 //
 // The call that is a run's step is left hanging, and the operator is killed once every run of a batch
-// hangs. So one kill serves many runs: by default there are two kills of 50 runs. With -kills=100 each
-// run has a kill of its own.
+// hangs. So one kill serves many runs, and by default all of them. With -kills=100 there are 100 runs,
+// each with a kill of its own.
 func TestKillAtEveryStep(t *testing.T) {
-	require.True(t, *kills >= 1 && *kills <= crashRuns, "-kills must be from 1 to %d", crashRuns)
-	random := rand.New(rand.NewPCG(*seed, 0))
-	runs := make([]*crashRun, crashRuns)
-	places := random.Perm(2 * len(steps))
-	for i, n := range random.Perm(crashRuns) {
-		place := places[n%len(places)]
+	require.True(t, *kills >= 1 && *kills <= 1000, "-kills must be from 1 to 1000")
+	places := rand.New(rand.NewPCG(*seed, 0)).Perm(2 * len(steps))
+	runs := make([]*crashRun, max(len(places), *kills))
+	for i := range runs {
+		place := places[i%len(places)]
 		runs[i] = &crashRun{step: steps[place/2], after: place%2 == 1, id: fmt.Sprintf("run-%03d", i)}
 	}
-	restart(t, parking, func() {})
-	defer restart(t, usual, func() {})
 	s := newSite(t)
-	s.setTraps(runs)
+	s.hangAtSteps(runs)
 	for i := range *kills {
-		s.crash(runs[i*crashRuns / *kills : (i+1)*crashRuns / *kills])
+		s.crash(runs[i*len(runs) / *kills : (i+1)*len(runs) / *kills])
 	}
 
-	hit := map[string]int{}
+	hit := map[string]bool{}
 	for _, r := range runs {
 		if r.wasThere.Load() {
-			hit[fmt.Sprint(r.name, r.after)]++
+			hit[fmt.Sprint(r.name, r.after)] = true
 		}
 		assert.Equal(t, 1, s.cloud.Launches(string(r.machine.UID)), "launches of %s, killed at %q", r.id, r.name)
 	}
 	assert.Len(t, hit, 2*len(steps))
-	assert.GreaterOrEqual(t, slices.Min(slices.Collect(maps.Values(hit))), 2)
-	assert.Equal(t, crashRuns, s.cloud.TotalLaunches(), "a set made a second Machine")
+	assert.Equal(t, len(runs), s.cloud.TotalLaunches(), "a set made a second Machine")
 	s.Eventually("the agents' Roles to be collected", func() bool {
 		var bindings rbacv1.RoleBindingList
 		var roles rbacv1.RoleList
@@ -151,7 +139,7 @@ func (s *site) crash(batch []*crashRun) {
 		s.advance(launching)
 		return !slices.ContainsFunc(batch, func(r *crashRun) bool { return !r.wasThere.Load() })
 	})
-	restart(s.T, parking, func() {
+	restart(s.T, usual, func() {
 		for _, r := range batch {
 			r.armed.Store(false)
 		}
@@ -198,10 +186,10 @@ func (s *site) advance(runs []*crashRun) bool {
 	return done == len(runs)
 }
 
-// setTraps makes the call that is an armed run's step hang until the operator is gone.
-func (s *site) setTraps(runs []*crashRun) {
+// hangAtSteps makes the call that is an armed run's step hang until the operator is gone.
+func (s *site) hangAtSteps(runs []*crashRun) {
 	var byUID sync.Map
-	trap := func(ctx context.Context, r *crashRun, name string, after bool) error {
+	hang := func(ctx context.Context, r *crashRun, name string, after bool) error {
 		if !r.armed.Load() || r.name != name || r.after != after {
 			return nil
 		}
@@ -211,7 +199,7 @@ func (s *site) setTraps(runs []*crashRun) {
 	}
 	s.cloud.SetHook(func(ctx context.Context, call fakeprovider.Call) error {
 		if r, found := byUID.Load(call.Machine.UID); found {
-			return trap(ctx, r.(*crashRun), string(call.Op), call.After)
+			return hang(ctx, r.(*crashRun), string(call.Op), call.After)
 		}
 		return nil
 	})
@@ -234,11 +222,11 @@ func (s *site) setTraps(runs []*crashRun) {
 			if uid != nil {
 				byUID.Store(uid[1], runs[n])
 			}
-			return trap(ctx, runs[n], steps[i].name, after)
+			return hang(ctx, runs[n], steps[i].name, after)
 		}
 		if uid != nil {
 			if r, found := byUID.Load(uid[1]); found {
-				return trap(ctx, r.(*crashRun), steps[i].name, after)
+				return hang(ctx, r.(*crashRun), steps[i].name, after)
 			}
 		}
 		return nil

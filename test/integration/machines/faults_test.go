@@ -2,7 +2,6 @@ package machines
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,76 +14,38 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
-// fail answers one kind of call with err, or with nil lets it hang.
+// fail answers one kind of call with err.
 func (s *site) fail(op fakeprovider.Op, err error) {
-	s.cloud.SetHook(func(ctx context.Context, call fakeprovider.Call) error {
+	s.cloud.SetHook(func(_ context.Context, call fakeprovider.Call) error {
 		if call.Op != op {
 			return nil
-		}
-		if err == nil {
-			<-ctx.Done()
-			return ctx.Err()
 		}
 		return err
 	})
 }
 
-func TestProviderFaultsSurfaceAndRecover(t *testing.T) {
-	t.Parallel()
-	for reason, fault := range map[string]error{
-		"ProviderForbidden":   providerapi.Errorf(providerapi.CodeForbidden, "no quota"),
-		"ProviderThrottled":   providerapi.Errorf(providerapi.CodeThrottled, "slow down"),
-		"ProviderInternal":    providerapi.Errorf(providerapi.CodeInternal, "on fire"),
-		"ProviderUnreachable": nil,
-	} {
-		t.Run(reason, func(t *testing.T) {
-			s := parallelSite(t)
-			s.fail(fakeprovider.Create, fault)
-			s.addMachine("m", s.spec())
-			m := s.await("m", "Launched", reason)
-			assert.EqualValues(t, "Pending", m.Status.Phase)
-			assert.Equal(t, reason, m.Condition("Ready").Reason)
-			s.AwaitEvent("m", reason, "")
-
-			s.fail(fakeprovider.Delete, fault)
-			s.await("m", "Launched", "Launched")
-			s.remove(m)
-			s.await("m", "InstanceDeleted", reason)
-			assert.Equal(t, 1, s.cloud.Live())
-
-			s.cloud.SetHook(nil)
-			s.awaitGone(m)
-			assert.Zero(t, s.cloud.Live())
-			assert.Equal(t, 1, s.cloud.TotalLaunches())
-		})
-	}
-}
-
-func TestRetryAfterIsHonoured(t *testing.T) {
+// The controller's unit tests have the other kinds of fault, and the timing of the retries.
+func TestAProviderFaultSurfacesAndRecovers(t *testing.T) {
+	const reason = "ProviderForbidden"
+	fault := providerapi.Errorf(providerapi.CodeForbidden, "no quota")
 	s := parallelSite(t)
-	const wait = 4 * time.Second
-	var mu sync.Mutex
-	asked := map[fakeprovider.Op][]time.Time{}
-	s.cloud.SetHook(func(_ context.Context, call fakeprovider.Call) error {
-		if call.After || (call.Op != fakeprovider.Create && call.Op != fakeprovider.Delete) {
-			return nil
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if asked[call.Op] = append(asked[call.Op], time.Now()); len(asked[call.Op]) > 1 {
-			return nil
-		}
-		return &providerapi.Error{Code: providerapi.CodeThrottled, Message: "later", RetryAfter: wait}
-	})
-	m := s.launch("m", s.spec())
+	s.fail(fakeprovider.Create, fault)
+	s.addMachine("m", s.spec())
+	m := s.await("m", "Launched", reason)
+	assert.EqualValues(t, "Pending", m.Status.Phase)
+	assert.Equal(t, reason, m.Condition("Ready").Reason)
+	s.AwaitEvent("m", reason, "no quota")
+
+	s.fail(fakeprovider.Delete, fault)
+	s.await("m", "Launched", "Launched")
 	s.remove(m)
+	s.await("m", "InstanceDeleted", reason)
+	assert.Equal(t, 1, s.cloud.Live())
+
+	s.cloud.SetHook(nil)
 	s.awaitGone(m)
-	mu.Lock()
-	defer mu.Unlock()
-	require.Len(t, asked, 2)
-	for op, at := range asked {
-		assert.GreaterOrEqual(t, at[1].Sub(at[0]), wait, op)
-	}
+	assert.Zero(t, s.cloud.Live())
+	assert.Equal(t, 1, s.cloud.TotalLaunches())
 }
 
 func TestALostAnswerLaunchesNoDuplicate(t *testing.T) {
@@ -104,7 +65,7 @@ func TestALostAnswerLaunchesNoDuplicate(t *testing.T) {
 	assert.Zero(t, s.cloud.Live(), "an instance that was never recorded is deleted too")
 }
 
-// Not parallel, and with no time-out to free a worker: as many calls hang as there are workers, and more.
+// More calls hang than machines.workers, and none times out to free a worker.
 func TestHungProvidersDelayNoOther(t *testing.T) {
 	restart(t, watching+"machines: {workers: 4, providerTimeout: 25s}\n", func() {})
 	defer restart(t, usual, func() {})
@@ -132,7 +93,7 @@ func TestHungProvidersDelayNoOther(t *testing.T) {
 	healthy.addMachine("unmanaged", v1alpha1.MachineSpec{})
 	healthy.await("unmanaged", "Ready", "WaitingForAgent")
 	assert.Zero(t, ended.Load(), "nothing waited for a call to time out")
-	assert.EqualValues(t, 6, begun.Load(), "each provider gets half as many calls as there are workers")
+	assert.EqualValues(t, 6, begun.Load(), "each provider gets half of machines.workers")
 	close(mended)
 	for _, s := range hung {
 		s.awaitLaunched(3)
@@ -148,7 +109,7 @@ func TestInvalidConfigBacksOff(t *testing.T) {
 	s.AwaitEvent("set", "ReplacementsFailing", "no such size")
 
 	began, before := time.Now(), s.cloud.Calls(fakeprovider.Create)
-	s.Throughout(aWhile, "one try at most in five seconds, after the batch in flight", func() bool {
+	s.across(6, fakeprovider.List, "one try at most in five seconds, after the batch in flight", func() bool {
 		return s.cloud.Calls(fakeprovider.Create)-before <= 2+int(time.Since(began)/(5*time.Second))
 	})
 	s.cloud.SetHook(nil)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
@@ -33,47 +35,70 @@ func TestMarkRecoverReap(t *testing.T) {
 	assert.Zero(t, s.cloud.Live())
 }
 
+// outlastAReaping waits until a Machine of another namespace, which starts to fail now, has been reaped.
+// Any that was marked earlier with the same timing, and that nothing protects, has been deleted by then.
+func (s *site) outlastAReaping(staleAfter, grace v1alpha1.Duration) {
+	s.Helper()
+	control := newSite(s.T)
+	m := control.launch("control", control.watched(staleAfter, grace))
+	control.report("control", "!AgentReady", "AgentDrained")
+	control.awaitGone(m)
+}
+
 func TestALongUnhealthyMachineIsReapedUnlessHeld(t *testing.T) {
 	s := parallelSite(t)
-	s.launch("m", s.watched("5s", "2s"))
-	s.Eventually("the mark", func() bool {
-		s.report("m", "!AgentReady", "Held")
-		return s.machine("m").Is("MarkedForDeletion")
-	})
-	s.Throughout(aWhile, "a held Machine stays", func() bool {
-		s.report("m", "!AgentReady", "Held")
-		return s.machine("m").DeletionTimestamp == nil
-	})
-	s.report("m", "!AgentReady", "!Held")
-	s.AwaitEvent("m", "Reaped", "")
+	m := s.launch("m", s.watched("1s", "1s"))
+	s.report("m", "!AgentReady", "Held")
+	s.await("m", "MarkedForDeletion", "Unhealthy")
+	s.outlastAReaping("1s", "1s")
+	held := s.machine("m")
+	require.Nil(t, held.DeletionTimestamp, "a held Machine was deleted")
+	assert.Contains(t, held.Condition("MarkedForDeletion").Message, "someone is working on it")
+
+	s.report("m", "!Held", "AgentDrained")
+	s.awaitGone(m)
+	s.AwaitEvent("m", "Reaped", "stayed unhealthy")
+	assert.Zero(t, s.cloud.Live())
 }
 
 func TestTheBreakerStopsAMassReaping(t *testing.T) {
 	s := parallelSite(t)
-	set := s.addSet("set", 3, s.watched("3s", "4s"))
+	// The grace period is long until the breaker is open, so that it does not matter how far apart the reports are.
+	set := s.addSet("set", 3, s.watched("1s", "1h"))
 	names := s.awaitLaunched(3)
 	for _, name := range names {
 		s.report(name, "AgentReady")
 	}
 	s.awaitSet("set", "BreakerOpen", "TooManyStale")
-	s.Throughout(2*aWhile, "nothing is deleted in an outage", func() bool { return s.cloud.Live() == 3 && s.cloud.TotalLaunches() == 3 })
-	assert.True(t, s.machine(names[0]).Is("MarkedForDeletion"))
+	var stale []client.Object
+	for _, name := range names {
+		m := s.await(name, "MarkedForDeletion", "HeartbeatStopped")
+		s.Patch(m, `{"spec": {"health": {"deletionGracePeriod": "1s"}}}`)
+		stale = append(stale, m)
+	}
+	s.outlastAReaping("1s", "1s")
+	for _, name := range names {
+		require.Nil(t, s.machine(name).DeletionTimestamp, "a Machine was deleted in an outage")
+	}
+	assert.Equal(t, 3, s.cloud.TotalLaunches())
+
 	s.Patch(set, `{"spec": {"maxStale": "100%"}}`)
-	s.Eventually("the reaping", func() bool { return !s.Get(names[0], &v1alpha1.Machine{}) })
+	s.awaitGone(stale...)
 }
 
 func TestARestartGivesAgentsTimeToReport(t *testing.T) {
 	s := newSite(t)
-	m := s.launch("m", s.watched("2s", "1h"))
+	m := s.launch("m", s.watched("1s", "1h"))
 	s.report("m", "AgentReady")
 	s.await("m", "MarkedForDeletion", "HeartbeatStopped")
 	var down time.Time
 	restart(t, usual, func() {
-		s.Patch(m, `{"spec": {"health": {"staleAfter": "6s", "deletionGracePeriod": "1s"}}}`)
+		s.Patch(m, `{"spec": {"health": {"staleAfter": "4s", "deletionGracePeriod": "1s"}}}`)
 		down = time.Now()
 	})
 	t.Parallel()
+	s.awaitGone(m)
 	s.AwaitEvent("m", "Reaped", "")
 	events := s.Kubectl("get", "events.events.k8s.io", "--field-selector=reason=Reaped", "-o", "jsonpath={.items[0].eventTime}")
-	assert.GreaterOrEqual(t, v1alpha1.Timestamp(events).Time().Sub(down), 6*time.Second, "the new operator must see the silence for itself")
+	assert.GreaterOrEqual(t, v1alpha1.Timestamp(events).Time().Sub(down), 4*time.Second, "the new operator must see the silence for itself")
 }

@@ -13,8 +13,9 @@ import (
 
 const (
 	// watching leaves the deadlines long, so that a loaded machine does not break observation.
-	watching = "watchers: {heartbeat: {interval: 500ms, timeout: 30s, concurrency: 32}, instance: {interval: 1s, timeout: 30s, concurrency: 64}, tty: {interval: 500ms, timeout: 10s}}\n"
-	usual    = watching + "machines: {workers: 24, providerTimeout: 5s, notFoundSettle: 2s, orphanGracePeriod: 3s}\n"
+	watching = "watchers: {heartbeat: {interval: 500ms, timeout: 30s, concurrency: 32}, instance: {interval: 500ms, timeout: 30s, concurrency: 64}, tty: {interval: 500ms, timeout: 10s}}\n"
+	// usual gives a Provider more slots than TestKillAtEveryStep leaves hanging.
+	usual = watching + "machines: {workers: 96, setWorkers: 16, providerTimeout: 25s, notFoundSettle: 1s, orphanGracePeriod: 2s}\n"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	suite.Main(m, 24, func(ctx context.Context, s *suite.Suite) (err error) {
+	suite.Main(m, 48, func(ctx context.Context, s *suite.Suite) (err error) {
 		if cluster, err = s.Cluster(ctx, controlplane.Options{}); err != nil {
 			return err
 		}

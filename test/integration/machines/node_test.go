@@ -131,7 +131,7 @@ func TestANodeIsDrainedInOrder(t *testing.T) {
 func TestAProtectedPodIsDeletedInTimeForItsOwnGrace(t *testing.T) {
 	s := parallelSite(t)
 	spec := s.spec()
-	spec.TerminationGracePeriod = "10m5s"
+	spec.TerminationGracePeriod = "10m3s"
 	m, node := s.launchNode("m", spec)
 	slow, quick := newPod("slow", node.Name, 600), newPod("quick", node.Name, 30)
 	s.run(slow, quick)
@@ -205,10 +205,10 @@ func TestShuttingDownIsNotGoneNorIsNotFoundWhileTheKubeletReports(t *testing.T) 
 	stays := func() bool { return s.exists(m) && s.node(node.Name).DeletionTimestamp == nil }
 	s.remove(m)
 	s.await("m", "InstanceDeleted", "ShuttingDown")
-	s.Throughout(aWhile, "shutting down is not gone", stays)
+	s.across(2, fakeprovider.Get, "shutting down is not gone", stays)
 	s.cloud.Vanish(string(m.UID))
 	assert.Contains(t, s.await("m", "InstanceDeleted", "InstanceNotFound").Condition("Ready").Message, "kubelet")
-	s.Throughout(aWhile, "NotFound is not gone", stays)
+	s.across(2, fakeprovider.Get, "NotFound is not gone", stays)
 	s.Patch(lease, `{"spec": {"leaseDurationSeconds": 1}}`)
 	s.awaitGone(m, node)
 }

@@ -25,14 +25,23 @@ func (s *site) plant(uids ...string) {
 	}
 }
 
+// outlastAnOrphan waits until another Provider has collected an orphan that is planted now. Any earlier
+// orphan that nothing protects has been collected by then.
+func (s *site) outlastAnOrphan() {
+	s.Helper()
+	control := newSite(s.T)
+	control.plant("control")
+	control.Eventually("the control to be collected", func() bool { return control.cloud.Live() == 0 })
+}
+
 func TestAnOrphanIsCollectedAfterItsGrace(t *testing.T) {
 	s := parallelSite(t)
 	s.launch("m", s.spec())
 	s.cloud.Add("another-cluster", providerapi.Instance{Machine: providerapi.Machine{UID: "foreign"}})
 	began := time.Now()
-	s.plant("stray")
-	s.AwaitEvent(s.Namespace, "OrphanCollected", "stray")
-	assert.GreaterOrEqual(t, time.Since(began), 3*time.Second)
+	s.plant("orphan")
+	s.AwaitEvent(s.Namespace, "OrphanCollected", "orphan")
+	assert.GreaterOrEqual(t, time.Since(began), 2*time.Second)
 	assert.Equal(t, 2, s.cloud.Live())
 }
 
@@ -40,7 +49,8 @@ func TestTooManyOrphansOpenTheBreaker(t *testing.T) {
 	s := parallelSite(t)
 	s.plant("a", "b", "c", "d")
 	provider := s.awaitProvider("BreakerOpen", "TooManyOrphans")
-	s.Throughout(2*aWhile, "nothing is collected", func() bool { return s.cloud.Live() == 4 })
+	s.outlastAnOrphan()
+	require.Equal(t, 4, s.cloud.Live())
 	s.Patch(provider, `{"spec": {"maxOrphans": "100%"}}`)
 	s.Eventually("the collection", func() bool { return s.cloud.Live() == 0 })
 }
@@ -59,9 +69,10 @@ func TestABadListingDeletesNothing(t *testing.T) {
 				}
 				return nil
 			})
-			s.awaitProvider("Ready", "ProviderInternal")
 			s.plant("0") // It sorts first, so it is on the page that works.
-			s.Throughout(2*aWhile, "nothing is deleted", func() bool { return s.cloud.Calls(fakeprovider.Delete) == 0 })
+			s.awaitProvider("Ready", "ProviderInternal")
+			s.outlastAnOrphan()
+			require.Zero(t, s.cloud.Calls(fakeprovider.Delete))
 			s.cloud.SetHook(nil)
 			s.Eventually("the orphan to go", func() bool { return s.cloud.Live() == 2 })
 			assert.Equal(t, names, s.awaitLaunched(2))
@@ -85,7 +96,7 @@ func TestARequiredProviderStays(t *testing.T) {
 	s.awaitGone(m, provider)
 	assert.Zero(t, s.cloud.Live())
 
-	// Its workers have gone with it, and one of the same name gets new ones.
+	// Nothing that was kept for the old Provider gets in the way of a new one with its name.
 	s.Create(&v1alpha1.Provider{ObjectMeta: metav1.ObjectMeta{Name: provider.Name}, Spec: provider.Spec})
 	s.launch("again", s.spec())
 }

@@ -32,13 +32,13 @@ func TestTerminationWaitsForTheHoldAndThenTheAgent(t *testing.T) {
 func TestTheDeadlineEndsAHold(t *testing.T) {
 	s := parallelSite(t)
 	spec := s.spec()
-	spec.TerminationGracePeriod = "4s"
+	spec.TerminationGracePeriod = "2s"
 	m := s.launch("m", spec)
 	s.report("m", "AgentReady", "Held")
 	began := time.Now()
 	s.remove(m)
 	s.awaitGone(m)
-	assert.GreaterOrEqual(t, time.Since(began), 4*time.Second)
+	assert.GreaterOrEqual(t, time.Since(began), 2*time.Second)
 	s.AwaitEvent("m", "DeadlinePassed", "Someone is working")
 	assert.Zero(t, s.cloud.Live())
 }

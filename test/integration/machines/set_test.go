@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
+	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 )
 
 // countCreates counts the Machines that the operator makes.
@@ -110,7 +111,7 @@ func TestATemplateChangeRollsWithSurge(t *testing.T) {
 		request, _ := s.cloud.Request(string(fresh.UID))
 		assert.JSONEq(t, `{"image": "v2"}`, string(request.Config))
 		s.awaitCounts(3, 2, round+1, 0)
-		s.Throughout(aWhile/2, "no Machine goes before its replacement is ready", func() bool { return s.cloud.Live() == 3 })
+		s.across(3, fakeprovider.List, "no Machine goes before its replacement is ready", func() bool { return s.cloud.Live() == 3 })
 		seen = append(seen, fresh.Name)
 		s.report(fresh.Name, "AgentReady")
 	}

@@ -24,9 +24,6 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
-// aWhile is how long something that must not happen is watched for.
-const aWhile = 3 * time.Second
-
 // site is a namespace, and a Provider of the same name.
 type site struct {
 	*testspace.Space
@@ -148,6 +145,17 @@ func (s *site) awaitProvider(condition, reason string) (p *v1alpha1.Provider) {
 func current(obj client.Object, conditions []metav1.Condition, kind, reason string) bool {
 	c := meta.FindStatusCondition(conditions, kind)
 	return c != nil && c.Reason == reason && c.ObservedGeneration == obj.GetGeneration()
+}
+
+// across asserts that invariant holds until the provider has had n more calls of one kind.
+func (s *site) across(n int, op fakeprovider.Op, what string, invariant func() bool) {
+	s.Helper()
+	until := s.cloud.Calls(op) + n
+	s.Eventually(fmt.Sprintf("%d more calls of %s", n, op), func() bool {
+		done := s.cloud.Calls(op) >= until
+		require.True(s, invariant(), what)
+		return done
+	})
 }
 
 func (s *site) exists(obj client.Object) bool {
