@@ -132,14 +132,15 @@ func (c nodeClaims) sync(ctx context.Context, s *scope) ([]corev1.Node, error) {
 			return nil, err
 		}
 	}
+	// The status leaves out the free Nodes, since one may have appeared after the last claim was made.
+	s.m.Status.Nodes = nil
+	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
+		s.m.Status.Nodes = append(s.m.Status.Nodes, node.Name)
+	}
 	for _, node := range free {
 		if claimable(&node) && !slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == node.Name }) {
 			nodes = append(nodes, node)
 		}
-	}
-	s.m.Status.Nodes = nil
-	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
-		s.m.Status.Nodes = append(s.m.Status.Nodes, node.Name)
 	}
 	return nodes, nil
 }
@@ -206,8 +207,8 @@ func (c nodeClaims) kubeletReports(ctx context.Context, s *scope) (bool, error) 
 		if err != nil {
 			return false, err
 		}
-		if node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown && s.now.Sub(c.LastHeartbeatTime.Time) < statusReport
+		if node != nil && slices.ContainsFunc(node.Status.Conditions, func(ready corev1.NodeCondition) bool {
+			return ready.Type == corev1.NodeReady && ready.Status != corev1.ConditionUnknown && s.now.Sub(ready.LastHeartbeatTime.Time) < statusReport
 		}) {
 			return true, nil
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -75,4 +76,21 @@ func TestOnlyAnUnbrokenRunOfNotFoundMeansGone(t *testing.T) {
 	r.expect("m", "InstanceNotFound")
 	r.time.Step(settle)
 	r.expect("m", "gone")
+}
+
+func TestTheStatusListsANodeOnlyOnceItIsClaimed(t *testing.T) {
+	r := newRig(t)
+	m := r.add("m")
+	unlaunched := m.DeepCopy()
+	r.expect("m", "WaitingForAgent")
+	require.NoError(t, r.api.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}, Spec: corev1.NodeSpec{ProviderID: fakeprovider.ProviderID("m")}}))
+	listed := func() []string {
+		r.expect("m", "WaitingForAgent")
+		require.NoError(t, r.api.Get(t.Context(), client.ObjectKeyFromObject(m), m))
+		return m.Status.Nodes
+	}
+	r.stale = unlaunched
+	assert.Empty(t, listed())
+	r.stale = nil
+	assert.Equal(t, []string{"n"}, listed())
 }

@@ -53,10 +53,11 @@ func newRig(t *testing.T, tune ...func(*settings.Machines)) *rig {
 	t.Cleanup(r.cloud.Close)
 	scheme := runtime.NewScheme()
 	require.NoError(t, errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
-	unindexed := func(client.Object) []string { return nil }
+	claim := func(node client.Object) []string { return []string{node.GetLabels()[machine.LabelClaim]} }
+	providerID := func(node client.Object) []string { return []string{node.(*corev1.Node).Spec.ProviderID} }
 	r.api = fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())).
 		WithStatusSubresource(&v1alpha1.Machine{}).
-		WithIndex(&corev1.Node{}, machine.ByUID, unindexed).WithIndex(&corev1.Node{}, machine.ByProviderID, unindexed).
+		WithIndex(&corev1.Node{}, machine.ByUID, claim).WithIndex(&corev1.Node{}, machine.ByProviderID, providerID).
 		WithObjects(
 			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "kube-system", UID: "cluster"}},
 			&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: "cloud"}, Data: map[string][]byte{"token": []byte(r.cloud.Token)}},
