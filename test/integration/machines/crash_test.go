@@ -169,7 +169,7 @@ func (s *site) begin(r *crashRun) {
 
 // advance gives each launched Machine a Node with a pod, and reports whether all have claimed theirs.
 func (s *site) advance(runs []*crashRun) bool {
-	all, done := s.machines(), 0
+	all, done := s.machinesIn(informers), 0
 	for _, r := range runs {
 		i := slices.IndexFunc(all, func(m v1alpha1.Machine) bool { return strings.HasPrefix(m.Name, r.id) && m.Is("Launched") })
 		switch {

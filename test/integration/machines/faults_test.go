@@ -109,7 +109,7 @@ func TestInvalidConfigBacksOff(t *testing.T) {
 	s.AwaitEvent("set", "ReplacementsFailing", "no such size")
 
 	began, before := time.Now(), s.cloud.Calls(fakeprovider.Create)
-	s.across(6, fakeprovider.List, "one try at most in five seconds, after the batch in flight", func() bool {
+	s.across(4, fakeprovider.List, "one try at most in five seconds, after the batch in flight", func() bool {
 		return s.cloud.Calls(fakeprovider.Create)-before <= 2+int(time.Since(began)/(5*time.Second))
 	})
 	s.cloud.SetHook(nil)

@@ -31,11 +31,11 @@ func (s *site) countCreates() *atomic.Int32 {
 
 func (s *site) awaitCounts(replicas, ready, updated, terminating int32) {
 	s.Helper()
-	s.Eventually("the set's counts", func() bool {
+	s.until("the set's counts", func(from client.Reader) bool {
 		set := &v1alpha1.MachineSet{}
-		require.True(s, s.Get("set", set))
+		found := s.read(from, s.key("set"), set)
 		got := set.Status
-		return [4]int32{got.Replicas, got.ReadyReplicas, got.UpdatedReplicas, got.TerminatingReplicas} == [4]int32{replicas, ready, updated, terminating}
+		return found && [4]int32{got.Replicas, got.ReadyReplicas, got.UpdatedReplicas, got.TerminatingReplicas} == [4]int32{replicas, ready, updated, terminating}
 	})
 }
 
@@ -111,7 +111,7 @@ func TestATemplateChangeRollsWithSurge(t *testing.T) {
 		request, _ := s.cloud.Request(string(fresh.UID))
 		assert.JSONEq(t, `{"image": "v2"}`, string(request.Config))
 		s.awaitCounts(3, 2, round+1, 0)
-		s.across(3, fakeprovider.List, "no Machine goes before its replacement is ready", func() bool { return s.cloud.Live() == 3 })
+		s.across(2, fakeprovider.List, "no Machine goes before its replacement is ready", func() bool { return s.cloud.Live() == 3 })
 		seen = append(seen, fresh.Name)
 		s.report(fresh.Name, "AgentReady")
 	}

@@ -93,17 +93,37 @@ func (s *site) machine(name string) *v1alpha1.Machine {
 	return m
 }
 
-func (s *site) machines() []v1alpha1.Machine {
+func (s *site) machines() []v1alpha1.Machine { return s.machinesIn(s.API) }
+
+func (s *site) machinesIn(from client.Reader) []v1alpha1.Machine {
 	var list v1alpha1.MachineList
-	require.NoError(s, s.API.List(s.Context(), &list, client.InNamespace(s.Namespace)))
+	require.NoError(s, from.List(s.Context(), &list, client.InNamespace(s.Namespace)))
 	return list.Items
+}
+
+// until polls the informers. They may be behind, so the API server has to agree before the wait ends.
+func (s *site) until(what string, done func(from client.Reader) bool) {
+	s.Helper()
+	s.Eventually(what, func() bool { return done(informers) && done(s.API) })
+}
+
+// read reports whether the object exists.
+func (s *site) read(from client.Reader, key client.ObjectKey, into client.Object) bool {
+	s.Helper()
+	err := from.Get(s.Context(), key, into)
+	require.NoError(s, client.IgnoreNotFound(err))
+	return err == nil
+}
+
+func (s *site) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: s.Namespace, Name: name}
 }
 
 // awaitLaunched waits until there are exactly n Machines, all launched and none of them one of those.
 func (s *site) awaitLaunched(n int, those ...string) (names []string) {
 	s.Helper()
-	s.Eventually(fmt.Sprintf("%d launched Machines, without %v", n, those), func() bool {
-		all := s.machines()
+	s.until(fmt.Sprintf("%d launched Machines, without %v", n, those), func(from client.Reader) bool {
+		all := s.machinesIn(from)
 		names = nil
 		for _, m := range all {
 			if m.Is("Launched") && m.DeletionTimestamp == nil && !slices.Contains(those, m.Name) {
@@ -117,27 +137,27 @@ func (s *site) awaitLaunched(n int, those ...string) (names []string) {
 
 func (s *site) await(name, condition, reason string) (m *v1alpha1.Machine) {
 	s.Helper()
-	s.Eventually(fmt.Sprintf("%s of %s to be %s", condition, name, reason), func() bool {
-		m = s.machine(name)
-		return m.Condition(condition) != nil && m.Condition(condition).Reason == reason
+	s.until(fmt.Sprintf("%s of %s to be %s", condition, name, reason), func(from client.Reader) bool {
+		m = &v1alpha1.Machine{}
+		return s.read(from, s.key(name), m) && m.Condition(condition) != nil && m.Condition(condition).Reason == reason
 	})
 	return m
 }
 
 func (s *site) awaitSet(name, condition, reason string) (set *v1alpha1.MachineSet) {
 	s.Helper()
-	s.Eventually(fmt.Sprintf("%s of set %s to be %s", condition, name, reason), func() bool {
+	s.until(fmt.Sprintf("%s of set %s to be %s", condition, name, reason), func(from client.Reader) bool {
 		set = &v1alpha1.MachineSet{}
-		return s.Get(name, set) && current(set, set.Status.Conditions, condition, reason)
+		return s.read(from, s.key(name), set) && current(set, set.Status.Conditions, condition, reason)
 	})
 	return set
 }
 
 func (s *site) awaitProvider(condition, reason string) (p *v1alpha1.Provider) {
 	s.Helper()
-	s.Eventually(fmt.Sprintf("%s of the Provider to be %s", condition, reason), func() bool {
+	s.until(fmt.Sprintf("%s of the Provider to be %s", condition, reason), func(from client.Reader) bool {
 		p = &v1alpha1.Provider{}
-		return s.Get(s.Namespace, p) && current(p, p.Status.Conditions, condition, reason)
+		return s.read(from, client.ObjectKey{Name: s.Namespace}, p) && current(p, p.Status.Conditions, condition, reason)
 	})
 	return p
 }
@@ -160,15 +180,15 @@ func (s *site) across(n int, op fakeprovider.Op, what string, invariant func() b
 
 func (s *site) exists(obj client.Object) bool {
 	s.Helper()
-	err := s.API.Get(s.Context(), client.ObjectKeyFromObject(obj), obj.DeepCopyObject().(client.Object))
-	require.NoError(s, client.IgnoreNotFound(err))
-	return err == nil
+	return s.read(s.API, client.ObjectKeyFromObject(obj), obj.DeepCopyObject().(client.Object))
 }
 
 func (s *site) awaitGone(objects ...client.Object) {
 	s.Helper()
 	for _, obj := range objects {
-		s.Eventually(fmt.Sprintf("%T %s to go", obj, obj.GetName()), func() bool { return !s.exists(obj) })
+		s.until(fmt.Sprintf("%T %s to go", obj, obj.GetName()), func(from client.Reader) bool {
+			return !s.read(from, client.ObjectKeyFromObject(obj), obj.DeepCopyObject().(client.Object))
+		})
 	}
 }
 
