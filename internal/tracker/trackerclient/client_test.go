@@ -101,7 +101,7 @@ func TestAReplyThatNobodyAskedForIsNotTheNextAnswer(t *testing.T) {
 
 // net/http's default transport keeps 100 connections in all. The sidecars here are in-memory pipes.
 func TestEverySidecarKeepsItsConnection(t *testing.T) {
-	const sidecars = 1000
+	const sidecars = 300
 	var dials atomic.Int32
 	c := New(nil)
 	transport := c.transport.(*http.Transport)

@@ -84,6 +84,7 @@ func TestOnlyTheLeaderPollsAndHandingOverDropsNoHold(t *testing.T) {
 
 	session.Logout()
 	s.awaitFree(pod)
+	require.NoError(t, standby.Stop()) // If it were killed, the next leader would have to wait for its lease to expire.
 }
 
 func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
