@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 )
 
 const mirrorKindName = "StateMirror"
@@ -96,7 +97,7 @@ func whyMirror(ctx context.Context, c *apiclient.Client, name string) (e explana
 		b.Details = []string{fmt.Sprintf("Backlog: %s, the oldest since %s", output.Count(int(item.Backlog), "object"), hold.Timestamp(item.BacklogSince))}
 	}
 	if m.Status.Failed > 0 {
-		b.Next = append(b.Next, step{"see each object that failed", c.Commands().Kubectl("get", "events", "-A", "--field-selector", "reason=StateNotMirrored")})
+		b.Next = append(b.Next, step{"see each object that failed", c.Commands().Kubectl("get", "events", "-A", "--field-selector", "reason="+mirror.ReasonStateNotMirrored)})
 	}
 	e.Blockers = []blocker{b}
 	return e, nil

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,21 +64,17 @@ func (f *stateFlags) filter(entries []restore.Entry, cluster string) []restore.E
 	return slices.DeleteFunc(slices.Clone(entries), func(e restore.Entry) bool {
 		s := e.Source
 		kept := allows(cluster, s.Cluster) && allows(namespace, s.Namespace) && allows(f.name, s.Name) && allows(f.snapshot, e.Snapshot) &&
-			(allows(f.kind, s.Kind) || allows(f.kind, groupKindOf(s).String()))
+			(allows(f.kind, s.Kind) || allows(f.kind, snapshot.KindOf(s).String()))
 		return !kept
 	})
 }
 
-func groupKindOf(s v1alpha1.SnapshotSource) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(s.APIVersion, s.Kind).GroupKind()
-}
-
-func (f *stateFlags) elsewhere() bool { return f.kubeconfig != "" || f.context != "" }
+func (f *stateFlags) namesDestination() bool { return f.kubeconfig != "" || f.context != "" }
 
 // destination takes from the named mirror, which need not exist, whatever the flags leave open.
 func (f *stateFlags) destination(ctx context.Context, c *apiclient.Client, name string) (d restore.Destination, err error) {
 	var mirror v1alpha1.StateMirror
-	if name != "" && (!f.elsewhere() || f.namespace == "") {
+	if name != "" && (!f.namesDestination() || f.namespace == "") {
 		if err := c.Get(ctx, client.ObjectKey{Name: name}, &mirror); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 			return d, fmt.Errorf("%w\nwith --destination-kubeconfig and --destination-namespace the mirror is not read", err)
 		}
@@ -87,7 +82,7 @@ func (f *stateFlags) destination(ctx context.Context, c *apiclient.Client, name 
 	d = restore.Destination{Client: c, Namespace: cmp.Or(f.namespace, mirror.Spec.Destination.Namespace)}
 	var config *rest.Config
 	switch ref := mirror.Spec.Destination.KubeconfigSecretRef; {
-	case f.elsewhere():
+	case f.namesDestination():
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
 		rules.ExplicitPath = cmp.Or(f.kubeconfig, f.cmd.Flag("kubeconfig").Value.String())
 		// Not the deferred loader, which would fall back on the cluster that we run in.

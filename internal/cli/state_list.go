@@ -52,7 +52,7 @@ func newStateList() *cobra.Command {
 			if state == snapshot.RoleCurrent && !e.DeletedAt.IsZero() {
 				state = "deleted"
 			}
-			table.Row(e.Mirror, e.Source.Namespace, qualified(groupKindOf(e.Source), e.Source.Name), state,
+			table.Row(e.Mirror, e.Source.Namespace, qualified(snapshot.KindOf(e.Source), e.Source.Name), state,
 				strconv.FormatInt(e.Size, 10), output.Age(e.TakenAt, time.Now()), e.Source.Cluster, e.Snapshot)
 		}
 		return errors.Join(err, table.Flush())
@@ -63,7 +63,7 @@ func newStateList() *cobra.Command {
 // listAll returns what it could list, beside the errors of the destinations that it could not.
 func (f *stateFlags) listAll(ctx context.Context, mirrors []string) (entries []restore.Entry, err error) {
 	c, err := f.Connect(f.cmd)
-	if alone := f.elsewhere() && f.namespace != "" && f.cluster != restore.ThisCluster; err != nil && !alone {
+	if alone := f.namesDestination() && f.namespace != "" && f.cluster != restore.ThisCluster; err != nil && !alone {
 		return nil, err
 	}
 	cluster := f.cluster
@@ -72,7 +72,7 @@ func (f *stateFlags) listAll(ctx context.Context, mirrors []string) (entries []r
 			return nil, err
 		}
 	}
-	if len(mirrors) == 0 && (f.elsewhere() || f.namespace != "") {
+	if len(mirrors) == 0 && (f.namesDestination() || f.namespace != "") {
 		mirrors = []string{""}
 	} else if len(mirrors) == 0 {
 		if mirrors, err = c.Names(ctx, mirrorKind.gvk, ""); err != nil && !meta.IsNoMatchError(err) {

@@ -82,7 +82,7 @@ func newStateRestore() *cobra.Command {
 }
 
 func headline(result restore.Result, state string) string {
-	line := qualified(groupKindOf(result.Source), result.Source.Name)
+	line := qualified(snapshot.KindOf(result.Source), result.Source.Name)
 	if result.Source.Namespace != "" {
 		line += " in " + result.Source.Namespace
 	}
@@ -141,7 +141,7 @@ func (f *stateFlags) choose(ctx context.Context, r *restore.Restorer, mirror str
 	if len(entries) == 0 {
 		return nil, fmt.Errorf("mirror %s has no %s in namespace %s of the destination", mirror, strings.TrimSpace("snapshot "+f.snapshot), r.From.Namespace)
 	}
-	// The filters come after this, so that they cannot make a sibling the only choice.
+	// The filters come after this, so that they cannot leave another live cluster as the only choice.
 	cluster, err := r.ChooseCluster(ctx, entries, f.cluster)
 	if err != nil {
 		return nil, err

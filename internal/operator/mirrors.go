@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"context"
 	"errors"
 
 	"k8s.io/utils/clock"
@@ -20,6 +19,6 @@ func addMirrors(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clien
 	}
 	return errors.Join(
 		addWatcher(mgr, store, "remote", mirrors.Watcher, func(w settings.Watchers) settings.Watcher { return w.Remote }),
-		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Mirrors }, []string{"StateMirror"}, func(ctx context.Context, mgr manager.Manager) error { return mirrors.Setup(ctx, mgr) }),
+		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Mirrors }, []string{"StateMirror"}, mirrors.Setup),
 	)
 }

@@ -1,8 +1,8 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -12,76 +12,86 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
 const (
-	// largeFrom is the size at which a capture waits for its turn before it reads more.
+	// largeFrom is the size at which a capture needs the slot for large snapshots before it reads more.
 	largeFrom = 2 << 20
-	// turnPatience leaves a capture that gets its turn most of its time. In a longer queue each would
-	// get it just before its deadline, and none would finish.
-	turnPatience = 5 * time.Second
+	// slotWait is short, so that a capture that gets the slot still has most of its time. In a longer
+	// queue each would get it just before its deadline, and none would finish.
+	slotWait = 5 * time.Second
 )
 
 var (
 	errUnreachable = errors.New("the destination cannot be reached")
-	errNoTurn      = errors.New("another large snapshot is being copied")
-	errTooLarge    = requeue.Waiting("TooLarge", fmt.Sprintf("its state and references exceed %d MiB", snapshot.MaxBytes>>20))
+	errSlotBusy    = errors.New("another large snapshot is being copied")
+	errTooLarge    = stalled(mirror.ReasonTooLarge, "its state and references exceed %d MiB", snapshot.MaxBytes>>20)
 )
 
-// capture is one copy of one object's state. It is all or nothing, and holds state only in packed form.
+// stalled returns the Problem of an object that is not tried again until it, or something that it refers to, changes.
+func stalled(reason, format string, args ...any) error {
+	return &requeue.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// capture is one attempt to copy one object's state. It is all or nothing, and holds state only in packed form.
 type capture struct {
-	*run
-	object object
+	run       *run
+	kinds     *kinds.Client
+	largeSlot chan struct{}
+	object    mirror.Object
+	entry     mirror.Entry
+	now       time.Time
 
 	store   *snapshot.Store
 	head    *v1alpha1.StateSnapshot
 	headErr error
-
-	// meta is the source with nothing but its kind and metadata.
+	// meta is the source object with nothing but its kind and metadata.
 	meta     *unstructured.Unstructured
-	digest   [sha256.Size]byte
-	fields   []snapshot.Field
-	hasState bool
-	refs     []reference
+	state    mirror.State
 	stateErr error
-
-	size int
-	// hasTurn is set while the capture holds the turn of large snapshots.
-	hasTurn bool
+	// leftOver is set if the copy has left something in the store to clean up.
+	hasSlot, leftOver bool
 }
 
 func (c *capture) close() {
-	if c.hasTurn {
-		<-c.large
+	if c.hasSlot {
+		<-c.largeSlot
 	}
 }
 
-// subject has no UID, which only a read of the source can tell.
+func (c *capture) source() *mirror.Source { return c.run.plan.Sources[c.object.Source] }
+
+// subject has no UID, which only a read of the source object can tell.
 func (c *capture) subject() v1alpha1.SnapshotSource {
-	s := c.sources[c.object.source]
-	return v1alpha1.SnapshotSource{Cluster: c.cluster, APIVersion: s.APIVersion, Kind: s.Kind, Namespace: c.object.Namespace, Name: c.object.Name}
+	s := c.source()
+	return v1alpha1.SnapshotSource{Cluster: c.run.plan.Cluster, APIVersion: s.APIVersion, Kind: s.Kind, Namespace: c.object.Namespace, Name: c.object.Name}
 }
 
-// readHead comes before readSource, so that a former leader that wakes up cannot store older state over
-// its successor's. Its failure matters only if there is something to copy.
+// failed keeps the versions of the previous copy, which still stands.
+func (c *capture) failed(err error) mirror.Outcome {
+	return mirror.Outcome{Versions: c.entry.Versions, Failure: cmp.Or(requeue.AsProblem(err), &requeue.Problem{Reason: mirror.ReasonCopyFailed, Message: err.Error()})}
+}
+
+// readHead must come before readSource. A former leader that was frozen after these reads then gets a
+// conflict, and cannot store older state over the new leader's. A failure matters only if there is something to copy.
 func (c *capture) readHead(ctx context.Context) {
-	if c.store = c.destination(); c.store == nil {
+	if c.store = c.run.destination.store(); c.store == nil {
 		c.headErr = errUnreachable
 		return
 	}
-	c.head, c.headErr = c.store.Head(ctx, snapshot.Name(c.mirror.Name, c.subject()))
+	c.head, c.headErr = c.store.Head(ctx, snapshot.Name(c.store.Mirror, c.subject()))
 }
 
 func (c *capture) readSource(ctx context.Context, kind kinds.Kind) error {
 	return c.kinds.Read(ctx, kind, c.object.NamespacedName, func(obj *unstructured.Unstructured) error {
-		c.digest = sourceSink{c.run, c.object.source}.digest(obj)
-		c.stateErr = c.takeState(obj)
+		c.entry.Digest = c.source().Digest(obj)
+		c.state, c.stateErr = c.source().State(obj)
 		c.meta = &unstructured.Unstructured{Object: map[string]any{"metadata": obj.Object["metadata"]}}
 		c.meta.SetGroupVersionKind(obj.GroupVersionKind())
 		c.meta.SetManagedFields(nil)
@@ -89,61 +99,49 @@ func (c *capture) readSource(ctx context.Context, kind kinds.Kind) error {
 	})
 }
 
-func (c *capture) takeState(obj *unstructured.Unstructured) (err error) {
-	s := c.sources[c.object.source]
-	if c.fields, c.hasState, err = s.read(obj); err != nil {
-		return err
-	}
-	if c.size, err = snapshot.PackFields(c.fields); err != nil {
-		return err
-	}
-	c.refs, err = s.referencesOf(c.object.source, obj)
-	return err
-}
-
-// copy stores the state, unless it must be skipped or e shows that it is stored already.
-func (c *capture) copy(ctx context.Context, e entry) (outcome, error) {
-	deleting := c.meta.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(c.meta, sourceFinalizer(c.mirror.Name))
+// copy stores the state, unless it must be skipped or the index shows that it is stored already.
+func (c *capture) copy(ctx context.Context) (mirror.Outcome, error) {
 	switch {
-	case deleting || snapshot.InOperation(c.meta):
-		return outcome{skipped: true}, nil
+	case (c.meta.GetDeletionTimestamp() != nil && !c.hasFinalizer()) || snapshot.InOperation(c.meta):
+		return mirror.Outcome{Skipped: true}, nil
 	case c.headErr != nil:
-		return outcome{}, c.headErr
+		return mirror.Outcome{}, c.headErr
 	}
-	c.ledger.refers(c.object, c.refs)
-	if c.stateErr != nil || (!c.hasState && len(c.refs) == 0) {
-		return outcome{skipped: true}, c.stateErr
+	c.run.index.SetReferences(c.object, c.state.References)
+	if c.stateErr != nil || (!c.state.HasValues && len(c.state.References) == 0) {
+		return mirror.Outcome{Skipped: true}, c.stateErr
 	}
 	draft, err := c.draft(ctx)
 	if err != nil {
-		return outcome{}, err
+		return mirror.Outcome{}, err
 	}
 	checksum := snapshot.Checksum(draft.Encoded)
-	if checksum == e.checksum {
-		return outcome{checksum: checksum, versions: e.versions}, nil
+	if checksum == c.entry.Checksum {
+		return mirror.Outcome{Checksum: checksum, Versions: c.entry.Versions}, nil
 	}
-	saved, err := c.store.Save(ctx, c.head, draft, c.clock.Now())
+	saved, err := c.store.Save(ctx, c.head, draft, c.now)
 	switch {
 	case errors.Is(err, snapshot.ErrEmptied):
-		return outcome{skipped: true}, nil
+		return mirror.Outcome{Skipped: true}, nil
 	case errors.Is(err, snapshot.ErrNewerFormat):
-		err = requeue.Waiting("NewerFormat", err.Error())
+		err = stalled(mirror.ReasonNewerFormat, "%v", err)
 	case err == nil && saved.Wrote:
-		writes.WithLabelValues(c.mirror.Name).Inc()
+		writes.WithLabelValues(c.store.Mirror).Inc()
 	}
-	return outcome{checksum: checksum, versions: saved.Versions, leftOver: saved.LeftOver}, err
+	c.leftOver = saved.LeftOver
+	return mirror.Outcome{Checksum: checksum, Versions: saved.Versions}, err
 }
 
 // draft adds the referenced objects to the fields.
 func (c *capture) draft(ctx context.Context) (draft snapshot.Draft, err error) {
-	document := snapshot.Document{Fields: c.fields, Source: c.subject()}
+	document := snapshot.Document{Fields: c.state.Fields, Source: c.subject()}
 	document.Source.UID = string(c.meta.GetUID())
-	draft = snapshot.Draft{Source: document.Source, OnlyReferences: !c.hasState}
+	draft = snapshot.Draft{Source: document.Source, OnlyReferences: !c.state.HasValues}
 	if err := c.grow(ctx, 0); err != nil {
 		return draft, err
 	}
 	secretBytes := 0
-	for _, ref := range c.refs {
+	for _, ref := range c.state.References {
 		stored, secret, size, err := c.readReference(ctx, ref)
 		if err == nil {
 			err = c.grow(ctx, size)
@@ -161,34 +159,35 @@ func (c *capture) draft(ctx context.Context) (draft snapshot.Draft, err error) {
 	return draft, err
 }
 
+// grow accounts for more bytes in memory, and takes the slot once the capture is large.
 func (c *capture) grow(ctx context.Context, by int) error {
-	if c.size += by; c.size > snapshot.MaxBytes {
+	if c.state.Size += by; c.state.Size > snapshot.MaxBytes {
 		return errTooLarge
 	}
-	if c.size < largeFrom || c.hasTurn {
+	if c.state.Size < largeFrom || c.hasSlot {
 		return nil
 	}
 	select {
-	case c.large <- struct{}{}:
-		c.hasTurn = true
+	case c.largeSlot <- struct{}{}:
+		c.hasSlot = true
 		return nil
-	case <-time.After(turnPatience):
-		return errNoTurn
+	case <-time.After(slotWait):
+		return errSlotBusy
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
 // readReference returns a Secret apart from the reference, which then only names its copy.
-func (c *capture) readReference(ctx context.Context, ref reference) (stored snapshot.Reference, secret *corev1.Secret, size int, err error) {
-	stored = snapshot.Reference{APIVersion: ref.apiVersion, Kind: ref.kind, Name: ref.Name}
-	kind, err := c.followReferences(ctx, ref.referencedKind)
+func (c *capture) readReference(ctx context.Context, ref mirror.Reference) (stored snapshot.Reference, secret *corev1.Secret, size int, err error) {
+	stored = snapshot.Reference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name}
+	kind, err := c.run.watches.startReferenced(ctx, ref.ReferencedKind)
 	if err != nil {
 		return stored, nil, 0, err
 	}
 	err = c.kinds.Read(ctx, kind, ref.NamespacedName, func(obj *unstructured.Unstructured) (err error) {
-		c.ledger.read(c.object, ref, obj.GetResourceVersion())
-		if (schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name}) != secretKind {
+		c.run.index.ReferenceRead(c.object, ref, obj.GetResourceVersion())
+		if (schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Name}) != mirror.SecretKind {
 			stored.Object, size, err = snapshot.Pack(portable(obj))
 		} else if secret, err = c.copySecret(obj); err == nil {
 			stored.Secret, size = secret.Name, secret.Size()
@@ -196,8 +195,8 @@ func (c *capture) readReference(ctx context.Context, ref reference) (stored snap
 		return err
 	})
 	if apierrors.IsNotFound(err) {
-		c.ledger.read(c.object, ref, "")
-		err = requeue.Waiting("ReferenceMissing", fmt.Sprintf("it refers to %s %s, which does not exist", ref.kind, ref.Name))
+		c.run.index.ReferenceRead(c.object, ref, "")
+		err = stalled(mirror.ReasonReferenceMissing, "it refers to %s %s, which does not exist", ref.Kind, ref.Name)
 	}
 	return stored, secret, size, err
 }
@@ -209,7 +208,7 @@ func (c *capture) copySecret(obj *unstructured.Unstructured) (*corev1.Secret, er
 	}
 	secret, err := c.store.CopySecret(&source)
 	if err != nil {
-		return nil, requeue.Waiting("InvalidReference", err.Error())
+		return nil, stalled(mirror.ReasonInvalidReference, "%v", err)
 	}
 	return secret, nil
 }

@@ -10,103 +10,99 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 )
 
-// mirrorFinalizer keeps a mirror until its finalizers are off its sources.
+// mirrorFinalizer keeps a mirror until its finalizers are off its source objects.
 const mirrorFinalizer = "holdfast.dev/source-finalizers"
 
-// finalize puts our finalizer on a source, or lets a deleted one go once it is copied or time is up.
-// For one that it still holds, it returns when that will be.
-func (s *syncReconciler) finalize(ctx context.Context, r *run, kind kinds.Kind, obj *unstructured.Unstructured, copied bool) (time.Time, error) {
-	deleted := obj.GetDeletionTimestamp()
+// finalize puts our finalizer on a source object, or removes it from a deleted one once that is copied
+// or finalCopyTimeout has passed. While it still holds a deletion, it returns the time that is left.
+func (s *syncReconciler) finalize(ctx context.Context, c *capture, kind kinds.Kind, copied bool) (time.Duration, error) {
+	plan, deleted := c.run.plan, c.meta.GetDeletionTimestamp()
 	if deleted == nil {
-		return time.Time{}, r.guard(ctx, kind, obj, r.finalCopy > 0)
+		return 0, c.setFinalizer(ctx, kind, plan.FinalCopyTimeout > 0)
 	}
-	uncopied := !copied && controllerutil.ContainsFinalizer(obj, sourceFinalizer(r.mirror.Name))
-	if giveUpAt := apitime.Deadline(deleted.Time, r.finalCopy); uncopied && s.clock.Now().Before(giveUpAt) {
-		return giveUpAt, nil
+	uncopied := !copied && c.hasFinalizer()
+	if left := requeue.Until(c.now, apitime.Deadline(deleted.Time, plan.FinalCopyTimeout)); uncopied && left > 0 {
+		return left, nil
 	}
-	err := r.guard(ctx, kind, obj, false)
+	err := c.setFinalizer(ctx, kind, false)
 	if err == nil && uncopied {
-		s.board.Post(ctx, r.mirror, events.Notice{Warning: true, Reason: "FinalCopyTimedOut", Related: obj, Message: fmt.Sprintf(
-			"%s %s was let go after finalCopyTimeout, without a copy of its final state", kind.Name, kinds.KeyOf(obj))})
+		s.events.Post(ctx, plan.Mirror, finalCopyTimedOut(c.meta))
 	}
-	return time.Time{}, err
+	return 0, err
 }
 
-// guard adds or removes our finalizer. It lets go of only the version that was read, so that a change
-// made since then is copied first.
-func (r *run) guard(ctx context.Context, kind kinds.Kind, obj *unstructured.Unstructured, on bool) error {
-	finalizer := sourceFinalizer(r.mirror.Name)
-	if controllerutil.ContainsFinalizer(obj, finalizer) == on {
+func (c *capture) hasFinalizer() bool {
+	return controllerutil.ContainsFinalizer(c.meta, mirror.Finalizer(c.run.plan.Mirror.Name))
+}
+
+// setFinalizer adds or removes our finalizer. It removes it only from the version that was read, so that a
+// change made since then is copied first.
+func (c *capture) setFinalizer(ctx context.Context, kind kinds.Kind, on bool) error {
+	if c.hasFinalizer() == on {
 		return nil
 	}
-	moved := false
-	err := r.kinds.Edit(ctx, kind, kinds.KeyOf(obj), func(now *metav1.PartialObjectMetadata) bool {
+	finalizer, changed := mirror.Finalizer(c.run.plan.Mirror.Name), false
+	err := c.kinds.Edit(ctx, kind, c.object.NamespacedName, func(live *metav1.PartialObjectMetadata) bool {
 		if on {
-			return now.DeletionTimestamp == nil && controllerutil.AddFinalizer(now, finalizer)
+			return live.DeletionTimestamp == nil && controllerutil.AddFinalizer(live, finalizer)
 		}
-		moved = now.ResourceVersion != obj.GetResourceVersion()
-		return !moved && controllerutil.RemoveFinalizer(now, finalizer)
+		changed = live.ResourceVersion != c.meta.GetResourceVersion()
+		return !changed && controllerutil.RemoveFinalizer(live, finalizer)
 	})
-	if moved {
-		return apierrors.NewConflict(kind.Resource.GroupResource(), obj.GetName(), errors.New("it has changed since it was copied"))
+	if changed {
+		return apierrors.NewConflict(kind.Resource.GroupResource(), c.object.Name, errors.New("it has changed since it was copied"))
 	}
 	return err
 }
 
-// placeFinalizers makes ready for a run that guards targets, which may be none. It takes the mirror's
-// finalizer off every other object, and records where new ones may be before any is put there.
-func (m *mirrorReconciler) placeFinalizers(ctx context.Context, mirror *v1alpha1.StateMirror, targets []v1alpha1.Target) error {
-	for _, where := range mirror.Status.FinalizersIn {
-		if err := m.sweep(ctx, mirror, where, targets); err != nil {
+// prepareFinalizers comes before a run that puts finalizers on targets, which may be none. It takes the
+// mirror's finalizer off every other object, and records where new ones may be before any is put there.
+func (m *mirrorReconciler) prepareFinalizers(ctx context.Context, obj *v1alpha1.StateMirror, targets []v1alpha1.Target) error {
+	for _, where := range obj.Status.FinalizersIn {
+		if err := m.removeFinalizers(ctx, mirror.Finalizer(obj.Name), where, targets); err != nil {
 			return err
 		}
 	}
 	if len(targets) > 0 {
-		if err := status.AddFinalizer(ctx, m.client, mirror, mirrorFinalizer); err != nil {
+		if err := status.AddFinalizer(ctx, m.client, obj, mirrorFinalizer); err != nil {
 			return err
 		}
 	}
-	if !equality.Semantic.DeepEqual(mirror.Status.FinalizersIn, targets) {
-		before := mirror.DeepCopy()
-		mirror.Status.FinalizersIn = targets
-		if err := status.Write(ctx, m.client, before, mirror); err != nil {
-			return err
-		}
+	before := obj.DeepCopy()
+	obj.Status.FinalizersIn = targets
+	if err := status.Write(ctx, m.client, before, obj); err != nil || len(targets) > 0 {
+		return err
 	}
-	if len(targets) == 0 {
-		return status.RemoveFinalizer(ctx, m.client, mirror, mirrorFinalizer)
-	}
-	return nil
+	return status.RemoveFinalizer(ctx, m.client, obj, mirrorFinalizer)
 }
 
-// sweep returns a requeue.Problem if we may no longer touch the objects. Unlike a mark, a finalizer that
-// is left behind does harm, so the mirror waits and says so.
-func (m *mirrorReconciler) sweep(ctx context.Context, mirror *v1alpha1.StateMirror, where v1alpha1.Target, keep []v1alpha1.Target) error {
+// removeFinalizers returns a waiting requeue.Problem if we may no longer touch the objects. A finalizer
+// that is left behind blocks its object's deletion, so the mirror waits for the permission and says so.
+func (m *mirrorReconciler) removeFinalizers(ctx context.Context, finalizer string, where v1alpha1.Target, keep []v1alpha1.Target) error {
 	unchanged := slices.ContainsFunc(keep, func(t v1alpha1.Target) bool { return equality.Semantic.DeepEqual(t, where) })
 	if selector, err := where.LabelSelector(); unchanged && err == nil && selector.Empty() {
-		return nil // No object can have left it.
+		return nil // With no selector, no object can have left the target.
 	}
 	err := m.kinds.Sweep(ctx, where.APIVersion, where.Kind, where.Namespaces, func(obj *metav1.PartialObjectMetadata) bool {
 		kept := slices.ContainsFunc(keep, func(t v1alpha1.Target) bool { return t.Matches(where.GroupKind(), obj) })
-		return !kept && controllerutil.RemoveFinalizer(obj, sourceFinalizer(mirror.Name))
+		return !kept && controllerutil.RemoveFinalizer(obj, finalizer)
 	})
 	switch {
 	case kinds.Refused(err) && unchanged:
-		return nil // The source reports its own missing permission, and the next start sweeps again.
+		return nil // The source reports its own missing permission, and the next run tries this again.
 	case kinds.Refused(err):
-		return requeue.Waiting("FinalizersLeft", fmt.Sprintf(
-			"Finalizer %s cannot be taken off objects of kind %s; let holdfast list and patch them: %v", sourceFinalizer(mirror.Name), where.Kind, err))
+		return requeue.Waiting(mirror.ReasonFinalizersLeft, fmt.Sprintf(
+			"Finalizer %s cannot be taken off objects of kind %s; let holdfast list and patch them: %v", finalizer, where.Kind, err))
 	}
 	return err
 }

@@ -3,9 +3,11 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -13,114 +15,139 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 )
 
-// reportSpacing gathers the progress of many objects into one status write.
-const reportSpacing = time.Second
+const (
+	// reportSpacing gathers the progress of many objects into one status write.
+	reportSpacing = time.Second
+	// copyAllowance is how long a copy may take, past its delay, before it counts as backlog. This keeps
+	// routine changes from costing a status write.
+	copyAllowance = 5 * time.Second
+)
 
-var errNotPolled = requeue.Waiting(reasonStarting, "The destination has not been asked yet")
+var errNotPolled = requeue.Waiting(mirror.ReasonStarting, "The destination has not been asked yet")
 
+// mirrorReconciler keeps a run going for each StateMirror, and writes its status.
 type mirrorReconciler struct {
 	*Mirrors
-	// life ends the runs when the operator stops.
-	life   context.Context
 	client client.Client
-	board  *events.Board
+	events *events.Board
 }
 
 func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	mirror := &v1alpha1.StateMirror{}
-	if err := m.client.Get(ctx, req.NamespacedName, mirror); err != nil {
-		if client.IgnoreNotFound(err) == nil {
+	obj, now := &v1alpha1.StateMirror{}, m.clock.Now()
+	if err := m.client.Get(ctx, req.NamespacedName, obj); err != nil {
+		if apierrors.IsNotFound(err) {
 			m.runs.Stop(req.Name)
-			m.board.Forget(req.NamespacedName)
+			m.events.Forget(req.NamespacedName)
 			writes.DeleteLabelValues(req.Name)
 		}
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		return requeue.Result(ctx, client.IgnoreNotFound(err))
 	}
-	r, err := m.ensureRun(ctx, mirror)
-	problem := requeue.AsProblem(err)
-	switch {
-	case problem != nil:
-		if err := m.reportStopped(ctx, mirror, problem); err != nil {
-			return requeue.Result(ctx, err)
-		}
-		return reconcile.Result{RequeueAfter: problem.RetryAfter}, nil
-	case err != nil || r == nil:
+	r, err := m.ensureRun(ctx, obj, now)
+	if problem := requeue.AsProblem(err); problem != nil {
+		before, stopped := obj.DeepCopy(), status.State{Reason: problem.Reason, Message: problem.Message}
+		status.SetCondition(obj, &obj.Status.Conditions, v1alpha1.ConditionSynced, stopped)
+		err = cmp.Or(m.report(ctx, before, obj, stopped), err)
+	}
+	if r == nil {
 		return requeue.Result(ctx, err)
 	}
-
-	now := m.clock.Now()
-	if at := r.reportedAt.Add(reportSpacing); now.Before(at) {
-		return requeue.Result(ctx, nil, requeue.Until(now, at))
+	if wait := requeue.Until(now, r.reportedAt.Add(reportSpacing)); wait > 0 {
+		return requeue.Result(ctx, nil, wait)
 	}
 	r.reportedAt = now
-	sourcesErr := cmp.Or(r.followSources(ctx), r.referencesErr())
-	destinationErr := r.heedWatcher(now)
-	settled, err := m.report(ctx, mirror, r, sourcesErr, destinationErr)
+
+	sourcesErr := cmp.Or(r.watches.startSources(ctx), r.watches.referencedErr())
+	o := m.observe(r, sourcesErr, m.handlePoll(r, now), now)
+	r.caughtUp = o.CaughtUp
+	before := obj.DeepCopy()
+	err = m.report(ctx, before, obj, r.plan.SetStatus(obj, o))
 	switch {
-	case err != nil:
-		return requeue.Result(ctx, err)
-	case sourcesErr != nil || destinationErr != nil:
-		return reconcile.Result{RequeueAfter: requeue.ProblemRetry}, nil //nolint:nilerr // The status reports it.
-	case !settled:
-		return reconcile.Result{RequeueAfter: reportSpacing}, nil
+	case o.SourcesErr != nil || o.DestinationErr != nil:
+		return requeue.Result(ctx, err, requeue.ProblemRetry)
+	case o.Recent > 0:
+		return requeue.Result(ctx, err, reportSpacing) // A pending change becomes overdue without any event.
 	}
-	return reconcile.Result{}, nil
+	return requeue.Result(ctx, err)
 }
 
-// ensureRun returns the run for the mirror's current spec, or nil for a mirror that is being deleted.
-// Deleting a mirror never touches its snapshots.
-func (m *mirrorReconciler) ensureRun(ctx context.Context, mirror *v1alpha1.StateMirror) (*run, error) {
+// ensureRun returns the run for the mirror's current spec. It returns nil with an error, and for a mirror
+// that is being deleted. Deleting a mirror never touches its snapshots.
+func (m *mirrorReconciler) ensureRun(ctx context.Context, obj *v1alpha1.StateMirror, now time.Time) (*run, error) {
 	enabled := m.settings.Get().Features.Mirrors
-	if r := m.runs.Get(mirror.Name); r != nil && status.Describes(r.mirror, mirror) && enabled {
+	if r := m.runs.Get(obj.Name); r != nil && status.Describes(r.plan.Mirror, obj) && enabled {
 		return r, nil
 	}
-	m.runs.Stop(mirror.Name)
-	if mirror.DeletionTimestamp != nil {
-		return nil, m.placeFinalizers(ctx, mirror, nil)
+	m.runs.Stop(obj.Name)
+	if obj.DeletionTimestamp != nil {
+		return nil, m.prepareFinalizers(ctx, obj, nil)
 	}
 	cluster, err := m.identity.ClusterID(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p, err := newPlan(mirror, cluster)
+	plan, err := mirror.NewPlan(obj, cluster)
 	if !enabled {
 		err = requeue.Disabled("mirrors")
 	}
 	if err != nil {
-		// With no run, nothing would ever let a deleted source go.
-		return nil, cmp.Or(m.placeFinalizers(ctx, mirror, nil), err)
+		// With no run, nothing would ever remove our finalizer from a deleted source object.
+		return nil, cmp.Or(m.prepareFinalizers(ctx, obj, nil), err)
 	}
-	var guarded []v1alpha1.Target
-	for _, s := range p.sources {
-		if p.finalCopy > 0 {
-			guarded = append(guarded, s.Target)
+	var targets []v1alpha1.Target
+	for _, s := range plan.Sources {
+		if plan.FinalCopyTimeout > 0 {
+			targets = append(targets, s.Target)
 		}
 	}
-	if err := m.placeFinalizers(ctx, mirror, guarded); err != nil {
+	if err := m.prepareFinalizers(ctx, obj, targets); err != nil {
 		return nil, err
 	}
-	return m.start(m.life, p), nil
+	return m.start(plan, now), nil
 }
 
-// heedWatcher acts on the latest poll of the destination, and returns why it failed.
-func (r *run) heedWatcher(now time.Time) error {
-	seen := r.Watcher.Get(r.mirror.Name)
-	if r.destination() == nil {
-		if now.Sub(r.retriedAt) >= requeue.ProblemRetry {
-			r.retriedAt = now
-			r.Watcher.PollNow(r.mirror.Name)
+// handlePoll enqueues repairs for what the latest poll of the destination found, or returns why it failed.
+func (m *mirrorReconciler) handlePoll(r *run, now time.Time) error {
+	poll := m.Watcher.Get(r.plan.Mirror.Name)
+	if r.destination.store() == nil {
+		if now.Sub(r.pollRequestedAt) >= requeue.ProblemRetry {
+			r.pollRequestedAt = now
+			m.Watcher.PollNow(r.plan.Mirror.Name)
 		}
-		return cmp.Or[error](seen.Err, errNotPolled)
+		return cmp.Or[error](poll.Err, errNotPolled)
 	}
-	if len(seen.Value.Changed) > 0 && !seen.Value.At.Equal(r.heededAt) {
-		r.heededAt = seen.Value.At
-		r.ledger.damaged(seen.Value.Changed)
+	if len(poll.Value.Changed) > 0 && !poll.Value.At.Equal(r.driftAt) {
+		r.driftAt = poll.Value.At
+		r.index.MarkDamaged(poll.Value.Changed)
 	}
-	if !slices.Equal(seen.Value.Unexpected, r.unexpected) {
-		r.unexpected = seen.Value.Unexpected
-		r.tendSoon()
+	if !slices.Equal(poll.Value.Unexpected, r.unexpected) {
+		r.unexpected = poll.Value.Unexpected
+		r.queues.enqueueCleanup()
 	}
+	return nil
+}
+
+func (m *mirrorReconciler) observe(r *run, sourcesErr, destinationErr error, now time.Time) mirror.Observation {
+	overdue := now // While the destination is down, every pending change is backlog.
+	if destinationErr == nil || errors.Is(destinationErr, errNotPolled) {
+		overdue = now.Add(-m.settings.Get().Mirrors.MaxDelay - copyAllowance)
+	}
+	c := r.index.Count(overdue)
+	return mirror.Observation{
+		Counts: c, SourcesErr: sourcesErr, DestinationErr: destinationErr, StartedAt: r.startedAt,
+		CaughtUp: r.caughtUp || (c.Objects > 0 && c.Failed+c.Backlog+c.Unchecked == 0),
+	}
+}
+
+// report sets the Ready condition, writes the status, and posts an Event if the mirror has become unready.
+func (m *mirrorReconciler) report(ctx context.Context, before, obj *v1alpha1.StateMirror, ready status.State) error {
+	obj.Status.ObservedGeneration = obj.Generation
+	status.SetCondition(obj, &obj.Status.Conditions, v1alpha1.ConditionReady, ready)
+	if err := status.Write(ctx, m.client, before, obj); err != nil {
+		return err
+	}
+	m.events.Standing(ctx, obj, notReady(ready)...)
 	return nil
 }

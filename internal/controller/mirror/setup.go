@@ -1,5 +1,6 @@
-// Package mirror carries out StateMirrors. One controller starts, stops and reports on each mirror;
-// another copies one source object at a time, and tends each mirror's store.
+// Package mirror carries out StateMirrors, with two controllers. "mirror" starts a run for each version of
+// a mirror's spec and writes its status. "mirror-sync" does the tasks of all runs: it copies one source
+// object, or cleans up one mirror's store.
 package mirror
 
 import (
@@ -9,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -29,22 +29,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// workers is shared by all mirrors. One may use half, so that a slow destination holds up no other.
-const workers = 16
-
-// task names one source object, or with no name the tending of a mirror's store.
-type task struct {
-	mirror string
-	object
-}
-
-// object names a source object by its place in the mirror's list of sources.
-type object struct {
-	source int
-	types.NamespacedName
-}
-
-// Mirrors is the feature. Make it before the manager starts, and Setup it once its CRD is there.
+// Mirrors is what the two controllers share. Make it before the manager starts, and Setup it once its CRD is there.
 type Mirrors struct {
 	// Watcher polls the destinations.
 	Watcher *watchers.RemoteWatcher
@@ -52,40 +37,32 @@ type Mirrors struct {
 	settings *settings.Store
 	kinds    *kinds.Client
 	identity *identity.Identity
-	// local is the destination of a mirror with no kubeconfig.
-	local *rest.Config
-	clock clock.PassiveClock
-
-	remotes *bus.Topic[string, string]
-	tasks   *bus.Topic[task, task]
-	// large admits one large snapshot at a time, which bounds memory.
-	large chan struct{}
-
-	runs status.Runs[*run]
+	local    *rest.Config
+	clock    clock.PassiveClock
+	mirrors  *bus.Topic[string, string]
+	tasks    *bus.Topic[task, task]
+	runs     status.Runs[*run]
 }
 
-// New makes no request.
+// New makes no request. local is the destination of a mirror that names no kubeconfig.
 func New(store *settings.Store, anyKind *kinds.Client, id *identity.Identity, local *rest.Config, clock clock.PassiveClock) (m *Mirrors, err error) {
 	m = &Mirrors{
 		settings: store, kinds: anyKind, identity: id, local: local, clock: clock,
-		remotes: bus.NewTopic("mirrors", func(name string) string { return name }),
+		mirrors: bus.NewTopic("mirrors", func(name string) string { return name }),
 		tasks:   bus.NewTopic("mirror-sources", func(t task) task { return t }),
-		large:   make(chan struct{}, 1),
 	}
 	m.Watcher, err = watchers.NewRemoteWatcher(watchers.RemoteConfig{
-		Topic: m.remotes,
-		List: func(context.Context) ([]string, error) {
-			return slices.Collect(maps.Keys(m.runs.All())), nil
-		},
+		Topic: m.mirrors,
+		List:  func(context.Context) ([]string, error) { return slices.Collect(maps.Keys(m.runs.All())), nil },
 		Inventory: func(ctx context.Context, name string) (map[string]string, error) {
 			if r := m.runs.Get(name); r != nil {
-				return r.inventory(ctx)
+				return r.poll(ctx)
 			}
-			return nil, errStopped
+			return nil, errors.New("the mirror has changed")
 		},
 		Written: func(name string) map[string]string {
 			if r := m.runs.Get(name); r != nil {
-				return r.ledger.written()
+				return r.index.Written()
 			}
 			return nil
 		},
@@ -93,30 +70,34 @@ func New(store *settings.Store, anyKind *kinds.Client, id *identity.Identity, lo
 	return m, err
 }
 
-// Setup adds both controllers to mgr. The mirrors' watches end with ctx.
+// Setup adds both controllers to mgr. The runs stop when ctx ends.
 func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
+	context.AfterFunc(ctx, func() {
+		for name := range m.runs.All() {
+			m.runs.Stop(name)
+		}
+	})
 	recorder := mgr.GetEventRecorder("holdfast")
-	mirrors := &mirrorReconciler{Mirrors: m, life: ctx, client: mgr.GetClient(), board: events.NewBoard(recorder, "Mirror")}
 	return errors.Join(
 		metrics.Registry.Register(collector{mgr.GetClient(), m.clock}),
 		builder.ControllerManagedBy(mgr).Named("mirror").WithOptions(requeue.Options(4)).
 			For(&v1alpha1.StateMirror{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			WatchesRawSource(bus.MappedSource(m.remotes, "mirror", handler.TypedEnqueueRequestsFromMapFunc(requeue.Named))).
+			WatchesRawSource(bus.MappedSource(m.mirrors, "mirror", handler.TypedEnqueueRequestsFromMapFunc(requeue.Named))).
 			WatchesRawSource(settings.Source(m.settings, func(ctx context.Context) ([]v1alpha1.StateMirror, error) {
 				var list v1alpha1.StateMirrorList
 				err := mgr.GetClient().List(ctx, &list)
 				return list.Items, err
 			})).
-			Complete(mirrors),
+			Complete(&mirrorReconciler{Mirrors: m, client: mgr.GetClient(), events: events.NewBoard(recorder, "Mirror")}),
 		builder.TypedControllerManagedBy[task](mgr).Named("mirror-sync").WithOptions(requeue.TypedOptions[task](workers)).
 			WithLogConstructor(func(t *task) logr.Logger {
 				logger := mgr.GetLogger().WithValues("controller", "mirror-sync")
 				if t == nil {
 					return logger
 				}
-				return logger.WithValues("mirror", t.mirror, "namespace", t.Namespace, "name", t.Name)
+				return logger.WithValues("mirror", t.mirror, "namespace", t.object.Namespace, "name", t.object.Name)
 			}).
 			WatchesRawSource(m.tasks.Source("mirror-sync")).
-			Complete(&syncReconciler{Mirrors: m, board: events.NewBoard(recorder, "Copy")}),
+			Complete(&syncReconciler{Mirrors: m, events: events.NewBoard(recorder, "Copy"), largeSlot: make(chan struct{}, 1)}),
 	)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,137 +13,118 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 )
 
 const (
-	slotRetry = 50 * time.Millisecond
-	// accessRetry is how often an object that needs a kind or a permission is tried again.
+	// workers is shared by all mirrors. One may use half, so that a slow destination holds up no other.
+	workers = 16
+	// quickRetry is for a task that found no free slot, or lost a race.
+	quickRetry = 50 * time.Millisecond
+	// accessRetry replaces requeue.ProblemRetry for one object, since thousands may lack the same kind or permission.
 	accessRetry = 10 * time.Second
 )
 
+// task is a request to copy one source object, or to clean up a mirror's store.
+type task struct {
+	mirror  string
+	object  mirror.Object
+	cleanup bool
+}
+
+// syncReconciler does the tasks of all runs.
 type syncReconciler struct {
 	*Mirrors
-	board *events.Board
+	events *events.Board
+	// largeSlot admits one large snapshot at a time, which bounds memory.
+	largeSlot chan struct{}
 }
 
 func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Result, error) {
-	r := s.runs.Get(t.mirror)
+	r, now, delays := s.runs.Get(t.mirror), s.clock.Now(), s.settings.Get().Mirrors
 	if r == nil {
-		return reconcile.Result{}, nil
+		return requeue.Result(ctx, nil)
 	}
-	e, known := r.ledger.get(t.object)
-	if known && !e.pending() {
-		return reconcile.Result{}, nil
+	e, known := r.index.Get(t.object)
+	if known && !e.Pending() {
+		return requeue.Result(ctx, nil)
 	}
-	// Quiet for the debounce, or at the latest after the maximum delay.
-	delays, now := s.settings.Get().Mirrors, s.clock.Now()
-	if quietAt, lateAt := e.changedAt.Add(delays.Debounce), e.pendingSince.Add(delays.MaxDelay); known && e.copied > 0 && now.Before(quietAt) && now.Before(lateAt) {
-		return requeue.Result(ctx, nil, requeue.Until(now, quietAt, lateAt))
+	if delay := e.Delay(now, delays.Debounce, delays.MaxDelay); delay > 0 {
+		return requeue.Result(ctx, nil, delay)
 	}
 	select {
 	case r.slots <- struct{}{}:
 		defer func() { <-r.slots }()
 	default:
-		return reconcile.Result{RequeueAfter: wait.Jitter(slotRetry, 3)}, nil
+		return requeue.Result(ctx, nil, wait.Jitter(quickRetry, 3))
 	}
-	r.working.RLock()
-	defer r.working.RUnlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.ctx, cancel)()
-	if r.ctx.Err() != nil {
-		return reconcile.Result{}, nil
+	defer context.AfterFunc(wait.ContextForChannel(r.stopped), cancel)()
+	if t.cleanup {
+		return s.cleanUp(ctx, r, now)
 	}
-
-	if t.Name == "" {
-		return s.tend(ctx, r)
-	}
-	return s.sync(ctx, r, t.object, e, known)
+	c := &capture{run: r, kinds: s.kinds, largeSlot: s.largeSlot, object: t.object, entry: e, now: now}
+	defer c.close()
+	return s.sync(ctx, c, known)
 }
 
-// sync copies one object and looks after its finalizer. known is false for one that has left the mirror.
-func (s *syncReconciler) sync(ctx context.Context, r *run, o object, e entry, known bool) (reconcile.Result, error) {
-	f, started := r.source(o.source)
-	if !started || (r.finalCopy == 0 && r.destination() == nil) {
-		return reconcile.Result{}, nil // It is enqueued again when the destination is back.
+// sync copies one object, and adds or removes its finalizer. known is false for one that has left the mirror.
+func (s *syncReconciler) sync(ctx context.Context, c *capture, known bool) (reconcile.Result, error) {
+	r := c.run
+	watch, started := r.watches.source(c.object.Source)
+	if !started || (r.plan.FinalCopyTimeout == 0 && r.destination.store() == nil) {
+		return requeue.Result(ctx, nil) // It is enqueued again when the destination is back.
 	}
-	now, source := s.clock.Now(), r.sources[o.source]
-	c := &capture{run: r, object: o}
-	defer c.close()
 	if known {
 		c.readHead(ctx)
 	}
-	if err := c.readSource(ctx, f.kind); apierrors.IsNotFound(err) {
-		s.board.Forget(o.NamespacedName)
-		return reconcile.Result{}, nil
-	} else if err != nil {
-		r.ledger.finish(o, e, now, outcome{failure: problem(err), versions: e.versions})
-		return reconcile.Result{}, err
+	switch err := c.readSource(ctx, watch.kind); {
+	case apierrors.IsNotFound(err):
+		s.events.Forget(c.object.NamespacedName)
+		return requeue.Result(ctx, nil)
+	case err != nil:
+		r.index.Finish(c.object, c.entry, c.now, c.failed(err))
+		return requeue.Result(ctx, err)
 	}
-	if !source.Matches(source.GroupKind(), c.meta) {
-		if err := r.guard(ctx, f.kind, c.meta, false); err != nil || !known {
-			return requeue.Result(ctx, err)
-		}
-		// It may match again before a broken watch has seen it leave.
-		return reconcile.Result{RequeueAfter: requeue.ProblemRetry}, nil
+	switch selected := c.source().Matches(c.source().GroupKind(), c.meta); {
+	case !selected && known:
+		// The watch has not seen it leave. If the watch is broken, it may be selected again without any event.
+		return requeue.Result(ctx, c.setFinalizer(ctx, watch.kind, false), requeue.ProblemRetry)
+	case !selected:
+		return requeue.Result(ctx, c.setFinalizer(ctx, watch.kind, false))
+	case !known:
+		return requeue.Result(ctx, nil) // The watch is about to deliver it.
 	}
-	if !known {
-		return reconcile.Result{}, nil // The watch is about to bring it.
-	}
-	e.digest = c.digest
-
-	result, copyErr := c.copy(ctx, e)
-	giveUpAt, guardErr := s.finalize(ctx, r, f.kind, c.meta, copyErr == nil)
-	return s.settle(ctx, c, e, now, giveUpAt, result, cmp.Or(guardErr, copyErr))
+	outcome, copyErr := c.copy(ctx)
+	untilTimeout, finalizerErr := s.finalize(ctx, c, watch.kind, copyErr == nil)
+	return s.record(ctx, c, outcome, cmp.Or(finalizerErr, copyErr), untilTimeout)
 }
 
-// settle records how a copy that began at now went, and says when to try again.
-func (s *syncReconciler) settle(ctx context.Context, c *capture, e entry, now, giveUpAt time.Time, result outcome, err error) (reconcile.Result, error) {
-	r, o := c.run, c.object
+// record reports how a copy went, and decides when to try again. untilTimeout is zero unless our
+// finalizer is holding the object's deletion.
+func (s *syncReconciler) record(ctx context.Context, c *capture, outcome mirror.Outcome, err error, untilTimeout time.Duration) (reconcile.Result, error) {
+	r := c.run
 	switch {
 	case errors.Is(err, errUnreachable):
-		return requeue.Result(ctx, nil, requeue.Until(now, giveUpAt))
-	case errors.Is(err, errNoTurn):
-		return reconcile.Result{RequeueAfter: wait.Jitter(time.Second, 3)}, nil
+		return requeue.Result(ctx, nil, untilTimeout)
+	case errors.Is(err, errSlotBusy):
+		return requeue.Result(ctx, nil, wait.Jitter(time.Second, 3))
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
-		r.ledger.doubt(o)
-		return reconcile.Result{RequeueAfter: slotRetry}, nil
+		r.index.ForgetChecksum(c.object)
+		return requeue.Result(ctx, nil, quickRetry)
 	case err != nil:
-		result = outcome{failure: problem(err), versions: e.versions}
+		outcome = c.failed(err)
 	}
-	r.ledger.finish(o, e, now, result)
-	s.board.Standing(ctx, c.meta, r.warnings(result)...)
-	if requeue.AsProblem(err) != nil {
-		return requeue.Result(ctx, nil, requeue.Until(now, giveUpAt, retryAt(result.failure, now))) //nolint:nilerr // The mirror's status reports it.
+	r.index.Finish(c.object, c.entry, c.now, outcome)
+	s.events.Standing(ctx, c.meta, stateNotMirrored(r.plan.Mirror, outcome.Failure)...)
+	switch problem := requeue.AsProblem(err); {
+	case err == nil && c.leftOver:
+		r.queues.enqueueCleanup()
+	case problem != nil && problem.RetryAfter > 0:
+		return requeue.Result(ctx, nil, untilTimeout, accessRetry)
+	case problem == nil && err != nil && !kinds.Refused(err):
+		s.Watcher.PollNow(r.plan.Mirror.Name) // If this is an outage, the other tasks should not each wait for a timeout.
 	}
-	if result.leftOver {
-		r.tendSoon()
-	}
-	if err != nil && !kinds.Refused(err) {
-		r.Watcher.PollNow(r.mirror.Name) // So that an outage stops the other tasks early.
-	}
-	return reconcile.Result{}, err
-}
-
-func (r *run) warnings(result outcome) []events.Notice {
-	if result.failure == nil {
-		return nil
-	}
-	return []events.Notice{{Warning: true, Reason: "StateNotMirrored", Related: r.mirror,
-		Message: fmt.Sprintf("StateMirror %s keeps the previous copy: %s", r.mirror.Name, result.failure.Message)}}
-}
-
-// retryAt is zero for a problem that only a change to a watched object can mend.
-func retryAt(p *requeue.Problem, now time.Time) time.Time {
-	if p.Reason == kinds.ReasonForbidden || p.Reason == kinds.ReasonUnknownKind {
-		return now.Add(accessRetry)
-	}
-	return time.Time{}
-}
-
-func problem(err error) *requeue.Problem {
-	if p := requeue.AsProblem(err); p != nil {
-		return p
-	}
-	return requeue.Waiting("CopyFailed", err.Error())
+	return requeue.Result(ctx, err, untilTimeout)
 }

@@ -100,22 +100,22 @@ func Identify(ctx context.Context, cluster client.Reader) (id string, created ti
 // ChooseCluster returns the ID of the cluster, among those of entries, to restore from. asked is an ID,
 // ThisCluster or empty. It writes nothing.
 func (r *Restorer) ChooseCluster(ctx context.Context, entries []Entry, asked string) (id string, err error) {
-	var h here
+	var target targetCluster
 	clusters := clustersOf(entries)
 	if asked == ThisCluster || (asked == "" && len(clusters) > 1) {
-		if h.id, h.created, err = Identify(ctx, r.Cluster); err != nil {
+		if target.id, target.created, err = Identify(ctx, r.Cluster); err != nil {
 			return "", err
 		}
 	}
-	if other, pair := h.other(clusters); pair && asked == "" {
+	if other, pair := target.other(clusters); pair && asked == "" {
 		trial := Restorer{Cluster: r.Cluster, From: r.From, DryRun: true}
-		h.settled = !slices.ContainsFunc(entries, func(e Entry) bool {
-			return e.Source.Cluster == h.id && e.Role == snapshot.RoleCurrent && trial.Restore(ctx, e).Outcome != Equal
+		target.upToDate = !slices.ContainsFunc(entries, func(e Entry) bool {
+			return e.Source.Cluster == target.id && e.Role == snapshot.RoleCurrent && trial.Restore(ctx, e).Outcome != Equal
 		})
-		h.inherited = h.settled && slices.ContainsFunc(entries, func(e Entry) bool {
+		target.restoredFromOther = target.upToDate && slices.ContainsFunc(entries, func(e Entry) bool {
 			live, _ := r.get(ctx, objectOf(e.Source)) // What cannot be read is no evidence.
 			return live != nil && live.GetAnnotations()[snapshot.AnnotationRestoredFrom] == other.ID
 		})
 	}
-	return chooseCluster(clusters, asked, h)
+	return chooseCluster(clusters, asked, target)
 }

@@ -1,5 +1,5 @@
 // Package restore puts mirrored state back onto objects. What to do is decided by pure functions, in
-// plan.go, reference.go and source.go; a Restorer reads what they need and carries it out.
+// plan.go, reference.go and cluster.go; a Restorer reads what they need and carries it out.
 package restore
 
 import (
@@ -78,7 +78,7 @@ func pathOf(field snapshot.Field) string { return "." + strings.Join(field.Path,
 // annotationRestoring tells our own operation annotation from one that the user set.
 const annotationRestoring = "holdfast.dev/restoring"
 
-// begin keeps mirrors off the object, unless they are kept off already.
+// begin stops mirrors from copying the object, unless an operation annotation does so already.
 func begin(annotations map[string]string) {
 	if annotations[snapshot.AnnotationOperation] == "" {
 		annotations[snapshot.AnnotationOperation], annotations[annotationRestoring] = snapshot.OperationRestore, "true"

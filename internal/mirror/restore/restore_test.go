@@ -65,26 +65,26 @@ func TestReferencesAreComparedByContent(t *testing.T) {
 	}
 }
 
-func TestASiblingIsNeverChosenOverThisCluster(t *testing.T) {
+func TestAnotherLiveClusterIsNeverChosenOverThisOne(t *testing.T) {
 	born := time.Unix(1000, 0)
 	own, dead, alive := Cluster{ID: "own"}, Cluster{ID: "dead", LastWrite: born.Add(-time.Hour)}, Cluster{ID: "alive", LastWrite: born.Add(time.Hour)}
 	for name, c := range map[string]struct {
-		clusters           []Cluster
-		asked              string
-		settled, inherited bool
-		want               string
+		clusters                    []Cluster
+		asked                       string
+		upToDate, restoredFromOther bool
+		want                        string
 	}{
-		"the only one":         {clusters: []Cluster{alive}, want: "alive"},
-		"stopped before birth": {clusters: []Cluster{own, dead}, settled: true, want: "dead"},
-		"restored from before": {clusters: []Cluster{alive, own}, settled: true, inherited: true, want: "alive"},
-		"a sibling":            {clusters: []Cluster{own, alive}, settled: true},
-		"own state is lost":    {clusters: []Cluster{own, dead}, inherited: true},
-		"two others":           {clusters: []Cluster{dead, alive}, settled: true},
-		"two others and this":  {clusters: []Cluster{own, dead, alive}, settled: true},
-		"this":                 {clusters: []Cluster{own, dead}, asked: ThisCluster, want: "own"},
-		"this, which has none": {clusters: []Cluster{dead}, asked: ThisCluster},
+		"the only one":              {clusters: []Cluster{alive}, want: "alive"},
+		"stopped before this began": {clusters: []Cluster{own, dead}, upToDate: true, want: "dead"},
+		"restored from before":      {clusters: []Cluster{alive, own}, upToDate: true, restoredFromOther: true, want: "alive"},
+		"another live one":          {clusters: []Cluster{own, alive}, upToDate: true},
+		"own state is lost":         {clusters: []Cluster{own, dead}, restoredFromOther: true},
+		"two others":                {clusters: []Cluster{dead, alive}, upToDate: true},
+		"two others and this":       {clusters: []Cluster{own, dead, alive}, upToDate: true},
+		"this":                      {clusters: []Cluster{own, dead}, asked: ThisCluster, want: "own"},
+		"this, which has none":      {clusters: []Cluster{dead}, asked: ThisCluster},
 	} {
-		got, err := chooseCluster(c.clusters, c.asked, here{"own", born, c.settled, c.inherited})
+		got, err := chooseCluster(c.clusters, c.asked, targetCluster{"own", born, c.upToDate, c.restoredFromOther})
 		if assert.Equal(t, c.want, got, name); c.want == "" {
 			assert.ErrorContains(t, err, c.clusters[0].ID+": ", name)
 		}

@@ -100,7 +100,7 @@ type job struct {
 	copies  map[string]string
 	// live is the object as last read or written.
 	live *unstructured.Unstructured
-	// begun is set once there are annotations to see to, and partial while only some fields may be in place.
+	// begun is set once the object has annotations that finish must remove, and partial while only some fields may be in place.
 	begun, partial bool
 }
 
@@ -182,7 +182,7 @@ func (j *job) planReferences(ctx context.Context) (changes []Change, writes []re
 	return changes, writes, nil
 }
 
-// finish lets mirrors at the object again, unless they would copy half of its state over the whole.
+// finish lets mirrors copy the object again, unless they would replace a whole snapshot with half-restored state.
 func (j *job) finish(ctx context.Context, failure error) error {
 	if failure != nil && j.partial {
 		return fmt.Errorf("%w; it may be partly restored, so it keeps %s and is not mirrored", failure, snapshot.AnnotationOperation)

@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
-// putFields rehearses first, so that a schema which would prune the state leaves none of it behind.
+// putFields makes a dry run first, so that a schema which would prune the state leaves none of it behind.
 func (j *job) putFields(ctx context.Context) error {
 	if err := j.writeFields(ctx, client.NewDryRunClient(j.Cluster)); err != nil {
 		return err

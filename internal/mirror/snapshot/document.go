@@ -137,7 +137,7 @@ func compress(encoded []byte) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// decode checks everything that a head says of its document.
+// decode checks everything that a StateSnapshot says of its document.
 func decode(spec v1alpha1.StateSnapshotSpec, compressed []byte) (Document, error) {
 	var d Document
 	reader, err := gzip.NewReader(bytes.NewReader(compressed))
@@ -161,16 +161,20 @@ func decode(spec v1alpha1.StateSnapshotSpec, compressed []byte) (Document, error
 	return d, nil
 }
 
+// KindOf returns the group and kind of a snapshot's source.
+func KindOf(source v1alpha1.SnapshotSource) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(source.APIVersion, source.Kind).GroupKind()
+}
+
 // Name returns the name of an object's snapshot. The version of its kind plays no part.
 func Name(mirror string, source v1alpha1.SnapshotSource) string {
-	kind := schema.FromAPIVersionAndKind(source.APIVersion, source.Kind).GroupKind()
 	readable := strings.Map(func(c rune) rune {
 		if ('a' <= c && c <= 'z') || ('0' <= c && c <= '9') {
 			return c
 		}
 		return '-'
 	}, fmt.Sprintf("%.40s", strings.ToLower(source.Kind+"-"+source.Name)))
-	return fmt.Sprintf("%s-%.10x", readable, digest(source.Cluster, mirror, kind.String(), source.Namespace, source.Name))
+	return fmt.Sprintf("%s-%.10x", readable, digest(source.Cluster, mirror, KindOf(source).String(), source.Namespace, source.Name))
 }
 
 func digest(parts ...string) []byte {

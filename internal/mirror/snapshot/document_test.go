@@ -34,7 +34,7 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 		change(&source)
 		name := Name("networks", source)
 		assert.Empty(t, validation.IsDNS1123Subdomain(name))
-		assert.False(t, names[name] || IsSecretName(name), name)
+		assert.False(t, names[name] || isSecretName(name), name)
 		names[name] = true
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,14 +48,14 @@ func (i *Item) isContent() bool { return i.Role() == RolePart || i.Role() == Rol
 // Summary returns false if the snapshot's summary is missing or damaged.
 func (i *Item) Summary() (Summary, bool) { return summaryOf(i) }
 
-// Inventory is everything in a store. No Secret in it was seen later than the snapshots were, which
-// Prune relies on.
+// Inventory is everything in a store. Its Secrets were listed before its snapshots. Prune relies on that:
+// a Secret that was written in between would otherwise look unused.
 type Inventory []Item
 
-// Inventory lists the store. It needs the right to list Secrets only if usesSecrets says so.
-func (s *Store) Inventory(ctx context.Context, usesSecrets func() bool) (Inventory, error) {
+// Inventory lists the store. It needs the right to list Secrets only if one is among what was written.
+func (s *Store) Inventory(ctx context.Context, written func() Versions) (Inventory, error) {
 	secrets, err := s.ListSecrets(ctx)
-	if err != nil && (!apierrors.IsForbidden(err) || usesSecrets()) {
+	if err != nil && (!apierrors.IsForbidden(err) || slices.ContainsFunc(slices.Collect(maps.Keys(written())), isSecretName)) {
 		return nil, err
 	}
 	items, err := s.List(ctx)
@@ -82,11 +84,11 @@ func (s *Store) list(ctx context.Context, kind schema.GroupVersionKind) (items [
 		page.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		err := s.Client.List(ctx, page, client.InNamespace(s.Namespace), client.MatchingLabels(s.labels()), client.Limit(pageSize), client.Continue(next))
 		if err == nil && (page.ResourceVersion == "" || (next != "" && page.Continue == next)) {
-			err = errStrangeReply
+			err = errUnexpectedReply
 		}
 		for _, item := range page.Items {
 			if item.ResourceVersion == "" || !ours.Matches(labels.Set(item.Labels)) {
-				err = errStrangeReply // Taken for ours, another cluster's snapshot would expire.
+				err = errUnexpectedReply // If we took another cluster's snapshot for ours, we would let it expire.
 			}
 			item.SetGroupVersionKind(kind)
 			item.ManagedFields = nil

@@ -14,14 +14,13 @@ import (
 type Content struct {
 	Document
 	// Secrets has the original of each referenced Secret, by the name of its copy.
-	Secrets  map[string]*corev1.Secret
-	Versions Versions
+	Secrets map[string]*corev1.Secret
 }
 
 // Load reads a snapshot's parts and Secrets, and checks every checksum. A mirror that is still running
 // may prune them meanwhile; ErrDamaged then calls for reading the head again.
 func (s *Store) Load(ctx context.Context, head *v1alpha1.StateSnapshot) (Content, error) {
-	c := Content{Secrets: map[string]*corev1.Secret{}, Versions: Versions{head.Name: head.ResourceVersion}}
+	c := Content{Secrets: map[string]*corev1.Secret{}}
 	if head.Spec.FormatVersion > FormatVersion {
 		return c, fmt.Errorf("%w, in format %d", ErrNewerFormat, head.Spec.FormatVersion)
 	}
@@ -30,7 +29,6 @@ func (s *Store) Load(ctx context.Context, head *v1alpha1.StateSnapshot) (Content
 		if err == nil && !found {
 			err = fmt.Errorf("%w: %s is missing", ErrDamaged, name)
 		}
-		c.Versions[name] = into.GetResourceVersion()
 		return err
 	}
 	compressed := head.Spec.Data

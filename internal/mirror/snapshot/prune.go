@@ -41,7 +41,7 @@ func (s *Store) Prune(ctx context.Context, inventory Inventory, keep Versions, n
 	return again, err
 }
 
-// unused returns none if a snapshot does not say what it uses.
+// unused returns nothing if any snapshot's summary is damaged, since that snapshot may use anything.
 func (inventory Inventory) unused() (found []*Item) {
 	needed := sets.New[string]()
 	for _, item := range inventory {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"iter"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
@@ -19,21 +21,21 @@ type actor func(*testing.T, *Store)
 func saves(source v1alpha1.SnapshotSource, state, password string) actor {
 	return func(t *testing.T, s *Store) {
 		_, err := save(t, s, source, state, password)
-		requireAtWorstOvertaken(t, err)
+		requireSuccessOrLostRace(t, err)
 	}
 }
 
-// prunes makes passes as if that much time had gone by.
-func prunes(passes int, after time.Duration) actor {
+// prunes calls Prune several times, as if that much time had gone by.
+func prunes(times int, after time.Duration) actor {
 	return func(t *testing.T, s *Store) {
-		for range passes {
+		for range times {
 			_, err := s.Prune(t.Context(), inventory(t, s), nil, time.Now().Add(after))
-			requireAtWorstOvertaken(t, err)
+			requireSuccessOrLostRace(t, err)
 		}
 	}
 }
 
-// marksEverySecret is the write of an earlier pass, which arrives when it is no longer true.
+// marksEverySecret is the write of an earlier Prune, which arrives when it is no longer true.
 func marksEverySecret(t *testing.T, s *Store) {
 	secrets, err := s.ListSecrets(t.Context())
 	require.NoError(t, err)
@@ -50,30 +52,28 @@ func inTurn(actors ...actor) actor {
 	}
 }
 
-func requireAtWorstOvertaken(t *testing.T, err error) {
+func requireSuccessOrLostRace(t *testing.T, err error) {
 	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
 		require.NoError(t, err)
 	}
 }
 
 func inventory(t *testing.T, s *Store) Inventory {
-	items, err := s.Inventory(t.Context(), func() bool { return true })
+	items, err := s.Inventory(t.Context(), func() Versions { return nil })
 	require.NoError(t, err)
 	return items
 }
 
 // requireWhole loads every snapshot. It returns how many there are, and how many other objects none uses.
-func requireWhole(t *testing.T, s *Store, when ...any) (snapshots, strays int) {
-	items, used := inventory(t, s), Versions{}
+func requireWhole(t *testing.T, s *Store, when ...any) (snapshots, unused int) {
+	items, used := inventory(t, s), sets.New[string]()
 	for _, item := range items {
 		if item.IsSnapshot() {
 			head, err := s.Head(t.Context(), item.Name)
 			require.NoError(t, err)
 			content, err := s.Load(t.Context(), head)
 			require.NoError(t, err, when...)
-			for name := range content.Versions {
-				used[name] = ""
-			}
+			used.Insert(head.Name).Insert(head.Spec.Parts...).Insert(slices.Collect(maps.Keys(content.Secrets))...)
 			snapshots++
 		}
 	}
@@ -105,17 +105,17 @@ func TestNoInterleavingDamagesASnapshot(t *testing.T) {
 	one, two := twoParts(t, 1), twoParts(t, 2)
 	reborn, sibling := network, network
 	reborn.UID, sibling.Name = "3", "sibling"
-	// Impatient, it abandons every reservation that it sees.
-	patient, impatient := prunes(2, 0), prunes(3, 2*abandonAfter)
+	// The second runs so much later that it abandons every reservation that it sees.
+	pruning, abandoning := prunes(2, 0), prunes(3, 2*abandonAfter)
 	dropped := inTurn(saves(network, one, "one"), saves(network, "small", "two"))
 
 	for name, c := range map[string]struct{ earlier, first, second actor }{
-		"a first save":            {inTurn(), saves(network, one, "one"), impatient},
-		"a change":                {saves(network, "small", "two"), saves(network, one, "one"), impatient},
-		"a return to old content": {dropped, saves(network, one, "one"), patient},
-		"a Secret changes hands":  {inTurn(dropped, prunes(1, 0)), saves(sibling, "small", "one"), patient},
+		"a first save":            {inTurn(), saves(network, one, "one"), abandoning},
+		"a change":                {saves(network, "small", "two"), saves(network, one, "one"), abandoning},
+		"a return to old content": {dropped, saves(network, one, "one"), pruning},
+		"a Secret changes hands":  {inTurn(dropped, prunes(1, 0)), saves(sibling, "small", "one"), pruning},
 		"a late mark":             {inTurn(), prunes(1, 0), inTurn(saves(network, "small", "one"), marksEverySecret)},
-		"two leaders":             {saves(network, "small", "two"), saves(network, one, "one"), inTurn(saves(network, "other", "two"), patient)},
+		"two leaders":             {saves(network, "small", "two"), saves(network, one, "one"), inTurn(saves(network, "other", "two"), pruning)},
 		"a late save of a replaced object": {
 			saves(network, two, "one"), saves(reborn, "small", "one"), inTurn(saves(network, "last", "one"), prunes(1, 0)),
 		},
@@ -154,9 +154,9 @@ func TestWhatAFailedSaveLeftIsKeptForTheNextTryAndThenPruned(t *testing.T) {
 			again, err = s.Prune(t.Context(), inventory(t, s), nil, again[0])
 			require.NoError(t, err)
 		}
-		whole, strays := requireWhole(t, s)
+		whole, unused := requireWhole(t, s)
 		require.Equal(t, snapshots, whole)
-		require.Zero(t, strays)
+		require.Zero(t, unused)
 	}
 }
 

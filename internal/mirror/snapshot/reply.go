@@ -8,13 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var errStrangeReply = errors.New("the reply is not what was asked for: check the kubeconfig's server, and any proxy before it")
+var errUnexpectedReply = errors.New("the reply is not what was asked for: check the kubeconfig's server, and any proxy before it")
 
 // checkReply is needed because client-go decodes any JSON object, or a Status of success, into an
 // empty object of the kind that it expected.
 func checkReply(got metav1.Object, name string) error {
 	if got.GetName() != name || got.GetResourceVersion() == "" {
-		return errStrangeReply
+		return errUnexpectedReply
 	}
 	return nil
 }

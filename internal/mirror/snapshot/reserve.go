@@ -19,7 +19,7 @@ import (
 //     last write applies only to that version of the snapshot, so the reservation stands until then.
 //  2. Prune deletes only what its inventory shows neither used nor reserved, and only the listed version.
 //  3. So a deletion that threatens a save was decided before the reservation, and the save defeats it
-//     by leaving the object at a later version. It stamps a part. Many snapshots can share a Secret, so
+//     by leaving the object at a later version. It annotates a part. Many snapshots can share a Secret, so
 //     to spare each a write, Prune deletes only one that is marked unused, and the save removes the mark.
 
 // abandonAfter is how long a reservation keeps what a failed save has written, for the next try.
@@ -30,7 +30,7 @@ type reservation struct {
 	Names []string           `json:"names"`
 }
 
-// reservationOf finds one that cannot be parsed, as empty and long abandoned.
+// reservationOf treats a reservation that cannot be parsed as empty and long abandoned.
 func reservationOf(meta metav1.Object) (r reservation, found bool) {
 	text, found := meta.GetAnnotations()[annotationReserved]
 	if found && json.Unmarshal([]byte(text), &r) != nil {
@@ -53,7 +53,7 @@ func (s *Store) reserve(ctx context.Context, head *v1alpha1.StateSnapshot, names
 	if head.ResourceVersion != "" {
 		return s.annotate(ctx, &head.ObjectMeta, annotationReserved, string(text))
 	}
-	// Nothing can stop a creation that is on its way, so the last write must not be one.
+	// A create has no precondition that could stop it from arriving late, so the save's last write must be an update.
 	metav1.SetMetaDataAnnotation(&head.ObjectMeta, annotationReserved, string(text))
 	return s.write(ctx, head)
 }
@@ -63,7 +63,7 @@ func (s *Store) placeholder(name string) *v1alpha1.StateSnapshot {
 	return &v1alpha1.StateSnapshot{ObjectMeta: s.meta(name, roleReserved), Spec: v1alpha1.StateSnapshotSpec{FormatVersion: FormatVersion}}
 }
 
-// abandon ends a reservation, and so the save that made it, if that is still on its way.
+// abandon ends a reservation. If the save that made it is still in progress, its last write then fails.
 func (s *Store) abandon(ctx context.Context, item *Item) error {
 	if item.Role() == roleReserved {
 		return s.Delete(ctx, item)

@@ -69,8 +69,8 @@ func (s *Store) originalOf(stored *corev1.Secret) (*corev1.Secret, error) {
 	}, nil
 }
 
-// IsSecretName reports whether a stored object's name is that of a Secret's copy. The snapshot of
+// isSecretName reports whether a stored object's name is that of a Secret's copy. The snapshot of
 // a custom kind called Secret starts alike, but has a second hyphen.
-func IsSecretName(name string) bool {
+func isSecretName(name string) bool {
 	return strings.HasPrefix(name, "secret-") && strings.Count(name, "-") == 1
 }

@@ -43,7 +43,7 @@ func (s *Store) meta(name, role string) metav1.ObjectMeta {
 	return meta
 }
 
-// Head returns the named snapshot as it is stored, or nil. It has no source while it is only reserved.
+// Head returns a snapshot's own StateSnapshot, without its parts and Secrets, or nil. It has no source while it is only reserved.
 func (s *Store) Head(ctx context.Context, name string) (*v1alpha1.StateSnapshot, error) {
 	head := &v1alpha1.StateSnapshot{}
 	if found, err := s.get(ctx, name, head); !found {

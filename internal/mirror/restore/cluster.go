@@ -33,19 +33,19 @@ func clustersOf(entries []Entry) (clusters []Cluster) {
 	return clusters
 }
 
-// here is what is known of the cluster that is being restored into.
-type here struct {
+// targetCluster is what is known of the cluster that is being restored into.
+type targetCluster struct {
 	id      string
 	created time.Time
-	// settled is set if its own snapshots have nothing to bring back.
-	settled bool
-	// inherited is set if one of its objects was restored from the other cluster.
-	inherited bool
+	// upToDate is set if its own snapshots have nothing to bring back.
+	upToDate bool
+	// restoredFromOther is set if one of its objects was restored from the other cluster.
+	restoredFromOther bool
 }
 
 // other returns the cluster beside this one, if exactly those two have snapshots.
-func (h here) other(clusters []Cluster) (Cluster, bool) {
-	i := slices.IndexFunc(clusters, func(c Cluster) bool { return c.ID == h.id })
+func (target targetCluster) other(clusters []Cluster) (Cluster, bool) {
+	i := slices.IndexFunc(clusters, func(c Cluster) bool { return c.ID == target.id })
 	if len(clusters) != 2 || i < 0 {
 		return Cluster{}, false
 	}
@@ -53,11 +53,11 @@ func (h here) other(clusters []Cluster) (Cluster, bool) {
 }
 
 // chooseCluster returns the ID to restore from. asked may be empty.
-func chooseCluster(clusters []Cluster, asked string, h here) (string, error) {
+func chooseCluster(clusters []Cluster, asked string, target targetCluster) (string, error) {
 	if asked == ThisCluster {
-		asked = h.id
+		asked = target.id
 	}
-	other, pair := h.other(clusters)
+	other, pair := target.other(clusters)
 	lines := []string{"several clusters have snapshots: choose one with --source-cluster"}
 	switch {
 	case asked != "" && slices.ContainsFunc(clusters, func(c Cluster) bool { return c.ID == asked }):
@@ -66,12 +66,12 @@ func chooseCluster(clusters []Cluster, asked string, h here) (string, error) {
 		lines[0] = fmt.Sprintf("cluster %s has no snapshots: choose one of these with --source-cluster", asked)
 	case len(clusters) == 1:
 		return clusters[0].ID, nil
-	case pair && h.settled && (h.inherited || other.LastWrite.Before(h.created)):
+	case pair && target.upToDate && (target.restoredFromOther || other.LastWrite.Before(target.created)):
 		return other.ID, nil
 	}
 	for _, c := range clusters {
 		line := fmt.Sprintf("%s: %d stored, the latest at %s", c.ID, c.Snapshots, c.LastWrite.UTC().Format(time.RFC3339))
-		if c.ID == h.id {
+		if c.ID == target.id {
 			line += " (this cluster)"
 		}
 		lines = append(lines, line)

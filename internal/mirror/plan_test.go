@@ -13,10 +13,10 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
 
-func sourceOf(kind, field string) (*source, error) {
-	spec := v1alpha1.MirrorSource{Fields: []string{field}, References: ".refs"}
-	spec.APIVersion, spec.Kind = "v1", kind
-	return newSource(spec)
+func sourceOf(kind, field string) (*Source, error) {
+	s := &Source{MirrorSource: v1alpha1.MirrorSource{Fields: []string{field}, References: ".refs"}}
+	s.APIVersion, s.Kind = "v1", kind
+	return s, s.parse(nil)
 }
 
 func TestOnlyWhatCanBeRestoredIsAccepted(t *testing.T) {
@@ -34,10 +34,10 @@ func TestOnlyWhatCanBeRestoredIsAccepted(t *testing.T) {
 func TestReferencesStayInTheirNamespace(t *testing.T) {
 	s, err := sourceOf("Service", ".status")
 	require.NoError(t, err)
-	read := func(list string) ([]reference, error) {
+	read := func(list string) ([]Reference, error) {
 		obj := &unstructured.Unstructured{}
 		require.NoError(t, obj.UnmarshalJSON([]byte(`{"kind": "Service", "metadata": {"namespace": "shop"}, "refs": `+list+`}`)))
-		return s.referencesOf(0, obj)
+		return s.references(obj)
 	}
 	item := func(rest string) string {
 		return `{"resourceRef": {"apiVersion": "v1", "kind": "Secret", ` + rest + `}}`
@@ -72,7 +72,7 @@ func FuzzReferences(f *testing.F) {
 		if json.Unmarshal([]byte(list), &value) != nil {
 			return
 		}
-		refs, _ := s.referencesOf(0, &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"namespace": "shop"}, "refs": value}})
+		refs, _ := s.references(&unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"namespace": "shop"}, "refs": value}})
 		for _, ref := range refs {
 			require.Equal(t, "shop", ref.Namespace)
 			require.Equal(t, "/shop", path.Dir("/shop/"+ref.Name))
@@ -85,7 +85,7 @@ func TestANegativeWaitIsRefused(t *testing.T) {
 		`spec.retention: "-1h" is negative`:        {Retention: "-1h"},
 		`spec.finalCopyTimeout: "-1s" is negative`: {Retention: "1h", FinalCopyTimeout: "-1s"},
 	} {
-		_, err := newPlan(&v1alpha1.StateMirror{Spec: spec}, "east")
+		_, err := NewPlan(&v1alpha1.StateMirror{Spec: spec}, "east")
 		assert.EqualError(t, err, cause)
 	}
 }

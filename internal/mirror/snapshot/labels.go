@@ -26,14 +26,14 @@ const (
 
 // Annotations at the destination.
 const (
-	// AnnotationSummary holds a Summary, so that a listing of metadata is enough to tend the store.
+	// AnnotationSummary holds a Summary, so that a listing of metadata is enough for retention and pruning.
 	AnnotationSummary = "holdfast.dev/summary"
 	// AnnotationDeletedAt is when the source was found to be gone, which starts its retention.
 	AnnotationDeletedAt = "holdfast.dev/source-deleted-at"
 	// annotationOriginal holds the metadata of the Secret that a copy was made of.
 	annotationOriginal = "holdfast.dev/original"
-	// annotationReserved holds a reservation, annotationSavedFor a part's stamp, and annotationUnused
-	// a Secret's mark. See reserve.go.
+	// annotationReserved holds a reservation, annotationSavedFor gives a reused part a new version, and
+	// annotationUnused marks a Secret that may be pruned. reserve.go explains all three.
 	annotationReserved = "holdfast.dev/reserved"
 	annotationSavedFor = "holdfast.dev/saved-for"
 	annotationUnused   = "holdfast.dev/unused"

@@ -1,0 +1,188 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
+)
+
+// maxReferencedKinds bounds the watches that the authors of source objects can make us open.
+const maxReferencedKinds = 64
+
+// watches keeps one run's index up to date with its sources and the kinds that they refer to. A watch
+// outlives the reconcile that starts it, and ends only with stop.
+type watches struct {
+	kinds  *kinds.Client
+	plan   *mirror.Plan
+	index  *mirror.Index
+	queues queues
+
+	mu sync.Mutex
+	// sources has those that could be started, by their position in the plan.
+	sources    map[int]watch
+	referenced map[mirror.ReferencedKind]watch
+}
+
+type watch struct {
+	kind kinds.Kind
+	feed *kinds.Feed
+}
+
+func (w *watches) source(i int) (watch, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	source, started := w.sources[i]
+	return source, started
+}
+
+// startSources starts each source that can be, and returns the first reason why another cannot be started
+// or has broken. It returns kinds.ErrNotSynced only if nothing else is wrong.
+func (w *watches) startSources(ctx context.Context) (first error) {
+	for i := range w.plan.Sources {
+		if err := w.startSource(ctx, i); err != nil && (first == nil || errors.Is(first, kinds.ErrNotSynced)) {
+			first = err
+		}
+	}
+	return first
+}
+
+func (w *watches) startSource(ctx context.Context, i int) error {
+	s := w.plan.Sources[i]
+	if source, started := w.source(i); started {
+		err := source.feed.Err()
+		if err == nil || errors.Is(err, kinds.ErrNotSynced) {
+			return err
+		}
+		// A kind or permission that has gone explains a broken watch better than the watch's own error does.
+		_, cause := w.findSource(ctx, s)
+		return cmp.Or(cause, err)
+	}
+	kind, err := w.findSource(ctx, s)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sources[i] = watch{kind, w.kinds.FollowLarge(context.Background(), kind, s.Namespaces, s.SelectorText, sourceSink{w, i})}
+	return kinds.ErrNotSynced
+}
+
+// findSource looks a source's kind up and checks our access. It returns a requeue.Problem for what an admin must mend.
+func (w *watches) findSource(ctx context.Context, s *mirror.Source) (kinds.Kind, error) {
+	kind, err := w.kinds.Find(ctx, s.APIVersion, s.Kind)
+	if err != nil {
+		return kind, err
+	}
+	if !kind.Namespaced && (len(s.Namespaces) > 0 || s.References != "") {
+		return kind, requeue.Invalid("%s is cluster-scoped, so it can have neither namespaces nor references", kind.Name)
+	}
+	verbs := []string{"get", "list", "watch"}
+	if w.plan.FinalCopyTimeout > 0 {
+		verbs = append(verbs, "patch")
+	}
+	return kind, w.kinds.Require(ctx, kind, s.Namespaces, verbs...)
+}
+
+// startReferenced starts to watch a referenced kind the first time that it is needed.
+func (w *watches) startReferenced(ctx context.Context, ref mirror.ReferencedKind) (kinds.Kind, error) {
+	w.mu.Lock()
+	referenced, started := w.referenced[ref]
+	w.mu.Unlock()
+	if started {
+		return referenced.kind, nil
+	}
+	namespaces := w.plan.Sources[ref.Source].Namespaces
+	kind, err := w.kinds.Find(ctx, ref.APIVersion, ref.Kind)
+	if err != nil {
+		return kind, err
+	}
+	if !kind.Namespaced {
+		return kind, stalled(mirror.ReasonInvalidReference, "it refers to a %s, which is not in any namespace", ref.Kind)
+	}
+	if err := w.kinds.Require(ctx, kind, namespaces, "get", "list", "watch"); err != nil {
+		return kind, err
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, started := w.referenced[ref]; !started {
+		if len(w.referenced) >= maxReferencedKinds {
+			return kind, stalled(mirror.ReasonInvalidReference, "the mirror's objects refer to more than %d kinds", maxReferencedKinds)
+		}
+		w.referenced[ref] = watch{kind, w.kinds.FollowVersions(context.Background(), kind, namespaces, referenceSink{w, ref})}
+	}
+	return kind, nil
+}
+
+// referencedErr returns why changes to some referenced kind are not being seen. Of several errors it
+// always picks the same, since it ends up in a condition.
+func (w *watches) referencedErr() (first error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, referenced := range w.referenced {
+		if err := referenced.feed.Err(); err != nil && !errors.Is(err, kinds.ErrNotSynced) && (first == nil || err.Error() < first.Error()) {
+			first = err
+		}
+	}
+	return first
+}
+
+func (w *watches) stop() {
+	w.mu.Lock()
+	all := slices.AppendSeq(slices.Collect(maps.Values(w.sources)), maps.Values(w.referenced))
+	w.mu.Unlock()
+	for _, each := range all {
+		each.feed.Stop()
+	}
+}
+
+type sourceSink struct {
+	*watches
+	position int
+}
+
+func (s sourceSink) Put(obj *unstructured.Unstructured) {
+	s.index.Put(mirror.Object{Source: s.position, NamespacedName: kinds.KeyOf(obj)}, s.plan.Sources[s.position].Digest(obj))
+}
+
+func (s sourceSink) Remove(key types.NamespacedName) {
+	o := mirror.Object{Source: s.position, NamespacedName: key}
+	s.index.Remove(o)
+	if s.plan.FinalCopyTimeout > 0 {
+		s.queues.enqueueCopy(o) // It may only have been relabelled, and still have our finalizer.
+	}
+	s.queues.enqueueCleanup()
+}
+
+func (s sourceSink) Synced() {
+	s.queues.enqueueStatus()
+	s.queues.enqueueCleanup()
+}
+
+func (s sourceSink) Broken(error) { s.queues.enqueueStatus() }
+
+type referenceSink struct {
+	*watches
+	kind mirror.ReferencedKind
+}
+
+func (s referenceSink) Put(obj *unstructured.Unstructured) {
+	s.index.ReferenceChanged(mirror.Reference{ReferencedKind: s.kind, NamespacedName: kinds.KeyOf(obj)}, obj.GetResourceVersion())
+}
+
+func (s referenceSink) Remove(key types.NamespacedName) {
+	s.index.ReferenceChanged(mirror.Reference{ReferencedKind: s.kind, NamespacedName: key}, "")
+}
+
+func (s referenceSink) Synced()      {}
+func (s referenceSink) Broken(error) { s.queues.enqueueStatus() }

@@ -1,0 +1,138 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
+)
+
+// Counts sums up an Index.
+type Counts struct {
+	Objects, Synced, Skipped, Backlog, Failed int32
+	// Recent counts the pending objects that are not yet overdue. Unchecked counts the objects outside
+	// the backlog that have never been copied or compared, and NeverCopied those in the backlog too.
+	Recent, Unchecked, NeverCopied int32
+	BacklogSince                   time.Time
+	// FirstFailed is the first in order of name, so that the status stays the same while it fails.
+	FirstFailed Object
+	Failure     *requeue.Problem
+}
+
+// Count takes a change for backlog once its copy has failed, or if it has been pending since before overdue.
+func (x *Index) Count(overdue time.Time) (c Counts) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for o, e := range x.entries {
+		if c.Objects++; e.copied == 0 {
+			c.NeverCopied++
+		}
+		if e.Failure != nil {
+			if c.Failed++; c.Failure == nil || cmp.Or(o.Source-c.FirstFailed.Source, strings.Compare(o.String(), c.FirstFailed.String())) < 0 {
+				c.FirstFailed, c.Failure = o, e.Failure
+			}
+		}
+		if e.Pending() && (e.Failure != nil || e.pendingSince.Before(overdue)) {
+			if c.Backlog++; c.Backlog == 1 || e.pendingSince.Before(c.BacklogSince) {
+				c.BacklogSince = e.pendingSince
+			}
+			continue
+		}
+		if e.Pending() {
+			c.Recent++
+		}
+		switch {
+		case e.copied == 0:
+			c.Unchecked++
+		case e.Skipped:
+			c.Skipped++
+		default:
+			c.Synced++
+		}
+	}
+	return c
+}
+
+// Observation is everything that a running mirror's status follows from.
+type Observation struct {
+	Counts
+	SourcesErr, DestinationErr error
+	// StartedAt is when this version of the spec began to run in this process.
+	StartedAt time.Time
+	// CaughtUp is set once every object has been checked. From then on a new one does not make the mirror unready.
+	CaughtUp bool
+}
+
+// SetStatus sets all of mirror's status but its Ready condition, which it returns.
+func (p *Plan) SetStatus(mirror *v1alpha1.StateMirror, o Observation) (ready status.State) {
+	reachable, synced, listing := reachability(o.DestinationErr), p.progress(o), errors.Is(o.SourcesErr, kinds.ErrNotSynced)
+	switch {
+	case listing && reachable.True:
+		ready = status.State{Reason: ReasonStarting, Message: "The sources are being listed"}
+	case o.SourcesErr != nil && !listing:
+		ready = stateOf(o.SourcesErr, ReasonSourceUnavailable)
+	case !reachable.True:
+		ready = reachable
+	case !synced.True:
+		ready = synced
+	default:
+		ready = status.State{True: true, Reason: ReasonMirroring, Message: "Every change is being copied"}
+	}
+	if o.SourcesErr != nil && synced.True {
+		synced = ready // What is not being watched is not known to be synced.
+	}
+
+	s := &mirror.Status
+	s.Cluster = p.Cluster
+	s.Objects, s.Synced, s.Skipped, s.Backlog, s.Failed = o.Objects, o.Synced, o.Skipped, o.Backlog, o.Failed
+	switch {
+	case s.BacklogSince != nil && s.BacklogSince.Time.Before(o.StartedAt) && (listing || o.NeverCopied > 0):
+		// After a restart or an edit the Index starts empty, but the age of the earlier backlog must not start again.
+	case o.Backlog > 0:
+		s.BacklogSince = new(metav1.NewTime(o.BacklogSince.Truncate(time.Second)))
+	default:
+		s.BacklogSince = nil
+	}
+	status.SetCondition(mirror, &s.Conditions, v1alpha1.ConditionDestinationReachable, reachable)
+	status.SetCondition(mirror, &s.Conditions, v1alpha1.ConditionSynced, synced)
+	return ready
+}
+
+func reachability(err error) status.State {
+	switch {
+	case err == nil:
+		return status.State{True: true, Reason: ReasonReachable, Message: "The destination answers"}
+	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+		return status.State{Reason: ReasonDestinationForbidden, Message: "Check the kubeconfig, and bind the Role in config/destination: " + err.Error()}
+	}
+	return stateOf(err, ReasonDestinationUnreachable)
+}
+
+func (p *Plan) progress(o Observation) status.State {
+	switch {
+	case o.Failure != nil:
+		return status.State{Reason: o.Failure.Reason, Message: fmt.Sprintf(
+			"%s %s is not copied, and any previous copy stands: %s", p.Sources[o.FirstFailed.Source].Kind, o.FirstFailed.NamespacedName, o.Failure.Message)}
+	case o.Backlog > 0:
+		return status.State{Reason: ReasonBehind, Message: "Changes are waiting to be copied"}
+	case o.Unchecked > 0 && !o.CaughtUp:
+		return status.State{Reason: ReasonStarting, Message: "The objects are being copied or checked"}
+	}
+	return status.State{True: true, Reason: ReasonUpToDate, Message: "No change is overdue"}
+}
+
+func stateOf(err error, otherwise string) status.State {
+	if problem := requeue.AsProblem(err); problem != nil {
+		return status.State{Reason: problem.Reason, Message: problem.Message}
+	}
+	return status.State{Reason: otherwise, Message: err.Error()}
+}
