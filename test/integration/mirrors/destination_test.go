@@ -1,6 +1,7 @@
 package mirrors
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -13,35 +14,43 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
-	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
 func TestDriftIsRepaired(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start()
-	r.secret("login", "one")
-	r.network("a", "first", "Secret/login")
-	secret := &corev1.Secret{}
-	secret.Namespace, secret.Name = backups, r.awaitState("a", "first").References[0].Secret
 	patch := func(obj client.Object, text string) error {
 		return stored.Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(text)))
 	}
-	for _, damage := range []func() error{
-		func() error { return stored.Delete(t.Context(), r.head("a")) },
-		func() error { return patch(r.head("a"), `{"spec": {"data": "AAAA"}}`) },
-		func() error { return patch(r.head("a"), `{"spec": {"size": 1.0000000001}}`) }, // stored, though no integer
-		func() error { return patch(r.head("a"), `{"metadata": {"labels": null}}`) },
-		func() error { return patch(secret, `{"stringData": {"key": "forged"}}`) },
-		func() error { return stored.Delete(t.Context(), secret) },
-	} {
-		require.NoError(t, damage())
-		r.awaitCount(snapshot.RoleCurrent, 1)
-		assert.Equal(t, "one", string(r.awaitState("a", "first").Secrets[secret.Name].Data["key"]))
+	damages := map[string]func(head, secret client.Object) error{
+		"deleted":        func(head, _ client.Object) error { return stored.Delete(t.Context(), head) },
+		"altered":        func(head, _ client.Object) error { return patch(head, `{"spec": {"data": "AAAA"}}`) },
+		"no-integer":     func(head, _ client.Object) error { return patch(head, `{"spec": {"size": 1.0000000001}}`) }, // The API server accepts it.
+		"unlabelled":     func(head, _ client.Object) error { return patch(head, `{"metadata": {"labels": null}}`) },
+		"altered-secret": func(_, secret client.Object) error { return patch(secret, `{"stringData": {"key": "forged"}}`) },
+		"deleted-secret": func(_, secret client.Object) error { return stored.Delete(t.Context(), secret) },
+	}
+	for name := range damages {
+		r.secret(name, "one")
+		r.network(name, "first", "Secret/"+name)
+	}
+	// The second round shows that the same damage is found again after its repair.
+	for range 2 {
+		for name, damage := range damages {
+			secret := &corev1.Secret{}
+			secret.Namespace, secret.Name = backups, r.awaitState(name, "first").References[0].Secret
+			require.NoError(t, damage(r.head(name), secret))
+		}
+		r.awaitCount(snapshot.RoleCurrent, len(damages))
+		for name := range damages {
+			content := r.awaitState(name, "first")
+			assert.Equal(t, "one", string(content.Secrets[content.References[0].Secret].Data["key"]), name)
+		}
 	}
 }
 
-// Had the operator been frozen here, what it read earlier would overwrite what its successor has stored.
+// If the operator read the source first and was then frozen, it would later overwrite what a new leader has stored.
 func TestTheSourceIsReadAfterTheSnapshotThatItReplaces(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start()
@@ -75,8 +84,7 @@ func TestAKubeconfigIsRefusedOrRotated(t *testing.T) {
 func TestClustersShareADestinationThatMirrorsToItself(t *testing.T) {
 	t.Parallel()
 	far := newRig(t).start()
-	require.NoError(t, destination.Apply(t.Context(), networks+`
----
+	require.NoError(t, destination.Apply(t.Context(), `
 {apiVersion: v1, kind: Namespace, metadata: {name: `+far.Namespace+`}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -85,9 +93,6 @@ metadata: {namespace: backups, name: local}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-mirror}
 subjects: [{kind: ServiceAccount, namespace: holdfast-system, name: holdfast}]
 `))
-	second, err := operatorproc.Start(t.Context(), destination, operatorproc.Options{Settings: quick})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, second.Stop()) })
 	space := testspace.New(t, destination)
 	space.Namespace = far.Namespace
 	local := rigIn(space, far.mirror.Name)
@@ -136,27 +141,38 @@ func TestADestinationThatIsDownAtStartBlocksNothingAndCatchesUp(t *testing.T) {
 	assert.Equal(t, before+1, r.link.writes.Load(), "a restart rewrites nothing that is unchanged")
 }
 
-// Each operator gets one write through and is killed during the next, until the change is complete.
+// Several mirrors make the same change. Each is blocked at another of its writes when the operator is killed.
 func TestKillingTheOperatorAtAnyWriteLeavesAWholeSnapshot(t *testing.T) {
-	r := newRig(t).start()
-	r.secret("old", "old")
-	r.secret("new", "new")
-	obj := r.network("a", "old", "Secret/old")
-	r.awaitState("a", "old")
-
-	large := noise(520 << 10)
-	r.link.allowance.Store(0)
-	r.set(obj, large, "Secret/new")
 	// The writes are the reservation, a Secret, two parts and the snapshot, and then those that prune.
-	for write, want := range []string{"old", "old", "old", "old", "old", "new"} {
-		r.Eventually("a parked write", func() bool { return r.link.parked.Load() > int64(write) })
-		whileOperatorIsDown(t, func() {
-			content := r.load("a")
-			assert.Equal(t, want, string(content.Secrets[content.References[0].Secret].Data["key"]), "write %d", write)
-			assert.True(t, stateOf(content) == map[string]string{"old": "old", "new": large}[want], "write %d", write) //nolint:testifylint // Equal would print megabytes.
-			r.link.allowance.Store(map[string]int64{"old": 1, "new": math.MaxInt64}[want])
-		})
+	wants := []string{"old", "old", "old", "old", "old", "new"}
+	states := map[string]string{"old": "old", "new": noise(520 << 10)}
+	space := testspace.New(t, source)
+	var rigs []*rig
+	for write := range wants {
+		rigs = append(rigs, rigIn(space, fmt.Sprint(space.Namespace, "-", write)).start())
 	}
-	r.awaitCount(snapshot.RoleSecret, 1)
-	r.awaitState("a", large)
+	rigs[0].secret("old", "old")
+	rigs[0].secret("new", "new")
+	obj := rigs[0].network("a", states["old"], "Secret/old")
+	for write, r := range rigs {
+		r.awaitState("a", states["old"])
+		r.link.allowance.Store(int64(write))
+	}
+
+	rigs[0].set(obj, states["new"], "Secret/new")
+	for _, r := range rigs {
+		r.Eventually("a blocked write", func() bool { return r.link.blocked.Load() > 0 })
+	}
+	whileOperatorIsDown(t, func() {
+		for write, r := range rigs {
+			content := r.load("a")
+			assert.Equal(t, wants[write], string(content.Secrets[content.References[0].Secret].Data["key"]), "write %d", write)
+			assert.True(t, stateOf(content) == states[wants[write]], "write %d", write) //nolint:testifylint // Equal would print megabytes.
+			r.link.allowance.Store(math.MaxInt64)
+		}
+	})
+	for _, r := range rigs {
+		r.awaitState("a", states["new"])
+		r.awaitCount(snapshot.RoleSecret, 1)
+	}
 }

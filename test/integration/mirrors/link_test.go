@@ -18,13 +18,13 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// link is one mirror's way to the destination: a proxy that adds no credentials of its own.
+// link is a proxy between one mirror and the destination. It adds no credentials of its own.
 type link struct {
 	*httptest.Server
 	down atomic.Bool
-	// Once allowance is used up, a write is parked until its sender goes away, and never arrives.
-	allowance, parked atomic.Int64
-	writes, lists     atomic.Int64
+	// Once allowance is used up, a write is blocked until its sender goes away, and never arrives.
+	allowance, blocked atomic.Int64
+	writes, lists      atomic.Int64
 	// beforeRead, if set, is called once, before the next read of a single object goes through.
 	beforeRead atomic.Pointer[func()]
 }
@@ -56,7 +56,7 @@ func newLink(t *testing.T) *link {
 			}
 		case l.allowance.Add(-1) < 0:
 			_, _ = io.Copy(io.Discard, r.Body)
-			l.parked.Add(1)
+			l.blocked.Add(1)
 			<-r.Context().Done()
 			return
 		default:

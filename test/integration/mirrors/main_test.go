@@ -1,6 +1,6 @@
-// Package mirrors tests StateMirrors with the operator binary, under its own RBAC, between two real API
-// servers. Parallel tests share one operator and one namespace at the destination; a test that stops
-// the operator is not parallel.
+// Package mirrors tests StateMirrors and `holdfast state` with the real binary, under its own RBAC, between
+// two real API servers. Parallel tests share the operators and one namespace at the destination; a test that
+// stops an operator is not parallel.
 package mirrors
 
 import (
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -28,7 +29,8 @@ const (
 
 var (
 	source, destination *controlplane.ControlPlane
-	operator            *operatorproc.Operator
+	// operator runs in source. destinationOperator is for the tests that need mirrors in a second cluster.
+	operator, destinationOperator *operatorproc.Operator
 	// stored is an admin at the destination, and token has only the Role of config/destination there.
 	stored client.Client
 	token  string
@@ -60,7 +62,7 @@ func startDestination(ctx context.Context, s *suite.Suite) (err error) {
 	for _, command := range []string{
 		"create namespace " + backups,
 		"apply --server-side -n " + backups + " -k ../../../config/destination",
-		"wait --for=condition=Established crd --all",
+		"wait --for=condition=Established crd/statesnapshots.holdfast.dev",
 	} {
 		if _, err := destination.Kubectl(ctx, strings.Fields(command)...); err != nil {
 			return err
@@ -75,8 +77,20 @@ func startDestination(ctx context.Context, s *suite.Suite) (err error) {
 		return err
 	}
 	token = config.BearerToken
-	stored, _, err = snapshot.Connect(destination.Config)
-	return err
+	if stored, _, err = snapshot.Connect(destination.Config); err != nil {
+		return err
+	}
+	if err := destination.Apply(ctx, networks); err != nil {
+		return err
+	}
+	return s.Operator(ctx, &destinationOperator, destination, operatorproc.Options{Settings: quick})
+}
+
+// hasWritten reports whether an operator counts a write of the mirror. The count goes once a deleted mirror has stopped.
+func hasWritten(t *testing.T, o *operatorproc.Operator, mirror string) bool {
+	metrics, err := o.Metrics(t.Context())
+	require.NoError(t, err)
+	return len(metrics.Select("holdfast_mirror_snapshots_written_total", `mirror="`+mirror+`"`)) > 0
 }
 
 // whileOperatorIsDown kills the shared operator, calls do, and starts another.
@@ -85,8 +99,9 @@ func whileOperatorIsDown(t *testing.T, do func()) {
 	suite.Restart(t, &operator, source, operatorproc.Options{Settings: quick}, do)
 }
 
+// networks is in a group of its own, since the restore test uses and alters the sample's kind.
 var networks = crd("Network") + grant("networks", `
-  - {apiGroups: [example.com], resources: [networks], verbs: [get, list, watch, patch]}
+  - {apiGroups: [test.example.com], resources: [networks], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}`)
 
 func crd(kind string) string {
@@ -94,9 +109,9 @@ func crd(kind string) string {
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: %[2]s.example.com}
+metadata: {name: %[2]s.test.example.com}
 spec:
-  group: example.com
+  group: test.example.com
   scope: Namespaced
   names: {kind: %[1]s, plural: %[2]s}
   versions:

@@ -55,7 +55,7 @@ func (r *rig) awaitReady(obj *unstructured.Unstructured, reason string) (message
 // It changes the CRDs, and so is not parallel.
 func TestOneMalformedResourceStopsNoOther(t *testing.T) {
 	r := newRig(t)
-	target := fmt.Sprintf(`"apiVersion": "example.com/v1", "kind": "Network", "namespaces": [%q]`, r.Namespace)
+	target := fmt.Sprintf(`"apiVersion": "test.example.com/v1", "kind": "Network", "namespaces": [%q]`, r.Namespace)
 	policy := `{"target": {` + target + `}, "heartbeat": {"conditions": ["Up"]}`
 	mirror := `{"sources": [{` + target + `, "fields": [".a"]}], "destination": {"namespace": "absent"}`
 
@@ -76,8 +76,11 @@ func TestOneMalformedResourceStopsNoOther(t *testing.T) {
 	}
 	require.NoError(t, r.API.List(t.Context(), &v1alpha1.HeartbeatPolicyList{}))
 	require.NoError(t, r.API.List(t.Context(), &v1alpha1.StateMirrorList{}))
+}
 
-	r.start()
+func TestOneMalformedObjectOrSnapshotStopsNoOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).start()
 	bad, good := r.network("bad", "first"), r.network("good", "first")
 	r.awaitState("bad", "first")
 	garbled := &unstructured.Unstructured{}

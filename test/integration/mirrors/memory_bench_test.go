@@ -24,7 +24,7 @@ apiVersion: holdfast.dev/v1alpha1
 kind: StateMirror
 metadata: {name: %[1]s-%[2]d}
 spec:
-  sources: [{apiVersion: example.com/v1, kind: Network, namespaces: [%[1]s], fields: [.status.state], references: .status.resources}]
+  sources: [{apiVersion: test.example.com/v1, kind: Network, namespaces: [%[1]s], fields: [.status.state], references: .status.resources}]
   destination: {namespace: backups, kubeconfigSecretRef: {name: %[1]s, key: kubeconfig}}
 `
 
@@ -64,7 +64,7 @@ func peakMemory(b *testing.B, name string, snapshots int, prepare func(create fu
 	state := prepare(create)
 	for i := range objects {
 		create(&unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "example.com/v1", "kind": "Network", "metadata": map[string]any{"name": strconv.Itoa(i)}, "status": state,
+			"apiVersion": "test.example.com/v1", "kind": "Network", "metadata": map[string]any{"name": strconv.Itoa(i)}, "status": state,
 		}})
 	}
 	_, err = source.Kubectl(b.Context(), "create", "secret", "generic", name, "-n", operatorproc.Namespace, "--from-file=kubeconfig="+destination.Kubeconfig)

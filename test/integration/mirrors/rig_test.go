@@ -42,7 +42,7 @@ func rigIn(s *testspace.Space, name string) *rig {
 	system := &corev1.Namespace{}
 	require.NoError(s, s.API.Get(s.Context(), client.ObjectKey{Name: metav1.NamespaceSystem}, system))
 	from := v1alpha1.MirrorSource{Fields: []string{".status.state"}, References: ".status.resources"}
-	from.APIVersion, from.Kind, from.Namespaces = "example.com/v1", "Network", []string{s.Namespace}
+	from.APIVersion, from.Kind, from.Namespaces = "test.example.com/v1", "Network", []string{s.Namespace}
 	r := &rig{
 		Space: s, link: newLink(s.T),
 		store: &snapshot.Store{Client: stored, Namespace: backups, Mirror: name, Cluster: string(system.UID)},
@@ -92,7 +92,7 @@ func status(state string, refs ...string) map[string]any {
 }
 
 func (r *rig) network(name, state string, refs ...string) *unstructured.Unstructured {
-	obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "example.com/v1", "kind": r.mirror.Spec.Sources[0].Kind, "status": status(state, refs...)}}
+	obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "test.example.com/v1", "kind": r.mirror.Spec.Sources[0].Kind, "status": status(state, refs...)}}
 	obj.SetName(name)
 	r.Create(obj)
 	return obj
@@ -122,7 +122,7 @@ func (r *rig) exists(obj client.Object) bool { return r.Get(obj.GetName(), obj) 
 
 func (r *rig) head(name string) *v1alpha1.StateSnapshot {
 	head, err := r.store.Head(r.Context(), snapshot.Name(r.mirror.Name, v1alpha1.SnapshotSource{
-		Cluster: r.store.Cluster, APIVersion: "example.com/v1", Kind: r.mirror.Spec.Sources[0].Kind, Namespace: r.Namespace, Name: name,
+		Cluster: r.store.Cluster, APIVersion: "test.example.com/v1", Kind: r.mirror.Spec.Sources[0].Kind, Namespace: r.Namespace, Name: name,
 	}))
 	require.NoError(r, err)
 	return head
@@ -199,7 +199,7 @@ func (r *rig) awaitCount(role string, n int) {
 	r.Eventually(fmt.Sprintf("%d stored objects with role %s", n, role), func() bool { return len(r.items(role)) == n })
 }
 
-// awaitPolls lets the mirror look at its destination a few times, and so act on what it finds.
+// awaitPolls lets the mirror poll its destination three times, and so act on what it finds. Each poll is two lists.
 func (r *rig) awaitPolls() {
 	r.Helper()
 	goal := r.link.lists.Load() + 6

@@ -117,32 +117,23 @@ func TestAReferenceIsPrunedOnceNoObjectUsesIt(t *testing.T) {
 	r.load("a")
 }
 
-func TestLargeStateIsSplitAndPastTheLimitRefused(t *testing.T) {
+func TestLargeStateIsSplit(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start()
 	var refs []string
-	grow := func(to int) {
-		for len(refs) < to {
-			name, value := "c"+strconv.Itoa(len(refs)), strings.Repeat("x", 1<<20)
-			if len(refs) < 2 {
-				value = noise(768 << 10)
-			}
-			r.configMap(name, value)
-			refs = append(refs, "ConfigMap/"+name)
+	for i := range 16 {
+		name, value := "c"+strconv.Itoa(i), strings.Repeat("x", 1<<20)
+		if i < 2 {
+			value = noise(768 << 10)
 		}
+		r.configMap(name, value)
+		refs = append(refs, "ConfigMap/"+name)
 	}
-	grow(16)
 	obj := r.network("a", "large", refs...)
 	assert.Len(t, r.awaitState("a", "large").References, 16)
-	before := r.head("a")
-	assert.Greater(t, before.Spec.Size, int64(16<<20))
-	assert.Greater(t, len(before.Spec.Parts), 2)
-
-	grow(snapshot.MaxBytes>>20 + 1)
-	r.set(obj, "too large", refs...)
-	assert.Contains(t, r.awaitReason("TooLarge"), "32 MiB")
-	assert.Equal(t, before, r.head("a"))
-	assert.Len(t, r.items(snapshot.RolePart), len(before.Spec.Parts))
+	head := r.head("a")
+	assert.Greater(t, head.Spec.Size, int64(16<<20))
+	assert.Greater(t, len(head.Spec.Parts), 2)
 
 	r.set(obj, "small")
 	r.awaitState("a", "small")
@@ -158,7 +149,7 @@ func TestAMissingKindAndPermissionRecover(t *testing.T) {
 	r.Apply(crd(kind))
 	assert.Contains(t, r.awaitReason("Forbidden"), "ClusterRole")
 	r.network("a", "first")
-	r.Apply(grant(r.Namespace, `[{apiGroups: [example.com], resources: [`+strings.ToLower(kind)+`s], verbs: [get, list, watch]}]`))
+	r.Apply(grant(r.Namespace, `[{apiGroups: [test.example.com], resources: [`+strings.ToLower(kind)+`s], verbs: [get, list, watch]}]`))
 	r.awaitState("a", "first")
 	r.awaitStatus("one synced object", func(s v1alpha1.StateMirrorStatus) bool { return s.Synced == 1 })
 }

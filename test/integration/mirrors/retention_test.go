@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
@@ -24,8 +25,12 @@ func TestTheLastGoodCopyStands(t *testing.T) {
 		"half-read":   `{"status": {"state": "bad", "resources": [{"resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": "late"}}]}}`,
 		"invalid-ref": `{"status": {"state": "bad", "resources": "text"}}`,
 	}
+	objects := map[string]*unstructured.Unstructured{}
+	for name := range patches {
+		objects[name] = r.network(name, "good", "Secret/login")
+	}
 	for name, patch := range patches {
-		obj := r.network(name, "good", "Secret/login")
+		obj := objects[name]
 		r.awaitState(name, "good")
 		if name == "deleting" {
 			r.Patch(obj, `{"metadata": {"finalizers": ["example.com/keep"]}}`)
@@ -42,8 +47,8 @@ func TestTheLastGoodCopyStands(t *testing.T) {
 	}
 
 	r.secret("late", "two")
+	r.Patch(objects["restoring"], `{"metadata": {"annotations": null}}`)
 	r.awaitState("half-read", "bad")
-	r.Kubectl("annotate", "network", "restoring", "holdfast.dev/operation-")
 	r.awaitState("restoring", "bad")
 }
 
@@ -75,9 +80,10 @@ func TestSnapshotsOutliveTheirSourcesForTheRetention(t *testing.T) {
 	r.awaitCount(snapshot.RoleReplaced, 0)
 	r.awaitCount(snapshot.RoleSecret, 0)
 
+	require.True(t, hasWritten(t, operator, r.mirror.Name))
 	r.delete(r.mirror)
-	r.Eventually("the mirror to go", func() bool { return !r.exists(r.mirror) })
-	r.Throughout(2*time.Second, "the snapshot stays", func() bool { return stateOf(r.load("reborn")) == "second" })
+	r.Eventually("the mirror to go and stop", func() bool { return !r.exists(r.mirror) && !hasWritten(t, operator, r.mirror.Name) })
+	assert.Equal(t, "second", stateOf(r.load("reborn")))
 }
 
 func TestTheFinalizerHoldsASourceUntilItIsCopied(t *testing.T) {
@@ -92,7 +98,8 @@ func TestTheFinalizerHoldsASourceUntilItIsCopied(t *testing.T) {
 	r.set(obj, "final")
 	r.delete(obj)
 	r.awaitReason("DestinationUnreachable")
-	r.Throughout(time.Second, "the source is held", func() bool { return r.exists(obj) })
+	r.awaitStatus("the final state to wait", func(s v1alpha1.StateMirrorStatus) bool { return s.Backlog == 1 })
+	require.True(t, r.exists(obj))
 	r.link.down.Store(false)
 	r.Eventually("the source to go", func() bool { return !r.exists(obj) })
 	assert.Equal(t, "final", stateOf(r.load("a")))

@@ -1,8 +1,6 @@
-package restore
+package mirrors
 
 import (
-	"crypto/rand"
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -24,29 +22,29 @@ const (
 		{"name": "b", "resourceRef": {"apiVersion": "v1", "kind": "ConfigMap", "name": "routes"}}]}`
 )
 
-// The stages share their clusters, and each starts where the last one ended.
+// The state goes from the destination cluster, by way of its own backups namespace, to the source cluster.
+// Each stage starts where the last one ended.
 func TestStateOutlivesItsCluster(t *testing.T) {
-	vault, old := startSite(t), startSite(t)
-	vault.kubectl(t, "create", "namespace", "backups")
-	vault.kubectl(t, "apply", "-n", "backups", "-k", config(t, "destination"))
-	access, err := vault.ServiceAccountKubeconfig(t.Context(), "backups", "holdfast-mirror")
+	t.Parallel()
+	old, next := newSite(t, destination, destinationOperator), newSite(t, source, operator)
+	access, err := destination.ServiceAccountKubeconfig(t.Context(), backups, "holdfast-mirror")
 	require.NoError(t, err)
 
-	noise := make([]byte, 600<<10)
-	_, _ = rand.Read(noise)
 	old.create(t, "Secret", "vpn", `"type": "example.com/key", "immutable": true, "metadata": {"labels": {"team": "net"}}, "data": {"key": "`+secretBytes+`"}`)
 	old.create(t, "ConfigMap", "routes", `"data": {"default": "→ 10.0.0.1"}, "binaryData": {"table": "AAH/"}`)
 	old.create(t, "Network", "prod", `"spec": {"cidr": "10.0.0.0/16"}`)
 	old.create(t, "Network", "big", `"spec": {}`)
 	old.setStatus(t, "prod", prodStatus)
-	old.setStatus(t, "big", fmt.Sprintf(`{"state": {"blob": %q}}`, base64.StdEncoding.EncodeToString(noise)))
+	old.setStatus(t, "big", fmt.Sprintf(`{"state": {"blob": %q}}`, noise(600<<10)))
 	originals := []*unstructured.Unstructured{old.get(t, "Network", "prod"), old.get(t, "Secret", "vpn"), old.get(t, "ConfigMap", "routes"), old.get(t, "Network", "big")}
-	old.mirrorTo(t, access, "2")
-	require.NoError(t, old.Stop())
-	parts := strings.Fields(vault.kubectl(t, "get", "statesnapshots", "-n", "backups", "-l", snapshot.LabelRole+"="+snapshot.RolePart, "-o", "name"))
+	old.startMirror(t, access, 2)
+	old.deleteMirror(t)
+	for _, original := range originals {
+		require.NoError(t, old.client.Delete(t.Context(), original))
+	}
+	parts := old.storedNames(t, snapshot.RolePart)
 	require.Len(t, parts, 2, "big is split")
 
-	next := startSite(t)
 	state := func(t *testing.T, status int, verb string, args ...string) string {
 		t.Helper()
 		out := next.holdfast(t, status, append([]string{"state", verb, "networks", "--destination-kubeconfig", access}, args...)...)
@@ -66,11 +64,8 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 	}
 	// untouched returns a check that nothing has been written since.
 	untouched := func(t *testing.T) func() {
-		versions := func() string {
-			return next.kubectl(t, "get", "networks,secrets,configmaps", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
-		}
-		before := versions()
-		return func() { assert.Equal(t, before, versions(), "something was written") }
+		before := next.versions(t)
+		return func() { assert.Equal(t, before, next.versions(t), "something was written") }
 	}
 	stage := func(name string, test func(*testing.T)) {
 		if !t.Run(name, test) {
@@ -98,7 +93,7 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		assert.Contains(t, state(t, 0, "restore"), "1 restored, 1 equal")
 		assertEqualToOriginals(t, originals...)
 		assert.Equal(t, "restore", next.get(t, "Network", "big").GetAnnotations()[snapshot.AnnotationOperation])
-		next.kubectl(t, "annotate", "network", "big", snapshot.AnnotationOperation+"-")
+		next.patch(t, "big", `{"metadata": {"annotations": {"holdfast.dev/operation": null}}}`)
 	})
 	stage("a repeat writes nothing", func(t *testing.T) {
 		defer untouched(t)()
@@ -106,7 +101,7 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		state(t, 0, "diff", "--name", "prod")
 	})
 	stage("an interrupted run is cleaned up", func(t *testing.T) {
-		next.kubectl(t, "annotate", "network", "prod", snapshot.AnnotationOperation+"=restore", "holdfast.dev/restoring=true")
+		next.patch(t, "prod", `{"metadata": {"annotations": {"holdfast.dev/operation": "restore", "holdfast.dev/restoring": "true"}}}`)
 		state(t, 0, "restore", "--name", "prod")
 		assert.Len(t, next.get(t, "Network", "prod").GetAnnotations(), 1)
 	})
@@ -122,10 +117,11 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		assertEqualToOriginals(t, originals[:3]...)
 	})
 	stage("the predecessor stays the default until this cluster has state of its own to bring back", func(t *testing.T) {
-		next.mirrorTo(t, access, "2")
+		next.startMirror(t, access, 2)
 		assert.Contains(t, next.holdfast(t, 0, "state", "restore", "networks", "--name", "prod"), "from cluster "+old.id, "by the mirror's Secret")
 		assert.Regexp(t, `networks +\w+ +2 +2 `, next.holdfast(t, 0, "status", "mirrors"))
 		assert.Contains(t, next.holdfast(t, 0, "why", "mirror/networks"), "has copied 2 of 2")
+		next.deleteMirror(t)
 
 		next.setStatus(t, "prod", `null`)
 		out := state(t, 1, "restore")
@@ -138,8 +134,10 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		require.NoError(t, next.client.Delete(t.Context(), object("Network", "big")))
 		next.create(t, "Network", "big", `"spec": {}`)
 		next.setStatus(t, "big", `{"state": {"blob": "reborn"}}`)
-		next.store(t, vault, "big", map[string]any{"blob": "reborn"})
-		replaced := vault.kubectl(t, "get", "statesnapshots", "-n", "backups", "-l", snapshot.LabelRole+"="+snapshot.RoleReplaced, "-o", "jsonpath={.items[*].metadata.name}")
+		next.save(t, "big", map[string]any{"blob": "reborn"})
+		names := next.storedNames(t, snapshot.RoleReplaced)
+		require.Len(t, names, 1)
+		replaced := names[0]
 		assert.Regexp(t, `big +replaced .*`+replaced, state(t, 0, "list", "--snapshot", replaced))
 
 		check := untouched(t)
@@ -165,8 +163,8 @@ func TestStateOutlivesItsCluster(t *testing.T) {
 		assert.NotContains(t, prod.GetAnnotations(), snapshot.AnnotationOperation)
 	})
 	stage("a damaged snapshot touches nothing", func(t *testing.T) {
-		vault.kubectl(t, "patch", "-n", "backups", parts[1], "--type=merge", "-p", `{"spec": {"data": "AAAA"}}`)
-		require.NoError(t, vault.client.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace("backups")))
+		old.kubectl(t, "patch", "-n", backups, "statesnapshot", parts[1], "--type=merge", "-p", `{"spec": {"data": "AAAA"}}`)
+		require.NoError(t, stored.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace(backups), client.MatchingLabels{snapshot.LabelMirror: "networks"}))
 		defer untouched(t)()
 		assert.Equal(t, 2, strings.Count(state(t, 1, "restore", "--source-cluster", old.id, "--force"), "the snapshot is damaged"))
 	})
