@@ -81,7 +81,7 @@ func (s *syncReconciler) sync(ctx context.Context, c *capture, known bool) (reco
 	}
 	switch err := c.readSource(ctx, watch.kind); {
 	case apierrors.IsNotFound(err):
-		s.events.Forget(c.object.NamespacedName)
+		s.events.ForgetKind(c.source().GroupKind(), c.object.NamespacedName)
 		return requeue.Result(ctx, nil)
 	case err != nil:
 		r.index.Finish(c.object, c.entry, c.now, c.failed(err))
