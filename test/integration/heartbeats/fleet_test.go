@@ -19,15 +19,14 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
-	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
 
 const (
 	group     = "test.example.com"
 	probeKind = "Probe"
-	// longEnough is well past the time that a default policy of these tests takes to delete a marked object.
-	longEnough = 4 * time.Second
+	// enoughScans is more than a default policy of these tests needs to mark a dead object, or to delete a marked one.
+	enoughScans = 5
 
 	// Most tests use a condition with no heartbeat, so that no load can make a live object look dead.
 	up   = `{"status": {"conditions": [{"type": "Up", "status": "True"}]}}`
@@ -39,7 +38,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: probes, labels: {holdfast.dev/aggregate-to-operator: "true"}}
 rules:
-  - {apiGroups: [test.example.com], resources: [probes, watcheds], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [test.example.com], resources: [probes, watcheds, latecomers], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
 `
@@ -69,15 +68,15 @@ type fleet struct {
 	apiVersion, kind string
 }
 
-func fleetOn(t *testing.T, cp *controlplane.ControlPlane) *fleet {
+func newFleet(t *testing.T) *fleet {
 	t.Helper()
-	return &fleet{testspace.New(t, cp), group + "/v1", probeKind}
+	return &fleet{testspace.New(t, cluster), group + "/v1", probeKind}
 }
 
 func parallelFleet(t *testing.T) *fleet {
 	t.Helper()
 	t.Parallel()
-	return fleetOn(t, cluster)
+	return newFleet(t)
 }
 
 func (f *fleet) installKind() {
@@ -154,14 +153,25 @@ func (f *fleet) await(want string) {
 func (f *fleet) stays(want string) {
 	f.Helper()
 	f.await(want)
-	f.Throughout(longEnough, want, func() bool { return f.state() == want })
+	f.throughScans(enoughScans, want, func() bool { return f.state() == want })
+}
+
+// throughScans checks an invariant each time that the operator begins to scan its policies, n times over.
+func (f *fleet) throughScans(n int, what string, invariant func() bool) {
+	f.Helper()
+	const began = "holdfast_watcher_last_sweep_timestamp_seconds"
+	for range n {
+		last := scannerMetric(f.T, began)
+		f.Eventually("another scan", func() bool { return scannerMetric(f.T, began) > last })
+		require.True(f, invariant(), what)
+	}
 }
 
 func (f *fleet) draft(edits ...func(*spec)) *policy {
 	p := &policy{ObjectMeta: metav1.ObjectMeta{GenerateName: f.Namespace + "-"}, Spec: spec{
 		Target:    v1alpha1.Target{KindReference: v1alpha1.KindReference{APIVersion: f.apiVersion, Kind: f.kind}, Namespaces: []string{f.Namespace}},
 		Heartbeat: v1alpha1.HeartbeatSource{Conditions: []string{"Up"}},
-		Timing:    v1alpha1.Timing{StaleAfter: "1s", DeletionGracePeriod: "1s"},
+		Timing:    v1alpha1.Timing{StaleAfter: "1s", DeletionGracePeriod: "0s"},
 		Action:    v1alpha1.ActionDelete,
 	}}
 	for _, edit := range edits {
@@ -230,7 +240,7 @@ func (f *fleet) beat(format string, names ...string) (stop func()) {
 	running.Go(func() {
 		for ticks := time.Tick(500 * time.Millisecond); ctx.Err() == nil; <-ticks {
 			for _, name := range names {
-				// An agent outlives an outage. A lost object shows in the test's own checks.
+				// An agent keeps trying through an outage. A lost object shows in the test's own checks.
 				_ = f.API.Patch(ctx, f.object(name), client.RawPatch(types.MergePatchType, []byte(stamp(format))))
 			}
 		}

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,90 +23,28 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 	"github.com/holdfast-operator/holdfast/test/rig/simnode"
 )
 
 func count(n int32) *intstr.IntOrString { return new(intstr.FromInt32(n)) }
 
-func (f *fleet) unharmed(want string) bool { return strings.ReplaceAll(f.state(), "*", "") == want }
-
-func TestAnAPIOutageLosesNoLiveObject(t *testing.T) {
-	t.Parallel()
-	const staleAfter = 4 * time.Second
-	own, err := controlplane.Start(t.Context(), controlplane.Options{NoControllerManager: true})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = own.Stop() })
-	f := fleetOn(t, own)
-	f.installKind()
-	f.Apply(sharedAccess)
-	f.Kubectl("create", "clusterrolebinding", "probes", "--clusterrole=probes", "--serviceaccount=holdfast-system:holdfast")
-	op, err := operatorproc.Start(t.Context(), own, operatorproc.Options{Settings: fastScans})
-	require.NoError(t, err)
-	t.Cleanup(op.Kill)
-
-	f.add(stamp(lastSynced), "a", "b", "c", "dead")
-	f.beat(lastSynced, "a", "b", "c")
-	stop := f.beat(lastSynced, "dead")
-	p := f.policy(byField(".status.lastSynced"), timing("4s", "3s"))
-	f.awaitStatus(p, "all to be healthy", func(s status) bool { return s.Healthy == 4 })
-
-	own.StopAPIServer()
-	stop()
-	time.Sleep(3 * staleAfter)
-	restarted := time.Now()
-	require.NoError(t, own.StartAPIServer(t.Context()))
-	f.awaitKind()
-	f.await("a b c")
-	f.awaitStatus(p, "observation to have begun afresh", func(s status) bool {
-		return s.Healthy == 3 && s.ObservedSince != nil && s.ObservedSince.After(restarted.Add(-time.Second))
-	})
-	assert.Greater(t, time.Since(p.Status.ObservedSince.Time), staleAfter+3*time.Second)
-}
-
 func TestAllAgentsSilentAtOnceDeletesNothing(t *testing.T) {
 	f := parallelFleet(t)
 	all := []string{"a", "b", "c", "d", "e"}
 	f.add(stamp(lastSynced), all...)
 	stop := f.beat(lastSynced, all...)
-	p := f.policy(byField(".status.lastSynced"), timing("4s", "1s"))
+	p := f.policy(byField(".status.lastSynced"), timing("3s", "0s"))
 	f.awaitStatus(p, "all to be healthy", func(s status) bool { return s.Healthy == 5 })
 	stop()
-	f.stays("a* b* c* d* e*")
+	f.await("a* b* c* d* e*")
+	// Even with the breaker closed, nothing would go for another staleAfter, which is six scans.
+	f.throughScans(6+enoughScans/2, "all to stay", func() bool { return f.state() == "a* b* c* d* e*" })
 	assert.Contains(t, f.awaitReason(p, "TooManyStale"), "maxStale allows 2")
 
 	f.beat(lastSynced, all[:4]...)
-	f.await("a b c d")
-}
-
-func TestAStaggeredRecoveryGetsAFreshGracePeriod(t *testing.T) {
-	f := parallelFleet(t)
-	const grace = 8 * time.Second
-	f.add(down, "a", "b", "c", "d", "e")
-	p := f.policy(timing("1s", "8s"))
-	f.await("a* b* c* d* e*")
-	f.Throughout(grace+time.Second, "the first grace period to pass", func() bool { return f.unharmed("a b c d e") })
-
-	f.set(up, "a", "b", "c")
 	f.awaitReason(p, "WithinMaxStale")
-	lastRecovery := time.Now()
-	f.set(up, "d")
 	f.await("a b c d")
-	assert.Greater(t, time.Since(lastRecovery), grace)
-}
-
-func TestSmallPoolsLoseASingleDeadMember(t *testing.T) {
-	t.Parallel()
-	for _, live := range []string{"", "a", "a b c"} {
-		t.Run(live, func(t *testing.T) {
-			f := parallelFleet(t)
-			f.add(up, strings.Fields(live)...)
-			f.add(down, "dead")
-			f.policy()
-			f.await(live)
-		})
-	}
 }
 
 // beforeDelete calls do while the API server is handling the operator's first deletion in the namespace.

@@ -27,7 +27,6 @@ func TestAPolicyFollowsItsKindAsItComesAndGoes(t *testing.T) {
 	p := f.policy()
 	assert.Contains(t, f.awaitReason(p, "UnknownKind"), "install its CRD")
 	f.installKind()
-	f.grant(p)
 	f.awaitReason(p, "Observing")
 
 	f.Kubectl("delete", "crd", "latecomers."+group)
@@ -40,7 +39,7 @@ func TestAPolicyFollowsItsKindAsItComesAndGoes(t *testing.T) {
 func TestARevokedPermissionIsReportedAndMended(t *testing.T) {
 	f := parallelFleet(t)
 	f.kind = "Secluded"
-	f.installKind()
+	f.awaitKind()
 	p := f.policy()
 	f.grant(p)
 	f.awaitReason(p, "Observing")
@@ -56,7 +55,7 @@ func TestARevokedPermissionIsReportedAndMended(t *testing.T) {
 func TestAPolicyThatMayNotClearItsMarksCanStillBeDeleted(t *testing.T) {
 	f := parallelFleet(t)
 	f.kind = "Abandoned"
-	f.installKind()
+	f.awaitKind()
 	f.add(down, "a")
 	p := f.policy(reportOnly)
 	f.grant(p)
@@ -83,6 +82,7 @@ func TestAPathThatMatchesNothingIsATypo(t *testing.T) {
 
 func TestABadSpecNamesItsCause(t *testing.T) {
 	f := parallelFleet(t)
+	policies := map[string]*policy{}
 	for cause, edit := range map[string]func(*spec){
 		"spec.heartbeat: path": byField(".status[oops"),
 		"spec.staleAfter":      timing("5ms", "1s"),
@@ -92,7 +92,10 @@ func TestABadSpecNamesItsCause(t *testing.T) {
 		"is not of the form":     func(s *spec) { s.Target.APIVersion = "a/b/c" },
 		"spec.target.namespaces": func(s *spec) { s.Target.APIVersion, s.Target.Kind = "v1", "PersistentVolume" },
 	} {
-		assert.Contains(t, f.awaitReason(f.policy(edit), "InvalidSpec"), cause)
+		policies[cause] = f.policy(edit)
+	}
+	for cause, p := range policies {
+		assert.Contains(t, f.awaitReason(p, "InvalidSpec"), cause)
 	}
 	assert.Contains(t, f.awaitReason(f.policy(func(s *spec) { s.Target.Kind = "probes" }), "UnknownKind"), "did you mean Probe?")
 }

@@ -1,11 +1,16 @@
-// Package heartbeats tests HeartbeatPolicies with the operator binary, under its own RBAC, against a
-// real control plane. Parallel tests share one operator; a test that stops or retunes it is not parallel.
+// Package heartbeats tests HeartbeatPolicies with the operator binary, under its own RBAC, against a real
+// control plane. All tests share both, so one that stops or retunes either is not parallel. The timing of the
+// deletion guards is tested in package watchers, on a fake clock.
 package heartbeats
 
 import (
 	"context"
-	"errors"
+	"strings"
+	"sync"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast-operator/holdfast/test/rig/controlplane"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
@@ -27,7 +32,8 @@ func TestMain(m *testing.M) {
 		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
 			return err
 		}
-		if err := errors.Join(cluster.Apply(ctx, crd(probeKind)), cluster.Apply(ctx, sharedAccess)); err != nil {
+		manifests := []string{sharedAccess, crd(probeKind), crd("Secluded"), crd("Abandoned"), crd("Watched")}
+		if err := cluster.Apply(ctx, strings.Join(manifests, "---")); err != nil {
 			return err
 		}
 		return s.Operator(ctx, &operator, cluster, operatorproc.Options{Settings: fastScans})
@@ -38,4 +44,32 @@ func TestMain(m *testing.M) {
 func whileOperatorIsDown(t *testing.T, do func()) {
 	t.Helper()
 	suite.Restart(t, &operator, cluster, operatorproc.Options{Settings: fastScans}, do)
+}
+
+// whileAPIServerIsDown kills the shared API server, calls do, and starts it again even if do ends the test.
+func whileAPIServerIsDown(t *testing.T, do func()) {
+	t.Helper()
+	cluster.StopAPIServer()
+	defer func() { require.NoError(t, cluster.StartAPIServer(t.Context())) }()
+	do()
+}
+
+// scrape is the latest reading of the operator's metrics. Tests share it, since a scrape is costly.
+var scrape struct {
+	sync.Mutex
+	at      time.Time
+	metrics operatorproc.Metrics
+}
+
+// scannerMetric returns a metric of the heartbeat scanner.
+func scannerMetric(t *testing.T, name string) float64 {
+	t.Helper()
+	scrape.Lock()
+	defer scrape.Unlock()
+	if time.Since(scrape.at) > 200*time.Millisecond {
+		metrics, err := operator.Metrics(t.Context())
+		require.NoError(t, err)
+		scrape.at, scrape.metrics = time.Now(), metrics
+	}
+	return scrape.metrics.Select(name, `watcher="heartbeat"`).Sum()
 }

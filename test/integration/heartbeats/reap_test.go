@@ -32,7 +32,7 @@ func TestEachSourceLosesOnlyItsDeadObject(t *testing.T) {
 			}
 			beating.add(stamp(c.beat), "a", "b", "dead")
 			beating.beat(c.beat, "a", "b")
-			p := f.policy(timing("5s", "3s"), func(s *spec) { s.Heartbeat, s.MaxStale = c.source, count(1) })
+			p := f.policy(timing("3s", "1s"), func(s *spec) { s.Heartbeat, s.MaxStale = c.source, count(1) })
 			f.await("a b")
 			f.AwaitEvent(p.Name, "Reaped", "/dead: "+c.reason)
 			f.AwaitEvent("dead", "MarkedForDeletion", c.reason)
@@ -67,7 +67,7 @@ func TestHealthyObjectsCauseNoWrite(t *testing.T) {
 	version := f.list()[1].GetResourceVersion()
 	p := f.policy()
 	f.awaitStatus(p, "the counts", func(s status) bool { return s.Healthy == 2 })
-	f.Throughout(longEnough, "no write", func() bool {
+	f.throughScans(enoughScans, "no write", func() bool {
 		var now policy
 		return f.Get(p.Name, &now) && now.ResourceVersion == p.ResourceVersion && f.list()[1].GetResourceVersion() == version
 	})
@@ -123,7 +123,7 @@ func TestTheMoreCautiousOfTwoPoliciesWins(t *testing.T) {
 func TestEditingOrDeletingAPolicyClearsItsMarksAndStopsItsWatch(t *testing.T) {
 	f := parallelFleet(t)
 	f.kind = "Watched"
-	f.installKind()
+	f.awaitKind()
 	awaitWatches := func(want string) {
 		f.Eventually(want+" watches", func() bool {
 			metrics, err := cluster.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())

@@ -8,30 +8,44 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/test/rig/binaries"
-	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
-func TestHoldsWorkWithoutTheCRDAndPoliciesOnceItArrives(t *testing.T) {
-	f := fleetOn(t, cluster)
-	f.Kubectl("delete", "hbp", "--all")
-	whileOperatorIsDown(t, func() { f.Kubectl("delete", "crd", "heartbeatpolicies.holdfast.dev") })
-	f.heldPod("dev")
-	binary, err := binaries.Build(t.Context(), "holdfast")
-	require.NoError(t, err)
-	out, err := exec.CommandContext(t.Context(), binary, "status", "--kubeconfig", cluster.Kubeconfig, "-n", f.Namespace).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	assert.Regexp(t, `^NAME .*\ndev +Held`, string(out))
+// This test comes first so that the controller manager has reconnected by the time that others need it.
+func TestAnAPIOutageLosesNoLiveObject(t *testing.T) {
+	const window, failures = 4 * time.Second, "holdfast_watcher_poll_errors_total"
+	f := newFleet(t)
+	f.add(stamp(lastSynced), "a", "b", "c", "dead")
+	f.beat(lastSynced, "a", "b", "c")
+	stop := f.beat(lastSynced, "dead")
+	p := f.policy(byField(".status.lastSynced"), timing("3s", "1s"))
+	f.awaitStatus(p, "all to be healthy", func(s status) bool { return s.Healthy == 4 })
 
-	require.NoError(t, operatorproc.Install(t.Context(), cluster))
-	f.awaitReason(f.policy(), "Observing")
+	before := scannerMetric(t, failures)
+	var restarted time.Time
+	whileAPIServerIsDown(t, func() {
+		stop()
+		stopped := time.Now()
+		f.Eventually("scans to fail for longer than staleAfter and the grace period", func() bool {
+			return scannerMetric(t, failures) >= before+2 && time.Since(stopped) > window
+		})
+		restarted = time.Now()
+	})
+	f.awaitKind()
+	f.await("a b c")
+	gone := time.Now()
+	f.awaitStatus(p, "observation to have begun afresh", func(s status) bool {
+		return s.Healthy == 3 && s.ObservedSince != nil && s.ObservedSince.After(restarted.Add(-time.Second))
+	})
+	assert.Greater(t, gone.Sub(p.Status.ObservedSince.Time), window)
 }
 
 // One restart serves four fleets, since a restart cannot be run in parallel.
 func TestARestartForgetsNothingAndTrustsNothing(t *testing.T) {
-	limited, forged, edited, relabelled := fleetOn(t, cluster), fleetOn(t, cluster), fleetOn(t, cluster), fleetOn(t, cluster)
+	limited, forged, edited, relabelled := newFleet(t), newFleet(t), newFleet(t), newFleet(t)
 	limited.add(down, "a", "b", "c")
 	limited.set(`{"metadata": {"finalizers": ["example.com/slow"]}}`, "a", "b", "c")
 	limit := limited.policy(noBreaker, func(s *spec) { s.MaxConcurrent = 2 })
@@ -69,7 +83,7 @@ func TestARestartForgetsNothingAndTrustsNothing(t *testing.T) {
 }
 
 func TestTheFeatureSwitchClearsMarksAndFinalizers(t *testing.T) {
-	f := fleetOn(t, cluster)
+	f := newFleet(t)
 	f.add(down, "a")
 	p := f.policy(reportOnly)
 	f.await("a*")
@@ -83,4 +97,22 @@ func TestTheFeatureSwitchClearsMarksAndFinalizers(t *testing.T) {
 
 	require.NoError(t, operator.WriteSettings(fastScans))
 	f.await("a*")
+}
+
+func TestHoldsWorkWithoutTheCRDAndPoliciesOnceItArrives(t *testing.T) {
+	f := newFleet(t)
+	f.Kubectl("delete", "hbp", "--all")
+	whileOperatorIsDown(t, func() { f.Kubectl("delete", "crd", "heartbeatpolicies.holdfast.dev") })
+	f.heldPod("dev")
+	binary, err := binaries.Build(t.Context(), "holdfast")
+	require.NoError(t, err)
+	out, err := exec.CommandContext(t.Context(), binary, "status", "--kubeconfig", cluster.Kubeconfig, "-n", f.Namespace).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Regexp(t, `^NAME .*\ndev +Held`, string(out))
+
+	f.Kubectl("apply", "--server-side", "-f", "../../../config/crd/holdfast.dev_heartbeatpolicies.yaml")
+	f.Eventually("the CRD to be served", func() bool { return f.API.Create(t.Context(), f.draft(), client.DryRunAll) == nil })
+	// The operator takes seconds to notice the CRD, and other tests can set themselves up meanwhile.
+	t.Parallel()
+	f.awaitReason(f.policy(), "Observing")
 }
