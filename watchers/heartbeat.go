@@ -37,11 +37,10 @@ type HeartbeatConfig[K comparable] struct {
 //
 // A stale member is Due only once all of these guards allow it:
 //
-//   - Observation window: it has been silent for StaleAfter since [Census.ObservedSince].
-//   - Grace period: it has then been marked for Grace.
-//   - Breaker: no more than MaxStale members are stale or were recently deleted.
-//   - Recovery period: it has had time to come back from an outage, or from a near outage.
-//   - Quorum: all but MaxStale members have sent a heartbeat since it went stale and its recovery period ended.
+//   - Unbroken observation: it has been silent for StaleAfter since [Census.ObservedSince], then marked for Grace.
+//   - The breaker: no more than MaxStale members are stale, counting recent deletions.
+//   - Time to recover: it has had time to come back from an outage, or from a near outage.
+//   - Quorum: all but MaxStale members have been heard from since it went stale and its time to recover ended.
 type HeartbeatScanner[K comparable] struct {
 	*Poller[string, *Fleet[K], Census]
 	config HeartbeatConfig[K]

@@ -44,7 +44,7 @@ func (b *breaker) update(census *Census, late int, maxStale intstr.IntOrString, 
 	return allowance
 }
 
-// waitedEnough reports whether a stale member has had both its grace period and its recovery period.
+// waitedEnough reports whether a stale member has had both its grace period and its time to recover.
 func (b *breaker) waitedEnough(m *member, now instant) bool {
 	return m.Marked && now >= max(m.staleAt, m.markSeen).add(m.Grace) && now >= b.recoveryEnd(m)
 }

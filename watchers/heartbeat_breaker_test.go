@@ -34,7 +34,7 @@ func TestAnOpenBreakerKeepsEvenTheLongDead(t *testing.T) {
 	p.deletesAfter(10 * staleAfter)
 }
 
-func TestClosingTheBreakerStartsARecoveryPeriod(t *testing.T) {
+func TestClosingTheBreakerGivesTimeToRecover(t *testing.T) {
 	for _, grace := range []time.Duration{0, 3 * staleAfter} {
 		p := runningPool(t, poolConfig{size: 5, grace: grace})
 		p.silence(upTo(5)...)
@@ -57,7 +57,7 @@ func TestAStaggeredRecoveryLosesNothing(t *testing.T) {
 	require.Equal(t, 10, p.Census().Healthy)
 }
 
-func TestASecondOutageDuringTheRecoveryPeriodLosesNothing(t *testing.T) {
+func TestASecondOutageDuringTheTimeToRecoverLosesNothing(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 5})
 	p.silence(upTo(5)...)
 	p.run(3 * staleAfter)
@@ -67,7 +67,7 @@ func TestASecondOutageDuringTheRecoveryPeriodLosesNothing(t *testing.T) {
 	p.deletesAfter(3 * staleAfter)
 }
 
-func TestAnOutageTooShortToOpenTheBreakerStillGivesARecoveryPeriod(t *testing.T) {
+func TestAnOutageTooShortToOpenTheBreakerStillGivesTimeToRecover(t *testing.T) {
 	p := runningPool(t, poolConfig{size: 5})
 	p.silence(upTo(5)...)
 	p.run(staleAfter - 5*time.Second)

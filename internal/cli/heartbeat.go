@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,5 +146,5 @@ func markedRow(of schema.GroupKind, obj metav1.Object, mark heartbeat.Mark) row 
 
 // qualified is how kubectl names an object.
 func qualified(of schema.GroupKind, name string) string {
-	return fmt.Sprintf("%s/%s", strings.ToLower(of.String()), name)
+	return strings.ToLower(of.String()) + "/" + name
 }

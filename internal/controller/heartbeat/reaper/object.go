@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
@@ -50,8 +51,7 @@ type subject struct {
 }
 
 func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Result, error) {
-	runs := slices.DeleteFunc(slices.Collect(maps.Values(r.runs.All())), func(run *run) bool { return run.groupKind != ref.Kind.Value() })
-	slices.SortFunc(runs, func(a, b *run) int { return strings.Compare(a.policy.Name, b.policy.Name) })
+	runs := r.runsOf(ref.Kind.Value())
 	if waitsForSlot(ref, runs) {
 		return requeue.Result(ctx, nil, wait.Jitter(slotRetry, 1))
 	}
@@ -81,6 +81,12 @@ func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Re
 	}
 	r.board.Standing(ctx, s.obj, obstacles(s, blocker, err)...)
 	return requeue.Result(ctx, err, retryAfter)
+}
+
+// runsOf returns the runs that watch a kind, sorted by name.
+func (r *objectReconciler) runsOf(kind schema.GroupKind) []*run {
+	runs := slices.SortedFunc(maps.Values(r.runs.All()), func(a, b *run) int { return strings.Compare(a.policy.Name, b.policy.Name) })
+	return slices.DeleteFunc(runs, func(run *run) bool { return run.groupKind != kind })
 }
 
 // waitsForSlot reports whether the object is due under a policy that has reached maxConcurrent. Thousands of

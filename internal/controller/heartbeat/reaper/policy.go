@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -134,9 +133,6 @@ func (r *policyReconciler) shutDown(ctx context.Context, policy *v1alpha1.Heartb
 }
 
 func (r *policyReconciler) recordMarksIn(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, target *v1alpha1.Target) error {
-	if equality.Semantic.DeepEqual(policy.Status.MarksIn, target) {
-		return nil
-	}
 	before := policy.DeepCopy()
 	policy.Status.MarksIn = target
 	if err := status.Write(ctx, r.client, before, policy); err != nil {
