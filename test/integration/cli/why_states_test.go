@@ -89,10 +89,12 @@ func whyASet(s staticSpace) {
 	s.report(set, observed(set, "Ready=False=ReplacementsFailing"))
 	s.says("why machineset/pool", "mend the template")
 
-	// Its config is too deep for any list that holds it to be decoded whole.
-	unrelated := s.make(`{kind: Machine, metadata: {name: unrelated}, spec: {}}`)
-	deep := `{"spec": {"providerConfig": {"a": ` + strings.Repeat("[", 9997) + strings.Repeat("]", 9997) + `}}}`
-	require.NoError(s, s.API.Patch(s.Context(), unrelated, client.RawPatch(types.MergePatchType, []byte(deep))))
+	// This Machine's config is too deep for any list that holds it to be decoded whole. It is created
+	// with that config, because the API server takes quadratic time to apply a merge patch this deep.
+	deep := `{"apiVersion": "holdfast.dev/v1alpha1", "kind": "Machine", "metadata": {"name": "unrelated"},
+		"spec": {"providerConfig": {"a": ` + strings.Repeat("[", 9997) + strings.Repeat("]", 9997) + `}}}`
+	require.NoError(s, static.Clientset.CoreV1().RESTClient().Post().AbsPath("/apis/holdfast.dev/v1alpha1/namespaces", s.Namespace, "machines").
+		SetHeader("Content-Type", "application/json").Body([]byte(deep)).Do(s.Context()).Error())
 	for i := range 12 {
 		s.make(fmt.Sprintf(`{kind: Machine, metadata: {name: m%02d, ownerReferences: [{apiVersion: holdfast.dev/v1alpha1, kind: MachineSet, name: pool, uid: %q, controller: true}]}, spec: {}}`, i, set.GetUID()))
 	}
