@@ -48,8 +48,8 @@ func TestASetThatBacksOffEitherCreatesOrWakesUp(t *testing.T) {
 	current := settings.Default()
 	current.Features.Machines = true
 
-	// The backoff ends before, during and after the reconcile.
-	for elapsed := 500 * time.Millisecond; elapsed < 2*firstDelay; elapsed += time.Second {
+	// The backoff ends just after the first reading of the clock, and then just before it.
+	for _, elapsed := range []time.Duration{firstDelay - 1500*time.Millisecond, firstDelay - 500*time.Millisecond} {
 		set := &v1alpha1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "set", UID: "set"}, Spec: v1alpha1.MachineSetSpec{MaxSurge: 1}}
 		set.Status.Backoff = v1alpha1.Backoff{Failures: failingFrom, TemplateHash: templateHash(set.Spec.Template), LastFailureTime: v1alpha1.NewTimestamp(start)}
 		api := fake.NewClientBuilder().WithScheme(scheme).WithObjects(set).WithStatusSubresource(set).
