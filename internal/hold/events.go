@@ -12,71 +12,71 @@ import (
 )
 
 // EventHeld says that a hold has begun.
-func EventHeld(v Verdict) events.Notice {
-	return events.Notice{Reason: ReasonHeld, Message: "Evictions are refused, " + v.Message}
+func EventHeld(v Verdict) events.Event {
+	return events.Event{Reason: ReasonHeld, Message: "Evictions are refused, " + v.Message}
 }
 
 // EventReleased says that a hold has ended. It is a warning if someone may still be working in the pod.
-func EventReleased(v Verdict) events.Notice {
+func EventReleased(v Verdict) events.Event {
 	forced := v.Reason == ReasonUnknownTimeout || v.Reason == ReasonDeadline
-	return events.Notice{Warning: forced, Reason: ReasonReleased, Message: "The hold has ended: " + v.Message}
+	return events.Event{Warning: forced, Reason: ReasonReleased, Message: "The hold has ended: " + v.Message}
 }
 
 // EventEntered names who opened a terminal.
-func EventEntered(visit Visit) events.Notice {
-	return events.Notice{Reason: ReasonEntered, Message: visit.User + " opened a terminal with " + visit.Verb}
+func EventEntered(visit Visit) events.Event {
+	return events.Event{Reason: ReasonEntered, Message: visit.User + " opened a terminal with " + visit.Verb}
 }
 
 // EventTrackerUnreachable says why probes fail.
-func EventTrackerUnreachable(cause string) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonTrackerUnreachable, Message: "Cannot tell whether the pod is in use: " + cause}
+func EventTrackerUnreachable(cause string) events.Event {
+	return events.Event{Warning: true, Reason: ReasonTrackerUnreachable, Message: "Cannot tell whether the pod is in use: " + cause}
 }
 
 // EventInvalidLabel reports the error of OptedIn.
-func EventInvalidLabel(err error) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonInvalidLabel, Message: err.Error()}
+func EventInvalidLabel(err error) events.Event {
+	return events.Event{Warning: true, Reason: ReasonInvalidLabel, Message: err.Error()}
 }
 
 // EventInvalidOptions reports Options.Problems.
-func EventInvalidOptions(problems []string) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonInvalidOptions, Message: strings.Join(problems, "; ")}
+func EventInvalidOptions(problems []string) events.Event {
+	return events.Event{Warning: true, Reason: ReasonInvalidOptions, Message: strings.Join(problems, "; ")}
 }
 
 // EventBudgetFailed says why a held pod's budget could not be written.
-func EventBudgetFailed(err error) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonBudgetFailed, Message: "The pod is in use, but no budget protects it: " + err.Error()}
+func EventBudgetFailed(err error) events.Event {
+	return events.Event{Warning: true, Reason: ReasonBudgetFailed, Message: "The pod is in use, but no budget protects it: " + err.Error()}
 }
 
 // EventOverlappingBudget names someone else's budget for a held pod. It is a warning if no webhook is served.
-func EventOverlappingBudget(other *policyv1.PodDisruptionBudget, webhooks bool) events.Notice {
-	return events.Notice{Warning: !webhooks, Reason: ReasonOverlappingBudget, Related: other, Message: fmt.Sprintf(
+func EventOverlappingBudget(other *policyv1.PodDisruptionBudget, webhooks bool) events.Event {
+	return events.Event{Warning: !webhooks, Reason: ReasonOverlappingBudget, Related: other, Message: fmt.Sprintf(
 		"PodDisruptionBudget %s also selects this pod. Whenever holdfast's webhook does not answer first, evictions get HTTP 500, which aborts kubectl drain", other.Name)}
 }
 
 // EventDrainRequested says that a deadline has started.
-func EventDrainRequested(drain Drain) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonDrainRequested, Message: fmt.Sprintf(
+func EventDrainRequested(drain Drain) events.Event {
+	return events.Event{Warning: true, Reason: ReasonDrainRequested, Message: fmt.Sprintf(
 		"An eviction by %s was refused. Unless the drain is abandoned, %s", drain.RequestedBy, drain.Ending())}
 }
 
 // EventDrainWarned counts the terminals that were told of the deadline.
-func EventDrainWarned(drain Drain, terminals int) events.Notice {
-	return events.Notice{Reason: ReasonDrainWarned, Message: fmt.Sprintf("Told %d terminal(s) that %s", terminals, drain.Ending())}
+func EventDrainWarned(drain Drain, terminals int) events.Event {
+	return events.Event{Reason: ReasonDrainWarned, Message: fmt.Sprintf("Told %d terminal(s) that %s", terminals, drain.Ending())}
 }
 
 // EventWarningNotDelivered says why some terminal was not told of the deadline.
-func EventWarningNotDelivered(drain Drain, why string) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonWarningNotDelivered, Message: "Not everyone knows that " + drain.Ending() + ": " + why}
+func EventWarningNotDelivered(drain Drain, why string) events.Event {
+	return events.Event{Warning: true, Reason: ReasonWarningNotDelivered, Message: "Not everyone knows that " + drain.Ending() + ": " + why}
 }
 
 // EventDrainCancelled says why a deadline no longer applies.
-func EventDrainCancelled(why string) events.Notice {
-	return events.Notice{Reason: ReasonDrainCancelled, Message: "The drain deadline is cancelled: " + why}
+func EventDrainCancelled(why string) events.Event {
+	return events.Event{Reason: ReasonDrainCancelled, Message: "The drain deadline is cancelled: " + why}
 }
 
 // EventRolloutWaiting names one thing that a rollout waits for. pod may be nil.
-func EventRolloutWaiting(pod *corev1.Pod, what string) events.Notice {
-	n := events.Notice{Reason: ReasonRolloutWaiting, Message: "Waiting: " + what}
+func EventRolloutWaiting(pod *corev1.Pod, what string) events.Event {
+	n := events.Event{Reason: ReasonRolloutWaiting, Message: "Waiting: " + what}
 	if pod != nil {
 		n.Related = pod
 	}
@@ -84,23 +84,23 @@ func EventRolloutWaiting(pod *corev1.Pod, what string) events.Notice {
 }
 
 // EventEvictionRefused says why the API server refused a rollout's eviction.
-func EventEvictionRefused(pod *corev1.Pod, why string) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonEvictionRefused, Related: pod, Message: fmt.Sprintf("Pod %s could not be evicted: %s", pod.Name, why)}
+func EventEvictionRefused(pod *corev1.Pod, why string) events.Event {
+	return events.Event{Warning: true, Reason: ReasonEvictionRefused, Related: pod, Message: fmt.Sprintf("Pod %s could not be evicted: %s", pod.Name, why)}
 }
 
 // EventEvicted records one step of a rollout.
-func EventEvicted(pod *corev1.Pod, revision string) events.Notice {
-	return events.Notice{Reason: ReasonEvicted, Related: pod, Message: fmt.Sprintf("Evicted pod %s to update it to revision %s", pod.Name, revision)}
+func EventEvicted(pod *corev1.Pod, revision string) events.Event {
+	return events.Event{Reason: ReasonEvicted, Related: pod, Message: fmt.Sprintf("Evicted pod %s to update it to revision %s", pod.Name, revision)}
 }
 
 // EventRolloutComplete says that a rollout has ended.
-func EventRolloutComplete(revision string) events.Notice {
-	return events.Notice{Reason: ReasonRolloutComplete, Message: "All pods run revision " + revision}
+func EventRolloutComplete(revision string) events.Event {
+	return events.Event{Reason: ReasonRolloutComplete, Message: "All pods run revision " + revision}
 }
 
 // EventRolloutBypassesHolds warns of an opted-in StatefulSet that Kubernetes rolls itself.
-func EventRolloutBypassesHolds(strategy appsv1.StatefulSetUpdateStrategyType) events.Notice {
-	return events.Notice{Warning: true, Reason: ReasonRolloutBypassesHolds, Message: fmt.Sprintf(
+func EventRolloutBypassesHolds(strategy appsv1.StatefulSetUpdateStrategyType) events.Event {
+	return events.Event{Warning: true, Reason: ReasonRolloutBypassesHolds, Message: fmt.Sprintf(
 		"With updateStrategy %s, Kubernetes deletes pods without consulting PodDisruptionBudgets, even while they are held. "+
 			"Set spec.updateStrategy.type to OnDelete and holdfast will roll them", strategy)}
 }

@@ -61,8 +61,8 @@ func HasReason(m *v1alpha1.Machine, kind string, reasons ...string) bool {
 }
 
 // ConditionEvent is the Event that repeats a condition's reason and message.
-func ConditionEvent(state status.State, warning bool) events.Notice {
-	return events.Notice{Warning: warning, Reason: state.Reason, Message: state.Message}
+func ConditionEvent(state status.State, warning bool) events.Event {
+	return events.Event{Warning: warning, Reason: state.Reason, Message: state.Message}
 }
 
 // TerminationStages pairs the condition of each stage, in order, with what the stage does.

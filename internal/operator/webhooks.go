@@ -65,7 +65,7 @@ func (s *secured) addTo(mgr manager.Manager) error {
 
 func (s *secured) serveHolds(mgr manager.Manager, pods *podcache.Cache, refresh podcache.Observe) error {
 	eviction := &webhook.Eviction{Client: mgr.GetClient(), Cache: pods, Refresh: refresh, Clock: clock.RealClock{}}
-	visits := webhook.NewVisits(mgr.GetClient(), pods, events.NewBoard(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
+	visits := webhook.NewVisits(mgr.GetClient(), pods, events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
 	webhook.Serve(s.server, "/eviction", eviction, s.keeper.AcceptsToken)
 	webhook.Serve(s.server, "/visit", visits, s.keeper.AcceptsToken)
 	return mgr.Add(visits)

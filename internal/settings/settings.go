@@ -136,7 +136,7 @@ func (s *Settings) keys() table {
 		urlKey("machines.apiServer", &s.Machines.APIServer,
 			"Where agents reach the API server. Empty means where the operator does."),
 		intKey("machines.workers", &s.Machines.Workers, 32, 2, 1024,
-			"Machines worked on at once. Each Provider has half as many workers of its own, which alone call it. Read at start only."),
+			"Machines worked on at once that call no provider. Each Provider may have half as many more. Read at start only."),
 		intKey("machines.setWorkers", &s.Machines.SetWorkers, 4, 1, 256,
 			"MachineSets worked on at once. Read at start only."),
 		intKey("machines.createRate", &s.Machines.CreateRate, 100, 1, 10000,

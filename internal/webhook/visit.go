@@ -34,7 +34,7 @@ const (
 type Visits struct {
 	client   client.Client
 	cache    *podcache.Cache
-	recorder *events.Board
+	recorder *events.Recorder
 	clock    clock.PassiveClock
 	backlog  chan visit
 }
@@ -45,7 +45,7 @@ type visit struct {
 }
 
 // NewVisits returns the handler.
-func NewVisits(c client.Client, pods *podcache.Cache, recorder *events.Board, clock clock.PassiveClock) *Visits {
+func NewVisits(c client.Client, pods *podcache.Cache, recorder *events.Recorder, clock clock.PassiveClock) *Visits {
 	return &Visits{client: c, cache: pods, recorder: recorder, clock: clock, backlog: make(chan visit, visitBacklog)}
 }
 
@@ -131,7 +131,7 @@ func (v *Visits) record(ctx context.Context, next visit) error {
 	}
 	visits.WithLabelValues("recorded").Inc()
 	if next.TTY {
-		v.recorder.Post(ctx, patched, hold.EventEntered(next.Visit))
+		v.recorder.Record(ctx, patched, hold.EventEntered(next.Visit))
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func visit(t *testing.T, pod, verb, user string, tty bool) admission.Request {
 func admit(t *testing.T, c *fakepods.Cluster, requests ...admission.Request) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		visits := webhook.NewVisits(c.Client, c.Cache, events.NewBoard(c, "Visit"), c.Clock)
+		visits := webhook.NewVisits(c.Client, c.Cache, events.NewRecorder(c, "Visit"), c.Clock)
 		go func() { assert.NoError(t, visits.Start(t.Context())) }()
 		for _, req := range requests {
 			assert.True(t, visits.Handle(t.Context(), req).Allowed)
@@ -81,7 +81,7 @@ func TestAVisitIsAllowedEvenIfItCannotBeRecorded(t *testing.T) {
 
 	// With no worker running, the backlog overflows. synctest fails the test if Handle then blocks.
 	synctest.Test(t, func(t *testing.T) {
-		visits := webhook.NewVisits(c.Client, c.Cache, events.NewBoard(c, "Visit"), c.Clock)
+		visits := webhook.NewVisits(c.Client, c.Cache, events.NewRecorder(c, "Visit"), c.Clock)
 		for range 2000 {
 			assert.True(t, visits.Handle(t.Context(), req).Allowed)
 		}

@@ -75,7 +75,7 @@ func (s *syncReconciler) applyRetention(ctx context.Context, r *run, store *snap
 	if err := store.Delete(ctx, item); err != nil {
 		return time.Time{}, err
 	}
-	s.events.Post(ctx, r.plan.Mirror, snapshotExpired(item.Name, r.plan.Mirror.Spec.Retention))
+	s.events.Record(ctx, r.plan.Mirror, snapshotExpired(item.Name, r.plan.Mirror.Spec.Retention))
 	r.queues.enqueueCleanup() // Its parts and Secrets may be unused now.
 	return time.Time{}, nil
 }

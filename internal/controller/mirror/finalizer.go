@@ -36,7 +36,7 @@ func (s *syncReconciler) finalize(ctx context.Context, c *capture, kind kinds.Ki
 	}
 	err := c.setFinalizer(ctx, kind, false)
 	if err == nil && uncopied {
-		s.events.Post(ctx, plan.Mirror, finalCopyTimedOut(c.meta))
+		s.events.Record(ctx, plan.Mirror, finalCopyTimedOut(c.meta))
 	}
 	return 0, err
 }

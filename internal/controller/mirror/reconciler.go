@@ -32,7 +32,7 @@ var errNotPolled = requeue.Waiting(mirror.ReasonStarting, "The destination has n
 type mirrorReconciler struct {
 	*Mirrors
 	client client.Client
-	events *events.Board
+	events *events.Recorder
 }
 
 func (m *mirrorReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -148,6 +148,6 @@ func (m *mirrorReconciler) report(ctx context.Context, before, obj *v1alpha1.Sta
 	if err := status.Write(ctx, m.client, before, obj); err != nil {
 		return err
 	}
-	m.events.Standing(ctx, obj, notReady(ready)...)
+	m.events.RecordOngoing(ctx, obj, notReady(ready)...)
 	return nil
 }

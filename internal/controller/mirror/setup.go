@@ -88,7 +88,7 @@ func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 				err := mgr.GetClient().List(ctx, &list)
 				return list.Items, err
 			})).
-			Complete(&mirrorReconciler{Mirrors: m, client: mgr.GetClient(), events: events.NewBoard(recorder, "Mirror")}),
+			Complete(&mirrorReconciler{Mirrors: m, client: mgr.GetClient(), events: events.NewRecorder(recorder, "Mirror")}),
 		builder.TypedControllerManagedBy[task](mgr).Named("mirror-sync").WithOptions(requeue.TypedOptions[task](workers)).
 			WithLogConstructor(func(t *task) logr.Logger {
 				logger := mgr.GetLogger().WithValues("controller", "mirror-sync")
@@ -98,6 +98,6 @@ func (m *Mirrors) Setup(ctx context.Context, mgr manager.Manager) error {
 				return logger.WithValues("mirror", t.mirror, "namespace", t.object.Namespace, "name", t.object.Name)
 			}).
 			WatchesRawSource(m.tasks.Source("mirror-sync")).
-			Complete(&syncReconciler{Mirrors: m, events: events.NewBoard(recorder, "Copy"), largeSlot: make(chan struct{}, 1)}),
+			Complete(&syncReconciler{Mirrors: m, events: events.NewRecorder(recorder, "Copy"), largeSlot: make(chan struct{}, 1)}),
 	)
 }

@@ -35,7 +35,7 @@ type task struct {
 // syncReconciler does the tasks of all runs.
 type syncReconciler struct {
 	*Mirrors
-	events *events.Board
+	events *events.Recorder
 	// largeSlot admits one large snapshot at a time, which bounds memory.
 	largeSlot chan struct{}
 }
@@ -117,7 +117,7 @@ func (s *syncReconciler) record(ctx context.Context, c *capture, outcome mirror.
 		outcome = c.failed(err)
 	}
 	r.index.Finish(c.object, c.entry, c.now, outcome)
-	s.events.Standing(ctx, c.meta, stateNotMirrored(r.plan.Mirror, outcome.Failure)...)
+	s.events.RecordOngoing(ctx, c.meta, stateNotMirrored(r.plan.Mirror, outcome.Failure)...)
 	switch problem := requeue.AsProblem(err); {
 	case err == nil && c.leftOver:
 		r.queues.enqueueCleanup()

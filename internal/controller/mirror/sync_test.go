@@ -77,7 +77,7 @@ func newSyncTest(t *testing.T, finalCopyTimeout v1alpha1.Duration, metadata, sta
 	require.NoError(t, err)
 	mirrors, err := New(settings.Fixed(settings.Settings{}), source, nil, nil, s.now)
 	require.NoError(t, err)
-	s.syncReconciler = &syncReconciler{Mirrors: mirrors, events: events.NewBoard(s.recorder, "Copy"), largeSlot: make(chan struct{}, 1)}
+	s.syncReconciler = &syncReconciler{Mirrors: mirrors, events: events.NewRecorder(s.recorder, "Copy"), largeSlot: make(chan struct{}, 1)}
 
 	networks := v1alpha1.MirrorSource{Fields: []string{".status.state"}, References: ".status.resources"}
 	networks.APIVersion, networks.Kind = "example.com/v1", "Network"

@@ -20,8 +20,8 @@ import (
 // maxNote is the API server's limit on an Event's message.
 const maxNote = 1024
 
-// Notice is one Event.
-type Notice struct {
+// Event is the content of one Kubernetes Event.
+type Event struct {
 	Warning bool
 	Reason  string
 	Message string
@@ -29,13 +29,13 @@ type Notice struct {
 	Related runtime.Object
 }
 
-// Board records Events and logs them. It is safe for concurrent use.
-type Board struct {
-	recorder events.EventRecorder
-	action   string
+// Recorder records Events and logs them. It is safe for concurrent use.
+type Recorder struct {
+	sink   events.EventRecorder
+	action string
 
 	mu sync.Mutex
-	// ongoing has the Events of each object's last call of Standing, by the object's name and kind.
+	// ongoing has the Events of each object's last call of RecordOngoing, by the object's name and kind.
 	ongoing map[types.NamespacedName]map[schema.GroupKind]map[eventKey]bool
 }
 
@@ -45,66 +45,68 @@ type eventKey struct {
 	reason, message string
 }
 
-// NewBoard returns a Board whose Events carry that action. It serves typed objects of one kind, or
+// NewRecorder returns a Recorder whose Events carry that action. It serves typed objects of one kind, or
 // unstructured objects of any number of kinds.
-func NewBoard(recorder events.EventRecorder, action string) *Board {
-	return &Board{recorder: recorder, action: action, ongoing: map[types.NamespacedName]map[schema.GroupKind]map[eventKey]bool{}}
+func NewRecorder(sink events.EventRecorder, action string) *Recorder {
+	return &Recorder{sink: sink, action: action, ongoing: map[types.NamespacedName]map[schema.GroupKind]map[eventKey]bool{}}
 }
 
-// Post records that something has just happened to obj.
-func (b *Board) Post(ctx context.Context, obj client.Object, n Notice) {
+// Record records that something has just happened to obj.
+func (r *Recorder) Record(ctx context.Context, obj client.Object, e Event) {
 	kind := corev1.EventTypeNormal
-	if n.Warning {
+	if e.Warning {
 		kind = corev1.EventTypeWarning
 	}
-	message := plaintext.Line(n.Message, maxNote)
-	log.FromContext(ctx).Info(n.Reason, "message", message)
-	b.recorder.Eventf(obj, n.Related, kind, n.Reason, b.action, "%s", message)
+	message := plaintext.Line(e.Message, maxNote)
+	log.FromContext(ctx).Info(e.Reason, "message", message)
+	r.sink.Eventf(obj, e.Related, kind, e.Reason, r.action, "%s", message)
 }
 
-// Standing takes every situation that obj is in now, and records those that the last call did not have.
-func (b *Board) Standing(ctx context.Context, obj client.Object, notices ...Notice) {
+// RecordOngoing takes every situation that obj is in now, and records those that the last call did not have.
+func (r *Recorder) RecordOngoing(ctx context.Context, obj client.Object, all ...Event) {
 	var kind schema.GroupKind
 	// A typed object has its kind filled in when it comes from a cache, but not after a write or a live read.
 	if _, ok := obj.(runtime.Unstructured); ok {
 		kind = obj.GetObjectKind().GroupVersionKind().GroupKind()
 	}
 	current := map[eventKey]bool{}
-	for _, n := range notices {
-		current[eventKey{obj.GetUID(), n.Reason, n.Message}] = true
+	for _, e := range all {
+		current[eventKey{obj.GetUID(), e.Reason, e.Message}] = true
 	}
-	previous := b.swap(kind, client.ObjectKeyFromObject(obj), current)
-	for _, n := range notices {
-		if !previous[eventKey{obj.GetUID(), n.Reason, n.Message}] {
-			b.Post(ctx, obj, n)
+	previous := r.swap(kind, client.ObjectKeyFromObject(obj), current)
+	for _, e := range all {
+		if !previous[eventKey{obj.GetUID(), e.Reason, e.Message}] {
+			r.Record(ctx, obj, e)
 		}
 	}
 }
 
 // Forget drops what is remembered under a name, once the object has gone. A controller of several kinds
 // must use ForgetKind, since an object of another kind may have the same name.
-func (b *Board) Forget(key types.NamespacedName) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.ongoing, key)
+func (r *Recorder) Forget(key types.NamespacedName) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.ongoing, key)
 }
 
 // ForgetKind drops what is remembered of one unstructured object.
-func (b *Board) ForgetKind(kind schema.GroupKind, key types.NamespacedName) { b.swap(kind, key, nil) }
+func (r *Recorder) ForgetKind(kind schema.GroupKind, key types.NamespacedName) {
+	r.swap(kind, key, nil)
+}
 
-func (b *Board) swap(kind schema.GroupKind, key types.NamespacedName, current map[eventKey]bool) (previous map[eventKey]bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	byKind := b.ongoing[key]
+func (r *Recorder) swap(kind schema.GroupKind, key types.NamespacedName, current map[eventKey]bool) (previous map[eventKey]bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	byKind := r.ongoing[key]
 	previous = byKind[kind]
 	delete(byKind, kind)
 	switch {
 	case len(current) > 0 && byKind == nil:
-		b.ongoing[key] = map[schema.GroupKind]map[eventKey]bool{kind: current}
+		r.ongoing[key] = map[schema.GroupKind]map[eventKey]bool{kind: current}
 	case len(current) > 0:
 		byKind[kind] = current
 	case len(byKind) == 0:
-		delete(b.ongoing, key)
+		delete(r.ongoing, key)
 	}
 	return previous
 }

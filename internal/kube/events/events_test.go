@@ -13,7 +13,7 @@ import (
 
 var (
 	name  = types.NamespacedName{Namespace: "default", Name: "a"}
-	stuck = Notice{Reason: "Stuck", Message: "It waits"}
+	stuck = Event{Reason: "Stuck", Message: "It waits"}
 )
 
 func object(apiVersion, kind, uid string) *unstructured.Unstructured {
@@ -24,61 +24,61 @@ func object(apiVersion, kind, uid string) *unstructured.Unstructured {
 
 func TestAnEventIsRecordedOnceWhileItsSituationLasts(t *testing.T) {
 	sink := events.NewFakeRecorder(10)
-	b := NewBoard(sink, "Test")
+	b := NewRecorder(sink, "Test")
 	for _, step := range []struct {
 		name    string
 		uid     string
-		ongoing []Notice
+		ongoing []Event
 		total   int
 	}{
-		{"it begins", "1", []Notice{stuck}, 1},
-		{"it lasts", "1", []Notice{stuck}, 1},
-		{"another reason with the same message", "1", []Notice{stuck, {Reason: "Blocked", Message: stuck.Message}}, 2},
-		{"another message with the same reason", "1", []Notice{stuck, {Reason: stuck.Reason, Message: "It still waits"}}, 3},
+		{"it begins", "1", []Event{stuck}, 1},
+		{"it lasts", "1", []Event{stuck}, 1},
+		{"another reason with the same message", "1", []Event{stuck, {Reason: "Blocked", Message: stuck.Message}}, 2},
+		{"another message with the same reason", "1", []Event{stuck, {Reason: stuck.Reason, Message: "It still waits"}}, 3},
 		{"it ends", "1", nil, 3},
-		{"it begins again", "1", []Notice{stuck}, 4},
-		{"the object is replaced", "2", []Notice{stuck}, 5},
+		{"it begins again", "1", []Event{stuck}, 4},
+		{"the object is replaced", "2", []Event{stuck}, 5},
 	} {
-		b.Standing(t.Context(), object("v1", "Pod", step.uid), step.ongoing...)
+		b.RecordOngoing(t.Context(), object("v1", "Pod", step.uid), step.ongoing...)
 		assert.Len(t, sink.Events, step.total, step.name)
 	}
 }
 
 func TestKindsThatShareANameAreKeptApart(t *testing.T) {
 	sink := events.NewFakeRecorder(10)
-	b := NewBoard(sink, "Test")
+	b := NewRecorder(sink, "Test")
 	tunnel, namesake := object("example.com/v1", "Tunnel", "1"), object("example.net/v1", "Tunnel", "2")
 	for range 2 {
-		b.Standing(t.Context(), tunnel, stuck)
-		b.Standing(t.Context(), namesake, stuck)
+		b.RecordOngoing(t.Context(), tunnel, stuck)
+		b.RecordOngoing(t.Context(), namesake, stuck)
 	}
 	assert.Len(t, sink.Events, 2)
 
-	b.Standing(t.Context(), object("example.com/v1", "Route", "3"))
+	b.RecordOngoing(t.Context(), object("example.com/v1", "Route", "3"))
 	b.ForgetKind(namesake.GroupVersionKind().GroupKind(), name)
-	b.Standing(t.Context(), object("example.com/v2", "Tunnel", "1"), stuck)
+	b.RecordOngoing(t.Context(), object("example.com/v2", "Tunnel", "1"), stuck)
 	assert.Len(t, sink.Events, 2, "neither another kind nor another version repeats the Event")
-	b.Standing(t.Context(), namesake, stuck)
+	b.RecordOngoing(t.Context(), namesake, stuck)
 	assert.Len(t, sink.Events, 3)
 }
 
 func TestATypedObjectIsTheSameWithOrWithoutItsKind(t *testing.T) {
 	sink := events.NewFakeRecorder(10)
-	b, pod := NewBoard(sink, "Test"), &corev1.Pod{}
-	b.Standing(t.Context(), pod, stuck)
+	b, pod := NewRecorder(sink, "Test"), &corev1.Pod{}
+	b.RecordOngoing(t.Context(), pod, stuck)
 	pod.APIVersion, pod.Kind = "v1", "Pod"
-	b.Standing(t.Context(), pod, stuck)
+	b.RecordOngoing(t.Context(), pod, stuck)
 	assert.Len(t, sink.Events, 1)
 }
 
 func TestNothingIsKeptOfAnObjectThatIsWellOrGone(t *testing.T) {
-	b, pod := NewBoard(events.NewFakeRecorder(10), "Test"), object("v1", "Pod", "1")
+	b, pod := NewRecorder(events.NewFakeRecorder(10), "Test"), object("v1", "Pod", "1")
 	for how, end := range map[string]func(){
-		"no Events":  func() { b.Standing(t.Context(), pod) },
+		"no Events":  func() { b.RecordOngoing(t.Context(), pod) },
 		"Forget":     func() { b.Forget(name) },
 		"ForgetKind": func() { b.ForgetKind(schema.GroupKind{Kind: "Pod"}, name) },
 	} {
-		b.Standing(t.Context(), pod, stuck)
+		b.RecordOngoing(t.Context(), pod, stuck)
 		end()
 		assert.Empty(t, b.ongoing, how)
 	}

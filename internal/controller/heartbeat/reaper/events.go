@@ -11,40 +11,40 @@ import (
 )
 
 var (
-	recoveredEvent   = events.Notice{Reason: heartbeat.ReasonRecovered, Message: "Its heartbeat is back, so it is no longer marked for deletion"}
-	unmarkedEvent    = events.Notice{Reason: heartbeat.ReasonUnmarked, Message: "No longer stale under every policy that matches it"}
-	breakerOpenEvent = events.Notice{Warning: true, Reason: heartbeat.ReasonBreakerOpen, Message: "More objects are stale than maxStale allows, so none is deleted"}
+	recoveredEvent   = events.Event{Reason: heartbeat.ReasonRecovered, Message: "Its heartbeat is back, so it is no longer marked for deletion"}
+	unmarkedEvent    = events.Event{Reason: heartbeat.ReasonUnmarked, Message: "No longer stale under every policy that matches it"}
+	breakerOpenEvent = events.Event{Warning: true, Reason: heartbeat.ReasonBreakerOpen, Message: "More objects are stale than maxStale allows, so none is deleted"}
 )
 
-func markedEvent(m *heartbeat.Mark, next string) events.Notice {
-	return events.Notice{Warning: true, Reason: heartbeat.ReasonMarkedForDeletion, Message: fmt.Sprintf("Stale under HeartbeatPolicy %s: %s. %s", m.Policy, m.Reason, next)}
+func markedEvent(m *heartbeat.Mark, next string) events.Event {
+	return events.Event{Warning: true, Reason: heartbeat.ReasonMarkedForDeletion, Message: fmt.Sprintf("Stale under HeartbeatPolicy %s: %s. %s", m.Policy, m.Reason, next)}
 }
 
-func unreadableEvent(policy string, err error) events.Notice {
-	return events.Notice{Warning: true, Reason: heartbeat.ReasonHeartbeatUnreadable, Message: fmt.Sprintf("HeartbeatPolicy %s leaves it alone: %v", policy, err)}
+func unreadableEvent(policy string, err error) events.Event {
+	return events.Event{Warning: true, Reason: heartbeat.ReasonHeartbeatUnreadable, Message: fmt.Sprintf("HeartbeatPolicy %s leaves it alone: %v", policy, err)}
 }
 
-func blockedEvent(blocker string) events.Notice {
-	return events.Notice{Reason: heartbeat.ReasonDeletionBlocked, Message: "Not deleted: " + blocker}
+func blockedEvent(blocker string) events.Event {
+	return events.Event{Reason: heartbeat.ReasonDeletionBlocked, Message: "Not deleted: " + blocker}
 }
 
-func failedEvent(err error) events.Notice {
-	return events.Notice{Warning: true, Reason: heartbeat.ReasonReapFailed, Message: "Could not " + err.Error()}
+func failedEvent(err error) events.Event {
+	return events.Event{Warning: true, Reason: heartbeat.ReasonReapFailed, Message: "Could not " + err.Error()}
 }
 
-func reapedEvent(obj runtime.Object, kind, name, cause string) events.Notice {
-	return events.Notice{Reason: heartbeat.ReasonReaped, Related: obj, Message: fmt.Sprintf("Deleted %s %s: %s", kind, name, cause)}
+func reapedEvent(obj runtime.Object, kind, name, cause string) events.Event {
+	return events.Event{Reason: heartbeat.ReasonReaped, Related: obj, Message: fmt.Sprintf("Deleted %s %s: %s", kind, name, cause)}
 }
 
-func notReadyEvent(ready status.State) events.Notice {
-	return events.Notice{Warning: true, Reason: ready.Reason, Message: ready.Message}
+func notReadyEvent(ready status.State) events.Event {
+	return events.Event{Warning: true, Reason: ready.Reason, Message: ready.Message}
 }
 
-func maxConcurrentEvent(inFlight string) events.Notice {
-	return events.Notice{Reason: heartbeat.ReasonMaxConcurrent, Message: "Further deletions wait for those in flight, such as " + inFlight}
+func maxConcurrentEvent(inFlight string) events.Event {
+	return events.Event{Reason: heartbeat.ReasonMaxConcurrent, Message: "Further deletions wait for those in flight, such as " + inFlight}
 }
 
-func marksLeftEvent(kind string, err error) events.Notice {
-	return events.Notice{Warning: true, Reason: heartbeat.ReasonMarksLeft, Message: fmt.Sprintf(
+func marksLeftEvent(kind string, err error) events.Event {
+	return events.Event{Warning: true, Reason: heartbeat.ReasonMarksLeft, Message: fmt.Sprintf(
 		"The annotation %s may be left on objects of kind %s: %v", heartbeat.AnnotationMark, kind, err)}
 }

@@ -38,7 +38,7 @@ type objectReconciler struct {
 	Options
 	cached, live client.Reader
 	runs         *registry
-	board        *events.Board
+	recorder     *events.Recorder
 }
 
 // subject is an object, just read live, with the policies that match it.
@@ -60,7 +60,7 @@ func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Re
 		return requeue.Result(ctx, err)
 	}
 	if s == nil {
-		r.board.ForgetKind(ref.Kind.Value(), ref.NamespacedName)
+		r.recorder.ForgetKind(ref.Kind.Value(), ref.NamespacedName)
 		return requeue.Result(ctx, nil)
 	}
 
@@ -79,7 +79,7 @@ func (r *objectReconciler) Reconcile(ctx context.Context, ref Ref) (reconcile.Re
 		// The policy was edited or deleted during this reconcile, so decide again under the new one.
 		retryAfter, err = slotRetry, nil
 	}
-	r.board.Standing(ctx, s.obj, obstacles(s, blocker, err)...)
+	r.recorder.RecordOngoing(ctx, s.obj, obstacles(s, blocker, err)...)
 	return requeue.Result(ctx, err, retryAfter)
 }
 
@@ -159,7 +159,7 @@ func (r *objectReconciler) mark(ctx context.Context, s *subject) error {
 	if !slices.ContainsFunc(s.opinions, func(o opinion) bool { return o.action != v1alpha1.ActionDelete }) {
 		next = fmt.Sprintf("Unless it recovers, it will be deleted in %s at the earliest", run.timing.Grace)
 	}
-	r.board.Post(ctx, s.obj, markedEvent(m, next))
+	r.recorder.Record(ctx, s.obj, markedEvent(m, next))
 	return nil
 }
 
@@ -171,7 +171,7 @@ func (r *objectReconciler) unmark(ctx context.Context, s *subject) error {
 	if len(s.opinions) > 0 && !slices.ContainsFunc(s.opinions, func(o opinion) bool { return o.verdict.Health != watchers.Healthy }) {
 		event = recoveredEvent
 	}
-	r.board.Post(ctx, s.obj, event)
+	r.recorder.Record(ctx, s.obj, event)
 	return nil
 }
 
@@ -187,7 +187,7 @@ func patchMark(ctx context.Context, run *run, obj *unstructured.Unstructured, m 
 }
 
 // obstacles returns an Event for each thing that keeps the object's policies from acting on it.
-func obstacles(s *subject, blocker string, err error) (ongoing []events.Notice) {
+func obstacles(s *subject, blocker string, err error) (ongoing []events.Event) {
 	for _, o := range s.opinions {
 		if o.verdict.Err != nil {
 			ongoing = append(ongoing, unreadableEvent(o.policy, o.verdict.Err))

@@ -25,10 +25,10 @@ const finalizer = "holdfast.dev/marks"
 type policyReconciler struct {
 	Options
 	// runCtx ends the runs when the operator stops.
-	runCtx context.Context
-	client client.Client
-	runs   *registry
-	board  *events.Board
+	runCtx   context.Context
+	client   client.Client
+	runs     *registry
+	recorder *events.Recorder
 }
 
 func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -37,7 +37,7 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 	case apierrors.IsNotFound(err):
 		r.runs.Stop(req.Name)
 		r.republish()
-		r.board.Forget(req.NamespacedName)
+		r.recorder.Forget(req.NamespacedName)
 		forgetMetrics(req.Name)
 		return requeue.Result(ctx, nil)
 	case err != nil:
@@ -159,7 +159,7 @@ func (r *policyReconciler) clearMarks(ctx context.Context, policy *v1alpha1.Hear
 	}
 	err := r.Kinds.Sweep(ctx, where.APIVersion, where.Kind, where.Namespaces, unmark)
 	if kinds.Refused(err) {
-		r.board.Post(ctx, policy, marksLeftEvent(where.Kind, err))
+		r.recorder.Record(ctx, policy, marksLeftEvent(where.Kind, err))
 	} else if err != nil {
 		return fmt.Errorf("clear the marks on objects of kind %s: %w", where.Kind, err)
 	}

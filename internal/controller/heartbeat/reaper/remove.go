@@ -62,6 +62,6 @@ func (r *objectReconciler) remove(ctx context.Context, s *subject) (retryAfter t
 	}
 	deletions.WithLabelValues(run.policy.Name).Inc()
 	cause := verdict.Explain(run.source.Names[verdict.Signal])
-	r.board.Post(ctx, run.policy, reapedEvent(s.obj, run.kind.Name, cache.ObjectName(s.ref.NamespacedName).String(), cause))
+	r.recorder.Record(ctx, run.policy, reapedEvent(s.obj, run.kind.Name, cache.ObjectName(s.ref.NamespacedName).String(), cause))
 	return 0, "", nil
 }

@@ -69,7 +69,7 @@ func newRig(t *testing.T) *rig {
 			Kinds: &kinds.Client{Objects: r.api}, Scanner: scanner, Clock: r.clock,
 			Held: func(context.Context, schema.GroupKind, types.NamespacedName) (string, error) { return "", nil },
 		},
-		cached: &r.policies, live: &r.policies, runs: &registry{}, board: events.NewBoard(r.recorded, "Reap"),
+		cached: &r.policies, live: &r.policies, runs: &registry{}, recorder: events.NewRecorder(r.recorded, "Reap"),
 	}
 	r.api.PrependReactor("delete", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		if r.refuseDelete == nil {

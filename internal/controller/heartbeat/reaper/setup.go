@@ -49,8 +49,8 @@ type Options struct {
 func Setup(ctx context.Context, mgr manager.Manager, o Options) error {
 	runs := &registry{}
 	recorder := mgr.GetEventRecorder("holdfast")
-	policies := &policyReconciler{Options: o, runCtx: ctx, client: mgr.GetClient(), runs: runs, board: events.NewBoard(recorder, "Observe")}
-	objects := &objectReconciler{Options: o, cached: mgr.GetClient(), live: mgr.GetAPIReader(), runs: runs, board: events.NewBoard(recorder, "Reap")}
+	policies := &policyReconciler{Options: o, runCtx: ctx, client: mgr.GetClient(), runs: runs, recorder: events.NewRecorder(recorder, "Observe")}
+	objects := &objectReconciler{Options: o, cached: mgr.GetClient(), live: mgr.GetAPIReader(), runs: runs, recorder: events.NewRecorder(recorder, "Reap")}
 
 	byName := handler.TypedEnqueueRequestsFromMapFunc(requeue.Named)
 	return errors.Join(

@@ -49,7 +49,7 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	}
 	setMetrics(policy, readiness.True, census.BreakerOpen)
 
-	var ongoing []events.Notice
+	var ongoing []events.Event
 	if !readiness.True && readiness.Reason != heartbeat.ReasonStarting {
 		ongoing = append(ongoing, notReadyEvent(readiness))
 	}
@@ -59,7 +59,7 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 	if deleting >= int(policy.Spec.MaxConcurrent) && census.Stale > 0 {
 		ongoing = append(ongoing, maxConcurrentEvent(firstDeleting))
 	}
-	r.board.Standing(ctx, policy, ongoing...)
+	r.recorder.RecordOngoing(ctx, policy, ongoing...)
 	return nil
 }
 

@@ -32,7 +32,7 @@ const recheck = 5 * time.Second
 func Setup(mgr manager.Manager, pods *podcache.Cache, trackers *trackerclient.Client, clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), cache: pods, trackers: trackers, clock: clock,
-		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Drain"),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Drain"),
 	}
 	draining := predicate.NewPredicateFuncs(func(obj client.Object) bool {
 		pod := obj.(*corev1.Pod)
@@ -46,7 +46,7 @@ type reconciler struct {
 	client   client.Client
 	cache    *podcache.Cache
 	trackers *trackerclient.Client
-	recorder *events.Board
+	recorder *events.Recorder
 	clock    clock.PassiveClock
 
 	firstDrain atomic.Pointer[time.Time]
@@ -114,7 +114,7 @@ func (r *reconciler) cancel(ctx context.Context, pod *corev1.Pod, why string) er
 	}
 	r.recorder.Forget(client.ObjectKeyFromObject(pod))
 	if podstatus.Condition(pod, hold.ConditionDrain) != nil {
-		r.recorder.Post(ctx, pod, hold.EventDrainCancelled(why))
+		r.recorder.Record(ctx, pod, hold.EventDrainCancelled(why))
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func draining(t *testing.T, c *fakepods.Cluster, cordoned bool) func() (bool, ti
 	pod := fakepods.Pod("dev")
 	pod.Status.Conditions = append(pod.Status.Conditions, hold.StartDrain("drainer", cordoned, c.Clock.Now().Add(-24*time.Hour)))
 	require.NoError(t, c.API.Create(t.Context(), pod))
-	r := &reconciler{client: c.Client, cache: c.Cache, recorder: events.NewBoard(c, "Drain"), clock: c.Clock}
+	r := &reconciler{client: c.Client, cache: c.Cache, recorder: events.NewRecorder(c, "Drain"), clock: c.Clock}
 	return func() (bool, time.Duration) {
 		result, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(pod)})
 		require.NoError(t, err)

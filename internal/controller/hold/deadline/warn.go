@@ -61,14 +61,14 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (
 	}
 
 	result, err := r.send(ctx, pod, drain, now)
-	var standing []events.Notice
+	var standing []events.Event
 	if given == nil {
 		standing = append(standing, hold.EventDrainRequested(drain))
 	}
 	if problem := undelivered(result, err); problem != "" {
 		standing = append(standing, hold.EventWarningNotDelivered(drain, problem))
 	}
-	r.recorder.Standing(ctx, pod, standing...)
+	r.recorder.RecordOngoing(ctx, pod, standing...)
 	if err != nil && !unsupported(err) {
 		return now.Add(warnRetry), nil // The Event reports it, and the deadline does not wait for a tracker.
 	}
@@ -80,7 +80,7 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (
 		return time.Time{}, err
 	}
 	if result.Written > 0 {
-		r.recorder.Post(ctx, pod, hold.EventDrainWarned(drain, result.Written))
+		r.recorder.Record(ctx, pod, hold.EventDrainWarned(drain, result.Written))
 	}
 	return next, nil
 }

@@ -31,7 +31,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache) error {
 		return err
 	}
 	newEnroller := func() *enroller {
-		return &enroller{client: mgr.GetClient(), cache: pods, recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Enroll")}
+		return &enroller{client: mgr.GetClient(), cache: pods, recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Enroll")}
 	}
 	// A pod made from another's manifest arrives with that pod's label.
 	copied := predicate.NewPredicateFuncs(func(pod client.Object) bool { return !hold.Enrolled(pod) })
@@ -56,7 +56,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache) error {
 type enroller struct {
 	client   client.Client
 	cache    *podcache.Cache
-	recorder *events.Board
+	recorder *events.Recorder
 }
 
 func (e *enroller) reconcilePod(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -89,11 +89,11 @@ func (e *enroller) reconcileSet(ctx context.Context, req reconcile.Request) (rec
 // optedIn reads obj's protect label, and warns of a value that means nothing.
 func (e *enroller) optedIn(ctx context.Context, obj client.Object) bool {
 	on, err := hold.OptedIn(obj)
-	var notices []events.Notice
+	var toRecord []events.Event
 	if err != nil {
-		notices = append(notices, hold.EventInvalidLabel(err))
+		toRecord = append(toRecord, hold.EventInvalidLabel(err))
 	}
-	e.recorder.Standing(ctx, obj, notices...)
+	e.recorder.RecordOngoing(ctx, obj, toRecord...)
 	return on
 }
 

@@ -33,7 +33,7 @@ type Reconciler struct {
 	live     client.Reader
 	cache    *podcache.Cache
 	watcher  Watcher
-	recorder *events.Board
+	recorder *events.Recorder
 	held     *heldPods
 	clock    clock.PassiveClock
 	webhooks bool

@@ -30,7 +30,7 @@ type fixture struct {
 func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
 	f := &fixture{Cluster: fakepods.New(t, pod), t: t, pod: pod}
 	f.r = &Reconciler{
-		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewBoard(f, "Hold"), held: newHeldPods(f.Clock), clock: f.Clock,
+		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewRecorder(f, "Hold"), held: newHeldPods(f.Clock), clock: f.Clock,
 	}
 	return f
 }

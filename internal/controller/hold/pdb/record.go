@@ -27,7 +27,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 	wasHeld := podstatus.IsTrue(f.Pod, hold.ConditionHeld)
 
 	var reportAt time.Time
-	var notices []events.Notice
+	var toRecord []events.Event
 	switch {
 	case v.UnknownSince.IsZero():
 		patch.RemoveCondition(hold.ConditionUnreachable)
@@ -40,7 +40,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 				Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: hold.ReasonProbeFailed,
 				Message: cause, LastTransitionTime: metav1.NewTime(apitime.RoundUp(v.UnknownSince)),
 			})
-			notices = append(notices, hold.EventTrackerUnreachable(cause))
+			toRecord = append(toRecord, hold.EventTrackerUnreachable(cause))
 		}
 	}
 	inGrace := f.Now.Before(reportAt) && v.Held == wasHeld
@@ -61,29 +61,29 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, v hold.Verdict) (
 	case v.Held && wasHeld:
 		since = before.LastTransitionTime.Time
 	case v.Held:
-		notices = append(notices, hold.EventHeld(v))
+		toRecord = append(toRecord, hold.EventHeld(v))
 	case wasHeld:
-		notices = append(notices, hold.EventReleased(v))
+		toRecord = append(toRecord, hold.EventReleased(v))
 	}
 
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return time.Time{}, err
 	}
 	r.held.set(client.ObjectKeyFromObject(f.Pod), v.Held, since)
-	for _, n := range notices {
-		r.recorder.Post(ctx, f.Pod, n)
+	for _, n := range toRecord {
+		r.recorder.Record(ctx, f.Pod, n)
 	}
 	return reportAt, nil
 }
 
 // warn posts what is wrong with the pod's set-up, each thing once.
 func (r *Reconciler) warn(ctx context.Context, f hold.Facts, v hold.Verdict, budgetErr error) error {
-	var notices []events.Notice
+	var toRecord []events.Event
 	if len(f.Options.Problems) > 0 {
-		notices = append(notices, hold.EventInvalidOptions(f.Options.Problems))
+		toRecord = append(toRecord, hold.EventInvalidOptions(f.Options.Problems))
 	}
 	if budgetErr != nil && !apierrors.IsConflict(budgetErr) {
-		notices = append(notices, hold.EventBudgetFailed(budgetErr))
+		toRecord = append(toRecord, hold.EventBudgetFailed(budgetErr))
 	}
 	if v.Held && r.usesBudgets(f.Options) {
 		others, err := r.cache.ForeignBudgets(ctx, f.Pod.Namespace)
@@ -92,11 +92,11 @@ func (r *Reconciler) warn(ctx context.Context, f hold.Facts, v hold.Verdict, bud
 		}
 		for i := range others {
 			if other := &others[i]; hold.Selects(other, f.Pod) {
-				notices = append(notices, hold.EventOverlappingBudget(other, r.webhooks))
+				toRecord = append(toRecord, hold.EventOverlappingBudget(other, r.webhooks))
 			}
 		}
 	}
-	r.recorder.Standing(ctx, f.Pod, notices...)
+	r.recorder.RecordOngoing(ctx, f.Pod, toRecord...)
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (r *Reconciler) withdraw(ctx context.Context, f hold.Facts, budgets []polic
 		return err
 	}
 	if podstatus.IsTrue(pod, hold.ConditionHeld) {
-		r.recorder.Post(ctx, pod, hold.EventReleased(hold.Decide(f)))
+		r.recorder.Record(ctx, pod, hold.EventReleased(hold.Decide(f)))
 	}
 	r.forget(client.ObjectKeyFromObject(pod))
 	return nil

@@ -34,7 +34,7 @@ func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock
 		live:     mgr.GetAPIReader(),
 		cache:    pods,
 		watcher:  watcher,
-		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Hold"),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"),
 		held:     newHeldPods(clock),
 		clock:    clock,
 	}

@@ -42,7 +42,7 @@ type Reconciler struct {
 	evict    func(context.Context, *corev1.Pod) error
 	cache    *podcache.Cache
 	watcher  Watcher
-	recorder *events.Board
+	recorder *events.Recorder
 	clock    clock.PassiveClock
 
 	// rolling has the key of each set that was seen with outdated pods and has not finished since.
@@ -81,7 +81,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return requeue.Result(ctx, err, wait)
 	}
 	if _, rolling := r.rolling.Load(req); rolling {
-		r.recorder.Standing(ctx, set, waiting(plan)...)
+		r.recorder.RecordOngoing(ctx, set, waiting(plan)...)
 	}
 	return requeue.Result(ctx, nil, requeue.Until(now, wakeAt...))
 }
@@ -106,7 +106,7 @@ func (r *Reconciler) leave(ctx context.Context, req reconcile.Request, set *apps
 		r.recorder.Forget(req.NamespacedName)
 		return
 	}
-	r.recorder.Standing(ctx, set, hold.EventRolloutBypassesHolds(set.Spec.UpdateStrategy.Type))
+	r.recorder.RecordOngoing(ctx, set, hold.EventRolloutBypassesHolds(set.Spec.UpdateStrategy.Type))
 }
 
 // plan also returns the times at which the plan may change with no event to say so.
@@ -151,14 +151,14 @@ func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan 
 	}
 	err = r.evict(ctx, pod)
 	if refused, ok := errors.AsType[*evict.RefusedError](err); ok {
-		r.recorder.Standing(ctx, set, append(waiting(plan), hold.EventEvictionRefused(pod, refused.Why))...)
+		r.recorder.RecordOngoing(ctx, set, append(waiting(plan), hold.EventEvictionRefused(pod, refused.Why))...)
 		return refusedRetry, nil
 	}
 	if err != nil {
 		return 0, err
 	}
-	r.recorder.Standing(ctx, set, waiting(plan)...)
-	r.recorder.Post(ctx, set, hold.EventEvicted(pod, set.Status.UpdateRevision))
+	r.recorder.RecordOngoing(ctx, set, waiting(plan)...)
+	r.recorder.Record(ctx, set, hold.EventEvicted(pod, set.Status.UpdateRevision))
 	return 0, nil
 }
 
@@ -200,15 +200,15 @@ func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *app
 	}
 	r.recorder.Forget(req.NamespacedName)
 	if _, rolling := r.rolling.LoadAndDelete(req); rolling || behind {
-		r.recorder.Post(ctx, set, hold.EventRolloutComplete(set.Status.UpdateRevision))
+		r.recorder.Record(ctx, set, hold.EventRolloutComplete(set.Status.UpdateRevision))
 	}
 	return nil
 }
 
-func waiting(plan rollout.Plan) []events.Notice {
-	notices := make([]events.Notice, len(plan.Waits))
+func waiting(plan rollout.Plan) []events.Event {
+	toRecord := make([]events.Event, len(plan.Waits))
 	for i, wait := range plan.Waits {
-		notices[i] = hold.EventRolloutWaiting(wait.Pod, wait.Message)
+		toRecord[i] = hold.EventRolloutWaiting(wait.Pod, wait.Message)
 	}
-	return notices
+	return toRecord
 }

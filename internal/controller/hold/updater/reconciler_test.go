@@ -41,7 +41,7 @@ func newFixture(t *testing.T, revision string) *fixture {
 		polled: map[string]hold.Observation{}, probed: map[string]hold.Observation{},
 	}
 	f.Cluster = fakepods.New(t, set, f.pods[0], f.pods[1])
-	f.r = &Reconciler{client: f.Client, cache: f.Cache, watcher: f, evict: f.evict, recorder: events.NewBoard(f, "Rollout"), clock: f.Clock}
+	f.r = &Reconciler{client: f.Client, cache: f.Cache, watcher: f, evict: f.evict, recorder: events.NewRecorder(f, "Rollout"), clock: f.Clock}
 	return f
 }
 

@@ -43,7 +43,7 @@ func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock
 		},
 		cache:    pods,
 		watcher:  watcher,
-		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Rollout"),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Rollout"),
 		clock:    clock,
 	}, nil
 }

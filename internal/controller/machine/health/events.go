@@ -7,13 +7,13 @@ import (
 )
 
 // markEvent announces a change of the condition MarkedForDeletion.
-func markEvent(mark status.State) events.Notice {
+func markEvent(mark status.State) events.Event {
 	if mark.True {
-		return events.Notice{Warning: true, Reason: machine.ReasonMarkedForDeletion, Message: mark.Message}
+		return events.Event{Warning: true, Reason: machine.ReasonMarkedForDeletion, Message: mark.Message}
 	}
 	return machine.ConditionEvent(mark, mark.Reason == machine.ReasonHeartbeatUnreadable)
 }
 
-func reapedEvent(why string) events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonReaped, Message: "Deleted, because " + why}
+func reapedEvent(why string) events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonReaped, Message: "Deleted, because " + why}
 }

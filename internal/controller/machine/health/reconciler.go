@@ -43,7 +43,7 @@ var reaped = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, topic *bus.Topic[reconcile.Request, reconcile.Request], clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), settings: store, monitor: monitor, clock: clock,
-		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Reap"),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Reap"),
 	}
 	marked := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.(*v1alpha1.Machine).Is(agentapi.ConditionMarkedForDeletion) })
 	return builder.ControllerManagedBy(mgr).Named("machine-status").WithOptions(requeue.Options(4)).
@@ -58,7 +58,7 @@ type reconciler struct {
 	live     client.Reader
 	settings *settings.Store
 	monitor  *fleet.Monitor
-	recorder *events.Board
+	recorder *events.Recorder
 	clock    clock.PassiveClock
 }
 
@@ -81,7 +81,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return requeue.Result(ctx, err)
 	}
 	if changed {
-		r.recorder.Post(ctx, m, markEvent(*mark))
+		r.recorder.Record(ctx, m, markEvent(*mark))
 	}
 	if mark.True {
 		return requeue.Result(ctx, nil, markedRecheck)
@@ -106,6 +106,6 @@ func (r *reconciler) remove(ctx context.Context, req reconcile.Request) error {
 		return fmt.Errorf("delete the Machine: %w", err)
 	}
 	reaped.Inc()
-	r.recorder.Post(ctx, m, reapedEvent(explain(m, verdict)))
+	r.recorder.Record(ctx, m, reapedEvent(explain(m, verdict)))
 	return nil
 }

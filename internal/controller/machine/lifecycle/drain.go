@@ -37,7 +37,7 @@ type drainer struct {
 	client   client.Client
 	live     client.Reader
 	core     rest.Interface
-	recorder *events.Board
+	recorder *events.Recorder
 	nodes    nodeClaims
 }
 
@@ -119,7 +119,7 @@ func (d drainer) deletePods(ctx context.Context, s *scope, pods []*corev1.Pod) {
 		err := d.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(nodedrain.GraceLeft(pod, s.deadline, s.now)))
 		switch {
 		case err == nil:
-			d.recorder.Post(ctx, s.m, podDeletedEvent(pod))
+			d.recorder.Record(ctx, s.m, podDeletedEvent(pod))
 		case !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
 			s.warnings = append(s.warnings, podNotDeletedEvent(pod, err))
 		}

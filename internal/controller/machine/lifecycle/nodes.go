@@ -31,7 +31,7 @@ const (
 type nodeClaims struct {
 	client   client.Client
 	live     client.Reader
-	recorder *events.Board
+	recorder *events.Recorder
 }
 
 func hasClaim(node client.Object) bool {
@@ -104,7 +104,7 @@ func (c nodeClaims) claimIf(ctx context.Context, m *v1alpha1.Machine, name strin
 		}
 	})
 	if err == nil && claimed != nil {
-		c.recorder.Post(ctx, m, nodeClaimedEvent(claimed))
+		c.recorder.Record(ctx, m, nodeClaimedEvent(claimed))
 	}
 	return err
 }
@@ -150,7 +150,7 @@ func (c nodeClaims) sync(ctx context.Context, s *scope) ([]corev1.Node, error) {
 // A kubelet chooses its own provider ID, so of several Nodes with one ID any may be another computer's,
 // or a leftover. They are all drained with the Machine, which harms none but such a Node, but deleting
 // one must not end the others.
-func nodesEnding(m *v1alpha1.Machine, nodes []corev1.Node) (deleted string, doubts []events.Notice) {
+func nodesEnding(m *v1alpha1.Machine, nodes []corev1.Node) (deleted string, doubts []events.Event) {
 	for i, node := range nodes {
 		other := slices.IndexFunc(nodes, func(n corev1.Node) bool { return n.Name != node.Name && n.DeletionTimestamp == nil })
 		inDoubt := other >= 0 && node.Spec.ProviderID != "" && node.Spec.ProviderID == m.Status.ProviderID
@@ -185,7 +185,7 @@ func (c nodeClaims) follow(ctx context.Context, s *scope) error {
 	if err := c.client.Delete(ctx, s.m.DeepCopy(), client.Preconditions{UID: &s.m.UID}); err != nil {
 		return err
 	}
-	c.recorder.Post(ctx, s.m, nodeDeletedEvent(deleted))
+	c.recorder.Record(ctx, s.m, nodeDeletedEvent(deleted))
 	return nil
 }
 

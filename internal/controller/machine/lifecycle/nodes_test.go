@@ -59,7 +59,7 @@ func TestAClaimIsAnnouncedOnceItIsStored(t *testing.T) {
 		},
 	})
 	recorder := k8sevents.NewFakeRecorder(3)
-	claims := nodeClaims{client: failing, live: stored, recorder: events.NewBoard(recorder, "Machine")}
+	claims := nodeClaims{client: failing, live: stored, recorder: events.NewRecorder(recorder, "Machine")}
 	m := &v1alpha1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "m", UID: "u"}}
 	ours := func(*corev1.Node) bool { return true }
 

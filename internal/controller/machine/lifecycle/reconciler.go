@@ -25,7 +25,7 @@ type reconciler struct {
 	live     client.Reader
 	settings *settings.Store
 	clock    clock.PassiveClock
-	recorder *events.Board
+	recorder *events.Recorder
 	slots    *slots
 	memories memories
 
@@ -63,10 +63,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := status.Write(ctx, r.client, before, s.m); err != nil {
 		return requeue.Result(ctx, err)
 	}
-	for _, notice := range s.events {
-		r.recorder.Post(ctx, s.m, notice)
+	for _, event := range s.events {
+		r.recorder.Record(ctx, s.m, event)
 	}
-	r.recorder.Standing(ctx, s.m, s.warnings...)
+	r.recorder.RecordOngoing(ctx, s.m, s.warnings...)
 	if terminated {
 		err = r.finalize(ctx, s.m)
 	}

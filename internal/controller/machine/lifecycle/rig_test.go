@@ -93,7 +93,7 @@ func newRig(t *testing.T, tune ...func(*settings.Machines)) *rig {
 		Settings: store, Providers: providerpool.NewPool(&identity.Identity{Reader: live, Namespace: "system"}, store), Instances: &watchers.InstanceWatcher{},
 		Accounts: agentaccount.Accounts{Client: r.api, Namespace: "system"}, Server: "https://api.invalid", CA: func() ([]byte, error) { return nil, nil }, Clock: r.time,
 	}
-	r.reconciler = newReconciler(o, cache, live, nil, events.NewBoard(&k8sevents.FakeRecorder{}, "Machine"))
+	r.reconciler = newReconciler(o, cache, live, nil, events.NewRecorder(&k8sevents.FakeRecorder{}, "Machine"))
 	return r
 }
 

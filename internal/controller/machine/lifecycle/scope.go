@@ -32,7 +32,7 @@ type scope struct {
 
 	wakeAt []time.Time
 	// events are posted once the status is written, and warnings once for as long as they last.
-	events, warnings []events.Notice
+	events, warnings []events.Event
 }
 
 // set sets a condition, and reports whether its status or reason is new.

@@ -53,7 +53,7 @@ func Setup(mgr manager.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	r := newReconciler(o, mgr.GetClient(), mgr.GetAPIReader(), core.RESTClient(), events.NewBoard(mgr.GetEventRecorder("holdfast"), "Machine"))
+	r := newReconciler(o, mgr.GetClient(), mgr.GetAPIReader(), core.RESTClient(), events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Machine"))
 	// A Provider's counts change with every Machine, and must not wake them all.
 	usable := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || len(e.ObjectOld.GetFinalizers()) != len(e.ObjectNew.GetFinalizers())
@@ -77,7 +77,7 @@ func Setup(mgr manager.Manager, o Options) error {
 	)
 }
 
-func newReconciler(o Options, c client.Client, live client.Reader, core rest.Interface, recorder *events.Board) *reconciler {
+func newReconciler(o Options, c client.Client, live client.Reader, core rest.Interface, recorder *events.Recorder) *reconciler {
 	nodes := nodeClaims{client: c, live: live, recorder: recorder}
 	calls := instances{pool: o.Providers, settings: o.Settings, clock: o.Clock, nodes: nodes}
 	drain := drainer{client: c, live: live, core: core, recorder: recorder, nodes: nodes}

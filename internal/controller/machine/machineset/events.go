@@ -7,22 +7,22 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
-func createdEvent(n int32) events.Notice {
-	return events.Notice{Reason: machine.ReasonCreated, Message: fmt.Sprintf("Created %d Machine(s)", n)}
+func createdEvent(n int32) events.Event {
+	return events.Event{Reason: machine.ReasonCreated, Message: fmt.Sprintf("Created %d Machine(s)", n)}
 }
 
-func deletedEvent(n int32, first string) events.Notice {
-	return events.Notice{Reason: machine.ReasonDeleted, Message: fmt.Sprintf("Deleted %d Machine(s), first %s", n, first)}
+func deletedEvent(n int32, first string) events.Event {
+	return events.Event{Reason: machine.ReasonDeleted, Message: fmt.Sprintf("Deleted %d Machine(s), first %s", n, first)}
 }
 
-func scalingFailedEvent(err error) events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonScalingFailed, Message: err.Error()}
+func scalingFailedEvent(err error) events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonScalingFailed, Message: err.Error()}
 }
 
-func breakerOpenEvent() events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonBreakerOpen, Message: "More Machines are stale than maxStale allows, so none is deleted for it"}
+func breakerOpenEvent() events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonBreakerOpen, Message: "More Machines are stale than maxStale allows, so none is deleted for it"}
 }
 
-func replacementsFailingEvent(message string) events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonReplacementsFailing, Message: message}
+func replacementsFailingEvent(message string) events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonReplacementsFailing, Message: message}
 }

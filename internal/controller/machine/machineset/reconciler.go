@@ -41,7 +41,7 @@ const debounce = 250 * time.Millisecond
 func Setup(mgr manager.Manager, store *settings.Store, monitor *fleet.Monitor, fleets *bus.Topic[string, string], clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), settings: store, monitor: monitor, clock: clock,
-		recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Scale"),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Scale"),
 		creates:  rate.NewLimiter(rate.Limit(store.Get().Machines.CreateRate), store.Get().Machines.CreateRate),
 	}
 	set := func(namespace, name string) []reconcile.Request {
@@ -81,7 +81,7 @@ type reconciler struct {
 	live     client.Reader
 	settings *settings.Store
 	monitor  breakers
-	recorder *events.Board
+	recorder *events.Recorder
 	clock    clock.PassiveClock
 	// creates is shared by all sets.
 	creates *rate.Limiter

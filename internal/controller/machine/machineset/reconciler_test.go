@@ -56,7 +56,7 @@ func TestASetThatBacksOffEitherCreatesOrWakesUp(t *testing.T) {
 			WithIndex(&v1alpha1.Machine{}, machine.BySet, func(client.Object) []string { return []string{"set"} }).Build()
 		r := &reconciler{
 			client: api, live: api, settings: settings.Fixed(current), monitor: noBreakers{}, clock: &tickingClock{now: start.Add(elapsed)},
-			recorder: events.NewBoard(&k8sevents.FakeRecorder{}, "Scale"), creates: rate.NewLimiter(rate.Inf, 1),
+			recorder: events.NewRecorder(&k8sevents.FakeRecorder{}, "Scale"), creates: rate.NewLimiter(rate.Inf, 1),
 		}
 		result, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(set)})
 		require.NoError(t, err)

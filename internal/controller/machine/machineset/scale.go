@@ -70,13 +70,13 @@ func (r *reconciler) scale(ctx context.Context, v *view) error {
 	err := errors.Join(createErr, writes.Wait())
 
 	if n := created.Load(); n > 0 {
-		r.recorder.Post(ctx, v.set, createdEvent(n))
+		r.recorder.Record(ctx, v.set, createdEvent(n))
 	}
 	if n := deleted.Load(); n > 0 {
-		r.recorder.Post(ctx, v.set, deletedEvent(n, v.plan.remove[0].Name))
+		r.recorder.Record(ctx, v.set, deletedEvent(n, v.plan.remove[0].Name))
 	}
 	if err != nil {
-		r.recorder.Post(ctx, v.set, scalingFailedEvent(err))
+		r.recorder.Record(ctx, v.set, scalingFailedEvent(err))
 	}
 	return err
 }

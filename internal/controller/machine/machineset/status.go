@@ -63,14 +63,14 @@ func (r *reconciler) report(ctx context.Context, v *view) error {
 	open := meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionBreakerOpen)
 	breakerOpen.WithLabelValues(set.Namespace, set.Name).Set(status.Gauge(open))
 	replacementsFailing.WithLabelValues(set.Namespace, set.Name).Set(status.Gauge(failing.True))
-	var notices []events.Notice
+	var toRecord []events.Event
 	if open {
-		notices = append(notices, breakerOpenEvent())
+		toRecord = append(toRecord, breakerOpenEvent())
 	}
 	if failing.True {
-		notices = append(notices, replacementsFailingEvent(failing.Message))
+		toRecord = append(toRecord, replacementsFailingEvent(failing.Message))
 	}
-	r.recorder.Standing(ctx, set, notices...)
+	r.recorder.RecordOngoing(ctx, set, toRecord...)
 	return nil
 }
 

@@ -8,10 +8,10 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-func orphanCollectedEvent(orphan watchers.Instance) events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonOrphanCollected, Message: fmt.Sprintf("Deleted instance %s, whose Machine %s is gone", orphan.ID, orphan.Owner)}
+func orphanCollectedEvent(orphan watchers.Instance) events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonOrphanCollected, Message: fmt.Sprintf("Deleted instance %s, whose Machine %s is gone", orphan.ID, orphan.Owner)}
 }
 
-func breakerOpenEvent(message string) events.Notice {
-	return events.Notice{Warning: true, Reason: machine.ReasonBreakerOpen, Message: message}
+func breakerOpenEvent(message string) events.Event {
+	return events.Event{Warning: true, Reason: machine.ReasonBreakerOpen, Message: message}
 }

@@ -126,7 +126,7 @@ func (r *reconciler) collect(ctx context.Context, provider *v1alpha1.Provider, t
 		if err == nil && instance.ID == orphan.ID && running(string(instance.State)) {
 			if _, err = conn.Delete(ctx, orphan.OwnerUID); err == nil {
 				collected.WithLabelValues(t.name).Inc()
-				r.recorder.Post(ctx, provider, orphanCollectedEvent(orphan))
+				r.recorder.Record(ctx, provider, orphanCollectedEvent(orphan))
 			}
 		}
 		if err != nil && providerapi.CodeOf(err) != providerapi.CodeNotFound {

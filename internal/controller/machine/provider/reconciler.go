@@ -49,7 +49,7 @@ type Options struct {
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, o Options) error {
-	r := &reconciler{Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: events.NewBoard(mgr.GetEventRecorder("holdfast"), "Provider")}
+	r := &reconciler{Options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Provider")}
 	counted := predicate.TypedFuncs[*v1alpha1.Machine]{UpdateFunc: func(e event.TypedUpdateEvent[*v1alpha1.Machine]) bool {
 		return e.ObjectOld.Status.InstanceID != e.ObjectNew.Status.InstanceID
 	}}
@@ -77,7 +77,7 @@ type reconciler struct {
 	Options
 	client   client.Client
 	live     client.Reader
-	recorder *events.Board
+	recorder *events.Recorder
 	timers   status.Runs[*orphanTimer]
 }
 

@@ -46,12 +46,12 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 
 	set(v1alpha1.ConditionRequired, required(provider, n))
 
-	var notices []events.Notice
+	var toRecord []events.Event
 	switch {
 	case seen.Err != nil:
 		failure := providerpool.Failure(seen.Err)
 		set(v1alpha1.ConditionReady, failure)
-		notices = append(notices, machine.ConditionEvent(failure, true))
+		toRecord = append(toRecord, machine.ConditionEvent(failure, true))
 	case seen.State != watchers.Unknown:
 		set(v1alpha1.ConditionReady, status.State{True: true, Reason: machine.ReasonListed, Message: "The provider answers"})
 	}
@@ -59,7 +59,7 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 		message := fmt.Sprintf("%d instances have no Machine, more than maxOrphans allows. The Machines may have been lost, so none is collected. "+
 			"If they are really orphans, delete them or raise maxOrphans", census.Stale)
 		set(v1alpha1.ConditionBreakerOpen, status.State{True: true, Reason: machine.ReasonTooManyOrphans, Message: message})
-		notices = append(notices, breakerOpenEvent(message))
+		toRecord = append(toRecord, breakerOpenEvent(message))
 	} else if !census.ObservedSince.IsZero() {
 		set(v1alpha1.ConditionBreakerOpen, status.State{Reason: machine.ReasonWithinMaxOrphans, Message: "There are no more orphans than maxOrphans allows"})
 	}
@@ -70,6 +70,6 @@ func (r *reconciler) report(ctx context.Context, provider *v1alpha1.Provider, n 
 	reachable.WithLabelValues(provider.Name).Set(status.Gauge(seen.Err == nil))
 	orphans.WithLabelValues(provider.Name).Set(float64(s.Orphans))
 	breakerOpen.WithLabelValues(provider.Name).Set(status.Gauge(census.BreakerOpen))
-	r.recorder.Standing(ctx, provider, notices...)
+	r.recorder.RecordOngoing(ctx, provider, toRecord...)
 	return nil
 }
