@@ -20,7 +20,7 @@ import (
 
 func newStatus() *cobra.Command {
 	listed := kinds.where(func(k *kind) bool { return k.list != nil })
-	var s status
+	s := status{unreadable: map[*kind]error{}}
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [KIND [NAME...] | KIND/NAME...]",
@@ -104,9 +104,6 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 		}
 		rows, err := r.kind.list(ctx, s.client, q, r.name)
 		if r.name == "" && (apierrors.IsForbidden(err) || meta.IsNoMatchError(err)) && len(s.unreadable) < len(s.refs)-1 {
-			if s.unreadable == nil {
-				s.unreadable = map[*kind]error{}
-			}
 			s.unreadable[r.kind] = err
 			// A kind that is not installed hides nothing, and marks are found through policies.
 			if apierrors.IsForbidden(err) && !r.kind.mixed {

@@ -6,6 +6,7 @@
 package eventsink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,14 +83,12 @@ func (s *Sink) AnnotatedEventf(regarding, related runtime.Object, annotations ma
 		s.log.Error(err, "Could not name the subject of an Event", "reason", reason)
 		return
 	}
-	now := time.Now()
+	// kubectl looks in the default namespace for the Events of cluster-scoped objects.
+	now, namespace := time.Now(), cmp.Or(subject.Namespace, metav1.NamespaceDefault)
 	event := &eventsv1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: subject.Namespace, Name: util.GenerateEventName(subject.Name, s.unique(now)), Annotations: annotations},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(subject.Name, s.unique(now)), Annotations: annotations},
 		EventTime:  metav1.NewMicroTime(now), ReportingController: controller, ReportingInstance: s.instance,
 		Regarding: *subject, Type: kind, Reason: reason, Action: action, Note: fmt.Sprintf(note, args...),
-	}
-	if event.Namespace == "" {
-		event.Namespace = metav1.NamespaceDefault // where kubectl looks for those of cluster-scoped objects
 	}
 	if related != nil {
 		event.Related, _ = reference.GetReference(s.scheme, related) // The Event is of use without it.
