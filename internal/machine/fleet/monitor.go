@@ -90,7 +90,7 @@ func (m *Monitor) check(ctx context.Context) error {
 	shared := m.checks.DoChan("", func() (any, error) {
 		began := time.Now()
 		if began.Sub(m.checkedAt) < checkReuse {
-			return nil, m.feed.Err()
+			return nil, nil
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkTimeout)
 		defer cancel()
@@ -102,7 +102,8 @@ func (m *Monitor) check(ctx context.Context) error {
 	})
 	select {
 	case result := <-shared:
-		return result.Err
+		// The watch may have broken since the shared request began.
+		return cmp.Or(result.Err, m.feed.Err())
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

@@ -227,3 +227,19 @@ func TestFleetsShareACheckAndEachCanGiveUp(t *testing.T) {
 		require.ErrorIs(r, r.check(r.Context()), context.DeadlineExceeded, "an old answer does not hide a frozen server")
 	})
 }
+
+func TestACheckThatBeganBeforeABreakDoesNotHideIt(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.watch.answer = make(chan error)
+		results := make(chan error, 2)
+		begin := func() {
+			go func() { results <- r.check(r.Context()) }()
+			synctest.Wait()
+		}
+		begin()
+		r.watch.err = errBroken
+		begin()
+		r.watch.answer <- nil
+		assert.ErrorIs(r, errors.Join(<-results, <-results), errBroken)
+	})
+}
