@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -114,28 +115,12 @@ func (f *credentialFile) replace(token string) error {
 	if err != nil {
 		return err
 	}
-	if err := writeAtomically(f.path, append(data, '\n')); err != nil {
+	target, _ := filepath.EvalSymlinks(f.path) // It is empty if the file has been removed.
+	if err := textfile.Write(cmp.Or(target, f.path), append(data, '\n'), os.Rename); err != nil {
 		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.stored = token
 	return nil
-}
-
-// writeAtomically leaves the old content or the new, with mode 0600, even if the power fails.
-func writeAtomically(path string, data []byte) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/provider/providerapi"
+	"github.com/holdfast-operator/holdfast/internal/text/textfile"
 )
 
 // What is in an instance's folder, DIR/CLUSTER/MACHINE_UID.
@@ -90,23 +91,9 @@ func removeInstanceDir(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// writeAtomically makes a whole file appear at path, readable by its owner alone. With os.Rename it replaces
-// what is there, and with os.Link it fails if there is anything.
+// writeAtomically drops the temporary file's random name from an error, which may end up in a condition.
 func writeAtomically(path string, content []byte, place func(from, to string) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return withoutPath(path, err)
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = place(file.Name(), path)
-	}
-	return withoutPath(path, err)
-}
-
-// withoutPath drops the temporary file's random name from an error that may end up in a condition.
-func withoutPath(path string, err error) error {
+	err := textfile.Write(path, content, place)
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return fmt.Errorf("write %s: %w", filepath.Base(path), errno)
 	}
