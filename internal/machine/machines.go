@@ -4,14 +4,17 @@ package machine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/machine/nodedrain"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -76,6 +79,20 @@ func TrimNode(in any) (any, error) {
 		trimmed.Labels = map[string]string{LabelClaim: claim}
 	}
 	return trimmed, nil
+}
+
+// Unclaim takes off node all that a Machine's claim and termination put there, and reports whether
+// there was any.
+func Unclaim(node *corev1.Node) bool {
+	count := func() int {
+		return len(node.Labels) + len(node.Annotations) + len(node.Finalizers) + len(node.Spec.Taints)
+	}
+	before := count()
+	delete(node.Labels, LabelClaim)
+	delete(node.Annotations, AnnotationMachine)
+	controllerutil.RemoveFinalizer(node, Finalizer)
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&nodedrain.Taint) })
+	return count() < before
 }
 
 // List returns Machines that, from a cache, share memory with it and must not be changed.

@@ -103,7 +103,7 @@ func (p *Provider) Delete(ctx context.Context, cluster, uid string) (providerapi
 		return providerapi.Instance{}, err
 	}
 	for i, instance := range found {
-		if terminationRank(instance.State) > 0 {
+		if terminationRank[instance.State] > 0 {
 			continue
 		}
 		if found[i].State, err = p.cloud.Terminate(ctx, instance.ID); err != nil {
@@ -169,15 +169,13 @@ func (p *Provider) find(ctx context.Context, k key) ([]providerapi.Instance, err
 }
 
 func runningFirst(a, b providerapi.Instance) int {
-	return cmp.Or(cmp.Compare(terminationRank(a.State), terminationRank(b.State)), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(cmp.Compare(terminationRank[a.State], terminationRank[b.State]), cmp.Compare(a.ID, b.ID))
 }
 
 func (p *Provider) settle(ctx context.Context) error {
-	if wait := time.Until(p.settledAt); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+	select {
+	case <-time.After(time.Until(p.settledAt)):
+	case <-ctx.Done():
 	}
 	return ctx.Err()
 }

@@ -52,7 +52,7 @@ func (r *recent) merge(cluster string, read []providerapi.Instance) {
 		if !ok || (c.instance.ID != "" && c.instance.ID != instance.ID) {
 			continue
 		}
-		if terminationRank(c.instance.State) > terminationRank(instance.State) {
+		if terminationRank[c.instance.State] > terminationRank[instance.State] {
 			read[i].State = c.instance.State
 		}
 		r.changes[k] = change{read[i], c.at}
@@ -72,12 +72,4 @@ func (r *recent) instances(cluster string) map[string]providerapi.Instance {
 }
 
 // terminationRank is how far termination has got. It never goes down, so a lower rank is the staler read.
-func terminationRank(state providerapi.State) int {
-	switch state {
-	case providerapi.StateTerminating:
-		return 1
-	case providerapi.StateTerminated:
-		return 2
-	}
-	return 0
-}
+var terminationRank = map[providerapi.State]int{providerapi.StateTerminating: 1, providerapi.StateTerminated: 2}

@@ -1,6 +1,7 @@
 package providerapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -82,10 +83,7 @@ func (m Machine) check() error {
 	if !ValidKey(m.UID) {
 		return errors.New("machine.uid is missing or malformed")
 	}
-	if err := checkText("machine.namespace", m.Namespace, maxName); err != nil {
-		return err
-	}
-	return checkText("machine.name", m.Name, maxName)
+	return cmp.Or(checkText("machine.namespace", m.Namespace, maxName), checkText("machine.name", m.Name, maxName))
 }
 
 func (i Instance) check() error {
@@ -105,13 +103,7 @@ func (i Instance) check() error {
 			return err
 		}
 	}
-	if err := checkText("id", i.ID, maxID); err != nil {
-		return err
-	}
-	if err := checkText("providerID", i.ProviderID, maxProviderID); err != nil {
-		return err
-	}
-	return i.Machine.check()
+	return cmp.Or(checkText("id", i.ID, maxID), checkText("providerID", i.ProviderID, maxProviderID), i.Machine.check())
 }
 
 // scrub makes a message fit for a condition. Secrets are removed after the characters that could
