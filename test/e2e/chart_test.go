@@ -17,7 +17,7 @@ import (
 
 const (
 	chartDir = repoRoot + "/config/chart"
-	// installedKinds is all that an install has, but for its namespace and CRDs.
+	// installedKinds lists every kind in an install except its namespace and CRDs.
 	installedKinds = "deployments,daemonsets,services,configmaps,serviceaccounts,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings," +
 		"validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
 	ofTheInstall = nameLabel + " in (holdfast, holdfast-tracker, holdfast-uninstall)"
@@ -29,14 +29,14 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	require.NoError(t, err, "install Helm 4, such as conda-forge's kubernetes-helm")
 	s.create(s.newPod("busy"))
 
-	// The shared install makes way. Its CRDs stay, as they would for someone moving to the chart.
+	// The shared install is removed first. Its CRDs stay, as they would for someone moving to the chart.
 	require.NoError(t, target.checkOperator())
 	s.cleanup(func(ctx context.Context) error {
 		_, err := target.helm(ctx, "uninstall", operatorName, "--no-hooks", "--ignore-not-found")
 		_, jobErr := target.kubectl(ctx, "-n", operatorNamespace, "delete", "job", "holdfast-uninstall", "--ignore-not-found")
 		return errors.Join(err, jobErr, target.apply(ctx), target.waitSettled(ctx))
 	})
-	// First and alone, so that the leader still has the rights to hand its Lease over.
+	// The Deployment goes before the roles, so that the leader is still allowed to release its Lease.
 	s.kubectl("-n", operatorNamespace, "delete", operatorWorkload, "--cascade=foreground")
 	s.kubectl("-n", operatorNamespace, "delete", installedKinds, "--selector", ofTheInstall, "--cascade=background", "--wait=false")
 

@@ -33,6 +33,8 @@ type cluster struct {
 	clientset            kubernetes.Interface
 	kubeconfig, context  string
 	image, workloadImage string
+	// releaseImage is that of the release to upgrade from. It is empty if the cluster has none.
+	releaseImage string
 }
 
 // connect never falls back to KUBECONFIG or a current context: the tests cordon nodes.
@@ -42,6 +44,7 @@ func connect() (*cluster, error) {
 		context:       os.Getenv("E2E_CONTEXT"),
 		image:         cmp.Or(os.Getenv("E2E_IMAGE"), defaultImage),
 		workloadImage: cmp.Or(os.Getenv("E2E_WORKLOAD_IMAGE"), "holdfast-workload:dev"),
+		releaseImage:  os.Getenv("E2E_RELEASE_IMAGE"),
 	}
 	if c.kubeconfig == "" || c.context == "" {
 		return nil, errors.New("name a disposable cluster with both E2E_KUBECONFIG and E2E_CONTEXT, or run `make e2e` with no E2E_ variable for a local node")

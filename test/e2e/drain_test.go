@@ -53,7 +53,7 @@ func TestDrainWarnsWaitsAndCompletesAtTheDeadline(t *testing.T) {
 		shells[i].typeLine("echo answer=$((6 * 7))")
 		shells[i].expect("answer=42", 1)
 	}
-	drain.wait() // and nobody has logged out
+	drain.wait() // Nobody has logged out.
 
 	for i, pod := range pods {
 		assert.True(t, apierrors.IsNotFound(s.get(pod.Name, &corev1.Pod{})), "the drain left pod %s", pod.Name)
@@ -92,7 +92,7 @@ func TestDrainSeesOnly429UnderATeamsOwnBudget(t *testing.T) {
 		s.requireUntouched(pod)
 		shells[i].logout()
 	}
-	drain.wait() // any status but 429 would have ended it with an error
+	drain.wait() // Any status but 429 would have ended it with an error.
 
 	for _, stop := range stops {
 		statuses := stop()
@@ -103,7 +103,7 @@ func TestDrainSeesOnly429UnderATeamsOwnBudget(t *testing.T) {
 
 func TestEventSaysWhenTheSidecarCannotWarn(t *testing.T) {
 	s := newSandbox(t)
-	pod := s.newPod("strangers")
+	pod := s.newPod("two-users")
 	tracker := &pod.Spec.Containers[1]
 	tracker.SecurityContext = tracker.SecurityContext.DeepCopy()
 	tracker.SecurityContext.RunAsUser, tracker.SecurityContext.RunAsGroup = new(int64(2000)), new(int64(2000))

@@ -36,7 +36,7 @@ func (c *cluster) install(ctx context.Context) error {
 	}
 	reinstall := err == nil
 	if !reinstall {
-		if err := c.applyKustomization(ctx, filepath.Join(repoRoot, "config", "default")); err != nil {
+		if err := c.applyKustomization(ctx, filepath.Join(repoRoot, "config", "default"), c.image); err != nil {
 			return err
 		}
 		if err := c.waitRolledOut(ctx, operatorWorkload); err != nil {
@@ -55,7 +55,7 @@ func (c *cluster) install(ctx context.Context) error {
 }
 
 func (c *cluster) apply(ctx context.Context) error {
-	return c.applyKustomization(ctx, filepath.Join(repoRoot, "config", "node-tracker"))
+	return c.applyKustomization(ctx, filepath.Join(repoRoot, "config", "node-tracker"), c.image)
 }
 
 func (c *cluster) waitRolledOut(ctx context.Context, workload string) error {
@@ -74,8 +74,8 @@ func (c *cluster) waitSettled(ctx context.Context) error {
 	})
 }
 
-func (c *cluster) applyKustomization(ctx context.Context, dir string) error {
-	if c.image == defaultImage {
+func (c *cluster) applyKustomization(ctx context.Context, dir, image string) error {
+	if image == defaultImage {
 		_, err := c.kubectl(ctx, "apply", "--warnings-as-errors", "-k", dir)
 		return err
 	}
@@ -83,7 +83,7 @@ func (c *cluster) applyKustomization(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return c.applyText(ctx, c.withImages(manifests))
+	return c.applyText(ctx, strings.ReplaceAll(manifests, "image: "+defaultImage, "image: "+image))
 }
 
 // podsNamed returns the install's pods that have any of these application names.

@@ -22,13 +22,6 @@ var machineSamples = filepath.Join(repoRoot, "config", "samples", "machines")
 // It is exclusive because doctor, in another test, would find the Provider before it is Ready.
 func TestMachineSamplesRunASetWhoseAgentsUseTheirOwnCredentials(t *testing.T) {
 	s := newExclusiveSandbox(t)
-	prints := func(want string, args ...string) {
-		s.eventually(fmt.Sprintf("kubectl %v prints %q", args, want), func(c *assert.CollectT) {
-			out, err := target.kubectl(t.Context(), append([]string{"-n", s.namespace}, args...)...)
-			require.NoError(c, err)
-			require.Regexp(c, want, out)
-		})
-	}
 	sample := filepath.Join(machineSamples, "local-provider.yaml")
 	manifests, err := os.ReadFile(sample)
 	require.NoError(t, err)
@@ -42,7 +35,7 @@ func TestMachineSamplesRunASetWhoseAgentsUseTheirOwnCredentials(t *testing.T) {
 		return nil
 	})
 	require.NoError(t, target.applyText(t.Context(), target.withImages(string(manifests))))
-	prints(`^False`, "get", "provider", "local", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
+	s.waitPrints(`^False`, "get", "provider", "local", "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
 
 	address := s.kubectl("-n", operatorNamespace, "get", "service", "local-provider", "-o", "jsonpath={.spec.clusterIP}")
 	cert, key := filepath.Join(t.TempDir(), "tls.crt"), filepath.Join(t.TempDir(), "tls.key")
@@ -54,9 +47,9 @@ func TestMachineSamplesRunASetWhoseAgentsUseTheirOwnCredentials(t *testing.T) {
 	s.kubectl("patch", "provider", "local", "--type=merge", "-p", fmt.Sprintf(`{"spec": {"url": "https://%s:8443", "caBundle": %q}}`, address, ca))
 
 	s.kubectl("apply", "-f", filepath.Join(machineSamples, "machineset.yaml"))
-	prints(`(?s)(NamespaceNotAllowed.*){3}`, "get", "machines")
+	s.waitPrints(`(?s)(NamespaceNotAllowed.*){3}`, "get", "machines")
 	s.kubectl("patch", "provider", "local", "--type=merge", "-p", fmt.Sprintf(`{"spec": {"allowedNamespaces": [%q]}}`, s.namespace))
-	prints(`^3$`, "get", "machineset", "proxies", "-o", "jsonpath={.status.readyReplicas}")
+	s.waitPrints(`^3$`, "get", "machineset", "proxies", "-o", "jsonpath={.status.readyReplicas}")
 	t.Log("\n" + s.kubectl("get", "machinesets,machines,providers"))
 
 	names := strings.Fields(s.kubectl("get", "machines", "-o", "jsonpath={.items[*].metadata.name}"))
@@ -69,10 +62,10 @@ func TestMachineSamplesRunASetWhoseAgentsUseTheirOwnCredentials(t *testing.T) {
 	}
 
 	s.kubectl("scale", "machineset", "proxies", "--replicas=2")
-	prints(`^(\S+\n){2}$`, "get", "machines", "-o", "name")
+	s.waitPrints(`^(\S+\n){2}$`, "get", "machines", "-o", "name")
 	s.kubectl("delete", "machineset", "proxies")
 	assert.Empty(t, s.kubectl("get", "machines", "-o", "name"))
 	assert.NotContains(t, s.kubectl("-n", operatorNamespace, "get", "serviceaccounts"), "holdfast-agent-")
 	assert.Equal(t, 3, strings.Count(s.kubectl("-n", operatorNamespace, "logs", "deployment/local-provider"), "deleted=true"), "agents that the provider saw end")
-	prints(`^0 False$`, "get", "provider", "local", "-o", `jsonpath={.status.machines} {.status.conditions[?(@.type=="Required")].status}`)
+	s.waitPrints(`^0 False$`, "get", "provider", "local", "-o", `jsonpath={.status.machines} {.status.conditions[?(@.type=="Required")].status}`)
 }

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"context"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,35 +11,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 // It follows the example in docs/guides/mirrors.md, with this cluster as its own destination.
 func TestMirrorSampleBringsADeletedNetworksStateBack(t *testing.T) {
 	s := newSandbox(t)
-	binary, err := binaries.Build(t.Context(), "holdfast")
-	require.NoError(t, err)
-	holdfast := func(c require.TestingT, args ...string) string {
-		out, err := exec.CommandContext(t.Context(), binary, append(args, "--kubeconfig", target.kubeconfig, "--context", target.context)...).CombinedOutput()
-		require.NoError(c, err, "holdfast %v: %s", args, out)
-		return string(out)
-	}
 	kubectl := func(args ...string) string {
 		out, err := target.kubectl(t.Context(), args...)
 		require.NoError(t, err)
 		return strings.TrimSpace(out)
 	}
-	undo := func(args ...string) {
-		s.cleanup(func(ctx context.Context) error {
-			_, err := target.kubectl(ctx, append([]string{"delete", "--ignore-not-found"}, args...)...)
-			return err
-		})
-	}
 	sample := func(name string) string { return filepath.Join(repoRoot, "config", "samples", "mirror", name) }
 
 	kubectl("create", "namespace", "backups")
-	undo("namespace", "backups", "--wait=false")
+	s.deleteAtEnd("namespace", "backups", "--wait=false")
 	kubectl("apply", "-n", "backups", "-k", filepath.Join(repoRoot, "config", "destination"))
 	file := filepath.Join(t.TempDir(), "vault.yaml")
 	ca := kubectl("get", "configmap", "kube-root-ca.crt", "-n", "default", "-o", `go-template={{index .data "ca.crt"}}`)
@@ -53,10 +36,10 @@ func TestMirrorSampleBringsADeletedNetworksStateBack(t *testing.T) {
 		CurrentContext: "vault",
 	}, file))
 	kubectl("create", "secret", "generic", "vault", "-n", "holdfast-system", "--from-file=kubeconfig="+file)
-	undo("secret", "vault", "-n", "holdfast-system")
+	s.deleteAtEnd("secret", "vault", "-n", "holdfast-system")
 	for _, name := range []string{"network-crd.yaml", "mirror.yaml"} {
 		kubectl("apply", "-f", sample(name))
-		undo("-f", sample(name))
+		s.deleteAtEnd("-f", sample(name))
 	}
 	kubectl("wait", "--for=condition=Established", "crd/networks.example.com")
 
@@ -67,12 +50,12 @@ func TestMirrorSampleBringsADeletedNetworksStateBack(t *testing.T) {
 	// The Secret's address for the destination is meant for pods.
 	list := []string{"state", "list", "networks", "--destination-context", target.context}
 	s.eventually("the Network is stored", func(c *assert.CollectT) {
-		require.Contains(c, holdfast(c, list...), "network.example.com/prod", holdfast(c, "why", "mirror/networks"))
+		require.Contains(c, s.holdfast(c, list...), "network.example.com/prod", s.holdfast(c, "why", "mirror/networks"))
 	})
 
 	s.kubectl("delete", "network/prod", "secret/vpn")
 	s.kubectl("apply", "-f", sample("network.yaml"))
-	assert.Contains(t, holdfast(t, "state", "restore", "networks", "--destination-context", target.context), "1 restored")
+	assert.Contains(t, s.holdfast(t, "state", "restore", "networks", "--destination-context", target.context), "1 restored")
 	assert.Equal(t, "9007199254740993", s.kubectl("get", "network", "prod", "-o", "jsonpath={.status.state.serial}"))
 	assert.Equal(t, "open sesame", s.kubectl("get", "secret", "vpn", "-o", "go-template={{.data.key | base64decode}}"))
 }

@@ -76,5 +76,5 @@ func TestNodeTrackerAnswersOnlyTheOperator(t *testing.T) {
 		assert.ErrorContains(t, err, alert)
 	}
 	refused("remote error: tls: certificate required")
-	refused("remote error: tls: bad certificate", trackers) // which every node has
+	refused("remote error: tls: bad certificate", trackers) // Every node has the trackers' certificate.
 }

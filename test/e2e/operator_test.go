@@ -22,31 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-func TestHoldOutlivesARolloutOfTheOperator(t *testing.T) {
-	s := newExclusiveSandbox(t)
-	pod := s.under(nodeTracker).startPod("busy")
-	shell := s.login(pod)
-	s.waitHeld(pod)
-	budget := s.budgets(t, pod)[0]
-	oldLeader := s.waitLeader()
-
-	// Installing again restarts the operator and the node tracker, whose old pods take their logs with them.
-	require.NoError(t, target.checkOperator())
-	require.NoError(t, target.install(t.Context()))
-	require.NotEqual(t, oldLeader.UID, s.waitLeader().UID)
-
-	// A new hold shows that the new leader is at work.
-	witness := s.startPod("witness")
-	s.login(witness)
-	s.waitHeld(witness)
-	budgets := s.budgets(t, pod)
-	require.Len(t, budgets, 1)
-	assert.Equal(t, budget.UID, budgets[0].UID, "the hold was dropped and made again")
-
-	shell.logout()
-	s.waitFree(pod)
-}
-
 func TestMetricsServiceAnswersOnlyAReader(t *testing.T) {
 	s := newSandbox(t)
 	scrape := s.forwardMetrics("service/holdfast-metrics")

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 go_test() { CGO_ENABLED=0 go test -vet=off -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@"; }
 
 # Any of these means that the user has a cluster in mind. The tests check that it is named in full.
-if [[ ${E2E_KUBECONFIG:-}${E2E_CONTEXT:-}${E2E_IMAGE:-}${E2E_WORKLOAD_IMAGE:-} ]]; then
+if [[ ${E2E_KUBECONFIG:-}${E2E_CONTEXT:-}${E2E_IMAGE:-}${E2E_WORKLOAD_IMAGE:-}${E2E_RELEASE_IMAGE:-} ]]; then
   [[ -z ${E2E_KUBECONFIG:-} ]] || E2E_KUBECONFIG=$(readlink -f "$E2E_KUBECONFIG")
   go_test "$@"
   exit
@@ -46,6 +46,9 @@ fi
 echo "building the images"
 "$cluster" load workload
 "$cluster" load holdfast
+# A release never changes, so a node that was kept has its image already.
+export E2E_RELEASE_IMAGE=holdfast:$RELEASE
+[[ $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
 
 # Compiled out here, where there is a network, and run inside the cluster's.
 E2E_KUBECONFIG=$CLUSTER_DIR/kubeconfig E2E_CONTEXT=holdfast go_test -exec "'$cluster' run" "$@"

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,6 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/test/rig/binaries"
 )
 
 // sandboxLabel is on every pod that a test builds, with the namespace as its value.
@@ -127,11 +131,42 @@ func (s *sandbox) get(name string, into client.Object) error {
 // kubectl runs in the sandbox's namespace and returns standard output.
 func (s *sandbox) kubectl(args ...string) string {
 	s.t.Helper()
+	return s.query(s.t, args...)
+}
+
+// query is kubectl for use inside eventually, where an error must fail only the one attempt.
+func (s *sandbox) query(t require.TestingT, args ...string) string {
+	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	out, err := target.kubectl(ctx, append([]string{"-n", s.namespace}, args...)...)
-	require.NoError(s.t, err)
+	require.NoError(t, err)
 	return out
+}
+
+// waitPrints waits until kubectl's output matches a regular expression.
+func (s *sandbox) waitPrints(want string, args ...string) {
+	s.t.Helper()
+	s.eventually(fmt.Sprintf("kubectl %v prints %q", args, want), func(c *assert.CollectT) { require.Regexp(c, want, s.query(c, args...)) })
+}
+
+// deleteAtEnd runs `kubectl delete` when the test ends. Later calls run first.
+func (s *sandbox) deleteAtEnd(args ...string) {
+	s.cleanup(func(ctx context.Context) error {
+		_, err := target.kubectl(ctx, append([]string{"-n", s.namespace, "delete", "--ignore-not-found"}, args...)...)
+		return err
+	})
+}
+
+// holdfast runs the command line, built from the working tree, and returns all that it prints.
+func (s *sandbox) holdfast(t require.TestingT, args ...string) string {
+	s.t.Helper()
+	binary, err := binaries.Build(s.t.Context(), "holdfast")
+	require.NoError(t, err)
+	args = append(args, "--kubeconfig", target.kubeconfig, "--context", target.context)
+	out, err := exec.CommandContext(s.t.Context(), binary, args...).CombinedOutput()
+	require.NoError(t, err, "holdfast %v: %s", args, out)
+	return string(out)
 }
 
 // sh runs a script in the pod's shell container, with no terminal, and returns its output.

@@ -34,7 +34,7 @@ func TestTmuxPaneHoldsThePodButItsServerDoesNot(t *testing.T) {
 		s.sh(pod, `tmux start-server \; set-option -g exit-empty off`)
 
 		// A pane is a terminal, attached or not. The release that follows shows that the operator has
-		// looked again, and seen the server alone.
+		// probed the pod again, when only the server was left.
 		s.sh(pod, `tmux new-session -d -s work`)
 		s.waitHeld(pod)
 		s.requireEvictionRefused(pod)
@@ -141,7 +141,7 @@ END`)
 func TestDetachedCommandHoldsForItsLife(t *testing.T) {
 	underBothTrackers(t, func(t *testing.T, s *sandbox) {
 		pod := s.newPod("batch")
-		pod.Annotations = map[string]string{"holdfast.dev/idle-timeout": "1s"} // which must not apply
+		pod.Annotations = map[string]string{"holdfast.dev/idle-timeout": "1s"} // This must not apply to a command.
 		tools := []corev1.VolumeMount{{Name: "tools", MountPath: "/tools"}}
 		pod.Spec.Volumes = []corev1.Volume{{Name: "tools", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 		pod.Spec.Containers[0].VolumeMounts = tools
@@ -149,13 +149,19 @@ func TestDetachedCommandHoldsForItsLife(t *testing.T) {
 			Name: "install", Image: target.image, Command: []string{"/holdfast-tracker", "install", "/tools"},
 			VolumeMounts: tools, SecurityContext: pod.Spec.Containers[0].SecurityContext,
 		}}
-		s.create(pod)
+		s.create(pod, s.newPod("control"))
 		pod = s.waitReady(pod.Name)
 
 		// The command uses no terminal and no CPU: it blocks on a pipe.
 		s.sh(pod, "mkfifo /tmp/gate; setsid /tools/holdfast-tracker hold -- cat /tmp/gate </dev/null >/dev/null 2>&1 &")
 		s.waitHeld(pod)
-		s.sh(pod, "sleep 3")
+
+		// A shell that starts later loses its hold to the same timeout, so the command has outlasted it.
+		control := s.waitReady("control")
+		s.login(control)
+		s.waitHeld(control)
+		s.kubectl("annotate", "pod", control.Name, "holdfast.dev/idle-timeout=1s")
+		s.waitFree(control)
 		err := s.tryEviction(pod)
 		s.requireRefusal(err)
 		assert.ErrorContains(t, err, "cat")

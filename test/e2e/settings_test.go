@@ -46,7 +46,7 @@ func (s *sandbox) setSettings(settings string) {
 		if err := target.Patch(ctx, &config, patch); err != nil {
 			return err
 		}
-		// Any change to a pod makes the kubelet refresh its volumes without waiting for its next round.
+		// Any change to a pod makes the kubelet refresh its volumes without waiting for its next periodic sync.
 		_, err := target.kubectl(ctx, "-n", operatorNamespace, "annotate", "pods", "--selector", nameLabel+"="+operatorName,
 			"--overwrite", "e2e.holdfast.dev/settings="+config.ResourceVersion)
 		return err

@@ -18,7 +18,7 @@ import (
 
 func TestNoEvictionSucceedsAtTheFirstPrompt(t *testing.T) {
 	const podsPerTracker, rounds = 5, 20
-	s := newExclusiveSandbox(t) // ten pods at once are load enough
+	s := newExclusiveSandbox(t) // Ten pods at once are load enough.
 	var names []string
 	for _, tracker := range trackers {
 		for i := range podsPerTracker {
@@ -100,6 +100,6 @@ func TestWebhookReturnsAfterItsConfigurationIsReplaced(t *testing.T) {
 	s.eventually("only the PDB refuses", func(c *assert.CollectT) {
 		require.ErrorContains(c, s.tryEviction(pod), "would violate the pod's disruption budget")
 	})
-	s.kubectl("apply", "-f", shipped) // which has no caBundle and no token
+	s.kubectl("apply", "-f", shipped) // The shipped file has no caBundle and no token.
 	s.waitWebhookRefuses(pod)
 }

@@ -10,7 +10,7 @@ usage: cluster.sh COMMAND     (as root, after install.sh; state is in CLUSTER_DI
   up           start the cluster
   running      succeed if it is up
   run CMD...   run a command in the cluster's network, with KUBECONFIG set
-  load IMAGE   build and load "holdfast" or "workload" (see image.sh)
+  load IMAGE   build and load "holdfast", "release" or "workload" (see image.sh)
   down         stop the cluster and delete its state
 TEXT
   exit 2

@@ -7,15 +7,16 @@ usage() {
   cat >&2 <<TEXT
 usage: image.sh IMAGE ARCHIVE     (as root, after install.sh)
   holdfast   holdfast:dev, from the project's Dockerfile
+  release    holdfast:$RELEASE, from that commit's Dockerfile, with only the operator and the tracker
   workload   holdfast-workload:dev, with busybox, tmux, sshd and ssh
   pause      holdfast-pause:dev, the first process of each pod
 TEXT
   exit 2
 }
-[[ $# == 2 && $1 =~ ^(holdfast|workload|pause)$ ]] || usage
+[[ $# == 2 && $1 =~ ^(holdfast|release|workload|pause)$ ]] || usage
 ((EUID == 0)) || die "needs root"
 
-ARCHIVE=$2
+ARCHIVE=$(readlink -m "$2")
 WORK=$(mktemp -d)
 ROOT=$WORK/rootfs
 trap 'rm -rf --one-file-system "$WORK"' EXIT
@@ -80,22 +81,32 @@ workload() {
   save holdfast-workload:dev
 }
 
+# build_dockerfile FOLDER NAME: build a checkout's own Dockerfile.
 # The stand-in for the golang image is busybox with this machine's toolchain and caches mounted at
 # their own paths. Those and GOFLAGS are part of the build cache's keys.
-holdfast() {
-  cd "$HERE/../../.."
+build_dockerfile() {
+  cd "$1"
   go mod download
-  local goroot modcache cache
-  { read -r goroot && read -r modcache && read -r cache; } < <(go env GOROOT GOMODCACHE GOCACHE)
+  local goroot modcache cache flags
+  { read -r goroot && read -r modcache && read -r cache && read -r flags; } < <(go env GOROOT GOMODCACHE GOCACHE GOFLAGS)
   mkdir -p "$cache"
   add_busybox
   cp --dereference --parents /etc/ssl/certs/ca-certificates.crt "$ROOT"
   commit go-stand-in --env "PATH=$goroot/bin:/bin" --env "GOMODCACHE=$modcache" --env "GOCACHE=$cache" \
-    --env "GOFLAGS=${GOFLAGS:-}" --env GOPROXY=off --env GOTOOLCHAIN=local
+    --env "GOFLAGS=$flags" --env GOPROXY=off --env GOTOOLCHAIN=local
   buildah build --quiet --isolation chroot --pull-never --timestamp 0 --build-arg GO_IMAGE=go-stand-in \
     --build-arg TARGETOS=linux --build-arg "TARGETARCH=$(go env GOHOSTARCH)" \
-    --volume "$goroot:$goroot:ro" --volume "$modcache:$modcache" --volume "$cache:$cache" --tag holdfast:dev . >/dev/null
-  save holdfast:dev
+    --volume "$goroot:$goroot:ro" --volume "$modcache:$modcache" --volume "$cache:$cache" --tag "$2" . >/dev/null
+  save "$2"
+}
+
+holdfast() { build_dockerfile "$HERE/../../.." holdfast:dev; }
+
+# The Dockerfile always compiles in /src, so Go's cache is reused wherever the commit is unpacked.
+release() {
+  "$HERE/release.sh" "$WORK/release"
+  find "$WORK/release/cmd" -mindepth 1 -maxdepth 1 ! -name holdfast ! -name holdfast-tracker -exec rm -r {} +
+  build_dockerfile "$WORK/release" "holdfast:$RELEASE"
 }
 
 "$1"
