@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/deadline"
@@ -76,17 +75,11 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, s
 			return nil, err
 		}
 	}
-	budgets := pdb.New(mgr, pods, tty, clock.RealClock{}, secured != nil)
-	rollouts, err := updater.New(mgr, pods, tty, clock.RealClock{})
-	if err != nil {
-		return nil, err
-	}
 	return &inuse.Checker{Cache: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		addWatcher(mgr, store, "tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods),
 		deadline.Setup(mgr, pods, trackerclient.New(nodeTLS), clock.RealClock{}),
-		budgets.Controller(mgr, topic).Complete(budgets),
-		metrics.Registry.Register(budgets.Metrics()),
-		rollouts.Controller(mgr, topic).Complete(rollouts),
+		pdb.Setup(mgr, pods, tty, topic, clock.RealClock{}, secured != nil),
+		updater.Setup(mgr, pods, tty, topic, clock.RealClock{}),
 	)
 }

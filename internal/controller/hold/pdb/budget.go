@@ -1,9 +1,11 @@
 package pdb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,13 +63,7 @@ func (r *Reconciler) ensureBudget(ctx context.Context, pod *corev1.Pod, budgets 
 		return r.createBudget(ctx, pod)
 	}
 	// The cache lists in no fixed order, and two reconciles must not each delete the one the other kept.
-	keep := 0
-	for i := range budgets {
-		if budgets[i].Name < budgets[keep].Name {
-			keep = i
-		}
-	}
-	budgets[0], budgets[keep] = budgets[keep], budgets[0]
+	slices.SortFunc(budgets, func(a, b policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
 	if err := r.repairBudget(ctx, &budgets[0], hold.Budget(pod, 0), now); err != nil {
 		return false, err
 	}

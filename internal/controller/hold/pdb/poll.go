@@ -16,18 +16,11 @@ import (
 )
 
 // An exec or attach is admitted before its process exists, so a single poll would be too early. These
-// are the pauses between the polls that follow it, until one finds the pod in use.
+// are the pauses, in milliseconds, between the polls that follow it, until one finds the pod in use.
 var (
-	afterTerminalVisit = milliseconds(25, 25, 25, 25, 50, 50, 100, 200, 500, 1000)
-	afterOtherVisit    = milliseconds(250, 750)
+	afterTerminalVisit = []int{25, 25, 25, 25, 50, 50, 100, 200, 500, 1000}
+	afterOtherVisit    = []int{250, 750}
 )
-
-func milliseconds(counts ...int) (pauses []time.Duration) {
-	for _, count := range counts {
-		pauses = append(pauses, time.Duration(count)*time.Millisecond)
-	}
-	return pauses
-}
 
 // pollOnChange polls a pod ahead of the next sweep when an update suggests that its sessions have changed.
 func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ requeue.Queue) {
@@ -46,12 +39,12 @@ func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*c
 	}
 }
 
-func (r *Reconciler) pollUntilPresent(pod *corev1.Pod, pauses []time.Duration) {
+func (r *Reconciler) pollUntilPresent(pod *corev1.Pod, pauses []int) {
 	r.watcher.PollNow(pod)
 	if len(pauses) == 0 {
 		return
 	}
-	time.AfterFunc(pauses[0], func() {
+	time.AfterFunc(time.Duration(pauses[0])*time.Millisecond, func() {
 		// The pod is read again, since a poll with an old copy would undo a newer container ID.
 		current, _ := r.cache.EnrolledPod(context.Background(), client.ObjectKeyFromObject(pod))
 		if current != nil && r.watcher.Get(current).State != watchers.Present {

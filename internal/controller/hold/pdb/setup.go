@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -26,25 +26,15 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
-// New returns the reconciler. webhooks says whether the operator serves them.
-func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock, webhooks bool) *Reconciler {
-	return &Reconciler{
-		webhooks: webhooks,
-		client:   mgr.GetClient(),
-		live:     mgr.GetAPIReader(),
-		cache:    pods,
-		watcher:  watcher,
-		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"),
-		held:     newHeldPods(clock),
-		clock:    clock,
+// Setup adds the controller to mgr. topic is where watcher publishes, and webhooks says whether the operator serves them.
+func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bus.Topic[reconcile.Request, *corev1.Pod], clock clock.PassiveClock, webhooks bool) error {
+	r := &Reconciler{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock, webhooks: webhooks,
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"), held: newHeldPods(clock),
 	}
-}
-
-// Metrics returns the collector of the current holds.
-func (r *Reconciler) Metrics() prometheus.Collector { return r.held }
-
-// Controller returns the reconciler's controller, ready to complete. topic is where the watcher publishes.
-func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.Request, *corev1.Pod]) *builder.Builder {
+	if err := metrics.Registry.Register(r.held); err != nil {
+		return err
+	}
 	optionsChanged := predicate.Or[client.Object](predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	return builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16)).
 		For(&corev1.Pod{}).
@@ -52,7 +42,8 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
 		WatchesRawSource(r.cache.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
-		WatchesRawSource(settings.Source(r.cache.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.cache.Pods(ctx, "") }))
+		WatchesRawSource(settings.Source(r.cache.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.cache.Pods(ctx, "") })).
+		Complete(r)
 }
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.

@@ -30,26 +30,19 @@ var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.Gaug
 	Help: "Pods of an opted-in OnDelete StatefulSet that run an outdated revision.",
 }, []string{"namespace", "statefulset"})
 
-// New returns the reconciler.
-func New(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock) (*Reconciler, error) {
+// Setup adds the controller to mgr. topic is where watcher publishes.
+func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bus.Topic[reconcile.Request, *corev1.Pod], clock clock.PassiveClock) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &Reconciler{
-		client: mgr.GetClient(),
+	r := &Reconciler{
+		client: mgr.GetClient(), cache: pods, watcher: watcher, clock: clock,
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Rollout"),
 		evict: func(ctx context.Context, pod *corev1.Pod) error {
 			return evict.Pod(ctx, core.RESTClient(), pod, map[string]string{hold.AnnotationRollout: "true"})
 		},
-		cache:    pods,
-		watcher:  watcher,
-		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Rollout"),
-		clock:    clock,
-	}, nil
-}
-
-// Controller returns the reconciler's controller, ready to complete. topic is where the watcher publishes.
-func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.Request, *corev1.Pod]) *builder.Builder {
+	}
 	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *corev1.Pod) []reconcile.Request {
 		owner := hold.OwningSet(pod)
 		if owner == nil {
@@ -61,5 +54,6 @@ func (r *Reconciler) Controller(mgr manager.Manager, topic *bus.Topic[reconcile.
 		WatchesRawSource(r.cache.SetSource(&handler.EnqueueRequestForObject{})).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
-		WatchesRawSource(settings.Source(r.cache.Settings(), r.cache.Sets))
+		WatchesRawSource(settings.Source(r.cache.Settings(), r.cache.Sets)).
+		Complete(r)
 }
