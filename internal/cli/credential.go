@@ -24,10 +24,6 @@ import (
 // accountWait gives the operator ten seconds to make the account of a Machine that was just created.
 var accountWait = wait.Backoff{Steps: 41, Duration: 250 * time.Millisecond}
 
-func newMachine() *cobra.Command {
-	return group("machine", "Set up the agents of Machines", newCredential())
-}
-
 func newCredential() *cobra.Command {
 	only := kindSet{machineKind}
 	var server string

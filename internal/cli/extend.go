@@ -73,7 +73,7 @@ func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.T
 		return "", fmt.Errorf("pod/%s is not opted in, so it has no deadline to extend", pod.Name)
 	case p.State == podview.Ending:
 		return "", fmt.Errorf("pod/%s has finished or is being deleted, so it is too late to extend", pod.Name)
-	case len(releasedBy(pod)) > 0:
+	case annotatedReleased(pod):
 		return "", fmt.Errorf("pod/%s is released, so no deadline protects it: run release --undo first", pod.Name)
 	case p.State == podview.Released:
 		return "", fmt.Errorf("pod/%s will not be held, so no deadline protects it: %s", pod.Name, p.Message)

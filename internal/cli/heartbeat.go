@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,7 +27,7 @@ var policyKind = &kind{
 	clusterScoped: true,
 	columns:       []string{"STATE", "TARGET", "ACTION", "MATCHED", "HEALTHY", "STALE", "MARKED"},
 	wideColumns:   []string{"MESSAGE"},
-	list:          listPolicies,
+	list:          listOf(&v1alpha1.HeartbeatPolicyList{}, describePolicy),
 	why:           whyPolicy,
 }
 
@@ -78,36 +78,29 @@ func policyState(p *v1alpha1.HeartbeatPolicy) (state, message string) {
 	return heartbeat.ReasonObserving, ready.Message
 }
 
-func readPolicies(ctx context.Context, c *apiclient.Client, q apiclient.Query) ([]v1alpha1.HeartbeatPolicy, error) {
+func readPolicies(ctx context.Context, c *apiclient.Client) ([]v1alpha1.HeartbeatPolicy, error) {
 	var list v1alpha1.HeartbeatPolicyList
-	err := c.Read(ctx, &list, q)
+	err := c.Read(ctx, &list, apiclient.Query{})
 	slices.SortFunc(list.Items, func(a, b v1alpha1.HeartbeatPolicy) int { return strings.Compare(a.Name, b.Name) })
 	return list.Items, err
 }
 
-func listPolicies(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
-	policies, err := readPolicies(ctx, c, q.Named(name))
-	var rows []row
-	for _, p := range policies {
-		item := policyItem{
-			Kind: policyKindName, Name: p.Name, Target: p.Spec.Target.GroupKind().String(), Action: p.Spec.Action,
-			Matched: p.Status.Matched, Healthy: p.Status.Healthy, Stale: p.Status.Stale, Marked: p.Status.Marked,
-		}
-		item.State, item.Message = policyState(&p)
-		rows = append(rows, row{"", p.Name, item, func(time.Time) []string {
-			cells := []string{item.State, item.Target, string(item.Action)}
-			for _, n := range []int32{item.Matched, item.Healthy, item.Stale, item.Marked} {
-				cells = append(cells, strconv.Itoa(int(n)))
-			}
-			return append(cells, item.Message)
-		}})
+func describePolicy(p *v1alpha1.HeartbeatPolicy) policyItem {
+	item := policyItem{
+		Kind: policyKindName, Name: p.Name, Target: p.Spec.Target.GroupKind().String(), Action: p.Spec.Action,
+		Matched: p.Status.Matched, Healthy: p.Status.Healthy, Stale: p.Status.Stale, Marked: p.Status.Marked,
 	}
-	return rows, err
+	item.State, item.Message = policyState(p)
+	return item
+}
+
+func (i policyItem) cells(time.Time) []string {
+	return []string{i.State, i.Target, string(i.Action), fmt.Sprint(i.Matched), fmt.Sprint(i.Healthy), fmt.Sprint(i.Stale), fmt.Sprint(i.Marked), i.Message}
 }
 
 // listMarked lists only the kinds in which a policy counts a mark, so a healthy fleet costs nothing.
 func listMarked(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
-	policies, err := readPolicies(ctx, c, apiclient.Query{})
+	policies, err := readPolicies(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 )
@@ -42,7 +44,7 @@ type kind struct {
 	columns, wideColumns []string
 	// list returns status's rows, or is nil. It reads with Client.Read, which is all that --watch needs.
 	// If name is set it returns that object alone.
-	list func(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error)
+	list lister
 	// why explains one object, or is nil.
 	why func(ctx context.Context, c *apiclient.Client, name string) (explanation, error)
 }
@@ -54,6 +56,25 @@ type row struct {
 	item any
 	// cells returns the kind's columns and wideColumns.
 	cells func(now time.Time) []string
+}
+
+type lister func(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error)
+
+// listOf returns the lister of a kind that has one row for each object. empty is that kind's list.
+func listOf[T client.Object, I interface{ cells(time.Time) []string }](empty client.ObjectList, describe func(T) I) lister {
+	return func(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
+		list := empty.DeepCopyObject().(client.ObjectList)
+		if err := c.Read(ctx, list, q.Named(name)); err != nil {
+			return nil, err
+		}
+		objects, err := meta.ExtractList(list)
+		for _, object := range objects {
+			obj := object.(T)
+			item := describe(obj)
+			rows = append(rows, row{obj.GetNamespace(), obj.GetName(), item, item.cells})
+		}
+		return rows, err
+	}
 }
 
 func (k *kind) String() string { return strings.ToLower(k.gvk.Kind) }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
-	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
@@ -25,7 +23,7 @@ var machineKind = &kind{
 	aliases:     []string{"machines"},
 	columns:     []string{"STATE", "REASON", "HELD", "STAGE", "DEADLINE"},
 	wideColumns: []string{"PROVIDER", "INSTANCE", "NODES", "MESSAGE"},
-	list:        listMachines,
+	list:        listOf(&v1alpha1.MachineList{}, describeMachine),
 	why:         whyMachine,
 }
 
@@ -34,7 +32,7 @@ var setKind = &kind{
 	aliases:     []string{"machinesets"},
 	columns:     []string{"STATE", "READY", "UP-TO-DATE", "TERMINATING"},
 	wideColumns: []string{"MESSAGE"},
-	list:        listSets,
+	list:        listOf(&v1alpha1.MachineSetList{}, describeSet),
 	why:         whySet,
 }
 
@@ -44,7 +42,7 @@ var providerKind = &kind{
 	clusterScoped: true,
 	columns:       []string{"STATE", "MACHINES", "INSTANCES", "ORPHANS"},
 	wideColumns:   []string{"URL", "MESSAGE"},
-	list:          listProviders,
+	list:          listOf(&v1alpha1.ProviderList{}, describeProvider),
 	why:           whyProvider,
 }
 
@@ -147,41 +145,17 @@ func describeProvider(p *v1alpha1.Provider) providerItem {
 	return item
 }
 
-func listMachines(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
-	var list v1alpha1.MachineList
-	err = c.Read(ctx, &list, q.Named(name))
-	for i := range list.Items {
-		item := describeMachine(&list.Items[i])
-		rows = append(rows, row{item.Namespace, item.Name, item, func(now time.Time) []string {
-			return []string{
-				item.State, item.Reason, fmt.Sprint(item.Held), item.Stage, output.Relative(item.Deadline, now),
-				item.Provider, item.Instance, strings.Join(item.Nodes, ","), item.Message,
-			}
-		}})
+func (i machineItem) cells(now time.Time) []string {
+	return []string{
+		i.State, i.Reason, fmt.Sprint(i.Held), i.Stage, output.Relative(i.Deadline, now),
+		i.Provider, i.Instance, strings.Join(i.Nodes, ","), i.Message,
 	}
-	return rows, err
 }
 
-func listSets(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
-	var list v1alpha1.MachineSetList
-	err = c.Read(ctx, &list, q.Named(name))
-	for i := range list.Items {
-		item := describeSet(&list.Items[i])
-		rows = append(rows, row{item.Namespace, item.Name, item, func(time.Time) []string {
-			return []string{item.State, fmt.Sprintf("%d/%d", item.Ready, item.Desired), fmt.Sprint(item.Updated), fmt.Sprint(item.Terminating), item.Message}
-		}})
-	}
-	return rows, err
+func (i setItem) cells(time.Time) []string {
+	return []string{i.State, fmt.Sprintf("%d/%d", i.Ready, i.Desired), fmt.Sprint(i.Updated), fmt.Sprint(i.Terminating), i.Message}
 }
 
-func listProviders(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) (rows []row, err error) {
-	var list v1alpha1.ProviderList
-	err = c.Read(ctx, &list, q.Named(name))
-	for i := range list.Items {
-		item := describeProvider(&list.Items[i])
-		rows = append(rows, row{"", item.Name, item, func(time.Time) []string {
-			return []string{item.State, fmt.Sprint(item.Machines), fmt.Sprint(item.Instances), fmt.Sprint(item.Orphans), item.URL, item.Message}
-		}})
-	}
-	return rows, err
+func (i providerItem) cells(time.Time) []string {
+	return []string{i.State, fmt.Sprint(i.Machines), fmt.Sprint(i.Instances), fmt.Sprint(i.Orphans), i.URL, i.Message}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,7 +24,7 @@ var mirrorKind = &kind{
 	clusterScoped: true,
 	columns:       []string{"STATE", "OBJECTS", "SYNCED", "SKIPPED", "BACKLOG", "BEHIND"},
 	wideColumns:   []string{"MESSAGE"},
-	list:          listMirrors,
+	list:          listOf(&v1alpha1.StateMirrorList{}, describeMirror),
 	why:           whyMirror,
 }
 
@@ -58,21 +57,8 @@ func describeMirror(m *v1alpha1.StateMirror) mirrorItem {
 	return item
 }
 
-func listMirrors(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
-	var list v1alpha1.StateMirrorList
-	err := c.Read(ctx, &list, q.Named(name))
-	var rows []row
-	for i := range list.Items {
-		item := describeMirror(&list.Items[i])
-		rows = append(rows, row{"", item.Name, item, func(now time.Time) []string {
-			cells := []string{item.State}
-			for _, n := range []int32{item.Objects, item.Synced, item.Skipped, item.Backlog} {
-				cells = append(cells, strconv.Itoa(int(n)))
-			}
-			return append(cells, output.Age(item.BacklogSince, now), item.Message)
-		}})
-	}
-	return rows, err
+func (i mirrorItem) cells(now time.Time) []string {
+	return []string{i.State, fmt.Sprint(i.Objects), fmt.Sprint(i.Synced), fmt.Sprint(i.Skipped), fmt.Sprint(i.Backlog), output.Age(i.BacklogSince, now), i.Message}
 }
 
 func whyMirror(ctx context.Context, c *apiclient.Client, name string) (e explanation, err error) {

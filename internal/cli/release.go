@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -63,7 +64,7 @@ func release(pod *corev1.Pod, p podview.Pod) (string, error) {
 	if p.State == podview.NotOptedIn {
 		return "", fmt.Errorf("pod/%s is not opted in, so it has no hold to release", pod.Name)
 	}
-	if len(releasedBy(pod)) > 0 {
+	if annotatedReleased(pod) {
 		return "already released", nil
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationRelease, "true")
@@ -72,7 +73,7 @@ func release(pod *corev1.Pod, p podview.Pod) (string, error) {
 
 func unrelease(pod *corev1.Pod, viewer podview.Viewer) string {
 	outcome := "was not released"
-	if len(releasedBy(pod)) > 0 {
+	if annotatedReleased(pod) {
 		outcome = "release undone"
 	}
 	for _, key := range releaseKeys {
@@ -84,13 +85,10 @@ func unrelease(pod *corev1.Pod, viewer podview.Viewer) string {
 	return outcome
 }
 
-// releasedBy returns the annotations that release pod.
-func releasedBy(pod *corev1.Pod) []string {
-	var keys []string
-	for _, key := range releaseKeys {
-		if on, _ := strconv.ParseBool(pod.Annotations[key]); on {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+// annotatedReleased reports whether one of pod's own annotations releases it.
+func annotatedReleased(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(releaseKeys, func(key string) bool {
+		on, _ := strconv.ParseBool(pod.Annotations[key])
+		return on
+	})
 }

@@ -22,10 +22,6 @@ import (
 
 var statefulSets = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}}
 
-func newRollout() *cobra.Command {
-	return group("rollout", "Follow the rollout of an OnDelete StatefulSet", newRolloutStatus())
-}
-
 func newRolloutStatus() *cobra.Command {
 	var watch bool
 	var timeout time.Duration

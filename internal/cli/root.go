@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/doctor"
+	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/version"
 )
 
 // New returns the root command for a binary that was started as program. It prints its own errors.
@@ -27,7 +30,12 @@ func New(program string) *cobra.Command {
 	if strings.HasPrefix(name, "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	root.AddCommand(newStatus(), newWhy(), newRelease(), newExtend(), newRollout(), newMachine(), newState(), newUninstall(), doctor.New())
+	root.AddCommand(
+		newStatus(), newWhy(), newRelease(), newExtend(), newUninstall(), doctor.New(),
+		group("rollout", "Follow the rollout of an OnDelete StatefulSet", newRolloutStatus()),
+		group("machine", "Set up the agents of Machines", newCredential()),
+		group("state", "List, compare and restore the state that a StateMirror has stored", newStateList(), newStateDiff(), newStateRestore()),
+	)
 	cleanErrors(root)
 	root.AddCommand(newRun(), newConfig(), newVersion())
 	return root
@@ -49,4 +57,32 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print this binary's version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "holdfast %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}
+
+func newConfig() *cobra.Command {
+	return group("config", "Work with the operator's settings file", &cobra.Command{
+		Use:   "check FILE",
+		Short: "Check a settings file and print the effective settings",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			effective, err := settings.Load(args[0])
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(effective.YAML())
+			return err
+		},
+	})
 }

@@ -22,10 +22,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 )
 
-func newState() *cobra.Command {
-	return group("state", "List, compare and restore the state that a StateMirror has stored", newStateList(), newStateDiff(), newStateRestore())
-}
-
 // stateFlags are those that the state commands share.
 type stateFlags struct {
 	*apiclient.Flags

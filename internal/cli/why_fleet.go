@@ -36,7 +36,7 @@ func whySet(ctx context.Context, c *apiclient.Client, name string) (explanation,
 			b.Next = []step{checkOperator(run)}
 		case v1alpha1.ConditionBreakerOpen:
 			b.Next = []step{{"raise maxStale, if the Machines are really dead", run.Kubectl("edit", "machineset/"+name, "-n", set.Namespace)}}
-		case v1alpha1.ConditionReplacementsFailing:
+		case machine.ReasonReplacementsFailing:
 			b.Next = []step{{"mend the template, which also ends the backoff", run.Kubectl("edit", "machineset/"+name, "-n", set.Namespace)}}
 		}
 		e.Blockers = []blocker{b}

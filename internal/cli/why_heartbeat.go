@@ -123,7 +123,7 @@ func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersion
 
 // matchingPolicies returns the policies that match obj, and adds a note about each.
 func (e *explanation) matchingPolicies(ctx context.Context, c *apiclient.Client, of schema.GroupKind, obj metav1.Object) ([]v1alpha1.HeartbeatPolicy, error) {
-	policies, err := readPolicies(ctx, c, apiclient.Query{})
+	policies, err := readPolicies(ctx, c)
 	if apierrors.IsForbidden(err) {
 		e.Incomplete, e.Notes = true, append(e.Notes, "you may not list HeartbeatPolicies, so only the object's own mark was checked")
 	} else if err != nil && !meta.IsNoMatchError(err) {

@@ -54,7 +54,7 @@ func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	case podview.NotEnrolled, podview.Unknown:
 		e.Next = []step{{"find the cause", run.Holdfast("doctor", "-n", pod.Namespace)}}
 	case podview.Released:
-		if len(releasedBy(pod)) > 0 {
+		if annotatedReleased(pod) {
 			e.Next = []step{{"let it be held again", run.Holdfast("release", "pod/"+name, "-n", pod.Namespace, "--undo")}}
 		}
 	}
@@ -144,7 +144,7 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, run apiclient.Commands) blocker
 	for _, s := range p.Sessions {
 		b.Details = append(b.Details, s.String())
 	}
-	if len(p.Sessions) == 0 || p.State != podview.Held || len(releasedBy(pod)) > 0 {
+	if len(p.Sessions) == 0 || p.State != podview.Held || annotatedReleased(pod) {
 		b.Details = append(b.Details, p.Message)
 	}
 	report := hold.ReadReport(pod)

@@ -148,7 +148,7 @@ func addSettings(mgr manager.Manager, store *settings.Store, options Options) er
 		self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: options.Namespace, Name: options.PodName}
 		recorder := mgr.GetEventRecorder("holdfast")
 		store.OnReject(func(err error) {
-			recorder.Eventf(self, nil, corev1.EventTypeWarning, "InvalidSettings", "Reload", "The last good settings stay in force: %.900s", err)
+			recorder.Eventf(self, nil, corev1.EventTypeWarning, settings.ReasonInvalid, "Reload", "The last good settings stay in force: %.900s", err)
 		})
 	}
 	return mgr.Add(store)
@@ -156,13 +156,7 @@ func addSettings(mgr manager.Manager, store *settings.Store, options Options) er
 
 func addProbes(mgr manager.Manager) error {
 	var synced syncedFlag
-	if err := mgr.Add(&synced); err != nil {
-		return err
-	}
-	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
-		return err
-	}
-	return mgr.AddReadyzCheck("caches", synced.check)
+	return errors.Join(mgr.Add(&synced), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("caches", synced.check))
 }
 
 // syncedFlag relies on the manager starting ordinary runnables only once every cache has synced.

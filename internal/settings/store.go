@@ -10,6 +10,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
+// ReasonInvalid is the reason of the Event for a rejected edit, and doctor's name for the same mistake.
+const ReasonInvalid = "InvalidSettings"
+
 // Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.
 // It is safe for concurrent use.
 type Store struct {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // for kubeconfigs that work with kubectl
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -94,8 +95,9 @@ type Client struct {
 
 	config    *rest.Config
 	commands  Commands
-	follower  *follower
-	forbidden map[string]error // lists that the user may not read
+	watches   map[string]cache.SharedInformer // nil outside Follow
+	changed   chan struct{}                   // signalled by the watches
+	forbidden map[string]error                // lists that the user may not read
 
 	mu     sync.Mutex
 	stderr io.Writer
@@ -114,7 +116,7 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		AllNamespaces: f.allNamespaces, OperatorNamespace: f.operatorNamespace,
+		AllNamespaces: f.allNamespaces, OperatorNamespace: f.operatorNamespace, changed: make(chan struct{}, 1),
 		commands: commandsLike(cmd), stderr: cmd.ErrOrStderr(), noted: map[string]bool{}, forbidden: map[string]error{},
 	}
 	if c.Namespace, _, err = loader.Namespace(); err != nil {

@@ -35,18 +35,15 @@ func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) erro
 	if err := c.forbidden[key]; err != nil {
 		return err
 	}
-	if c.follower != nil && c.follower.watches[key] != nil {
-		if informer := c.follower.watches[key]; informer.HasSynced() {
-			var objects []runtime.Object
-			for _, object := range informer.GetStore().List() {
-				objects = append(objects, object.(runtime.Object))
-			}
-			return meta.SetList(list, objects)
+	var objects []runtime.Object
+	if informer := c.watches[key]; informer != nil && informer.HasSynced() {
+		for _, object := range informer.GetStore().List() {
+			objects = append(objects, object.(runtime.Object))
 		}
+		return meta.SetList(list, objects)
 	}
 
 	source := c.source(list.DeepCopyObject(), q)
-	var objects []runtime.Object
 	err := pager.New(source.ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		object.(metav1.Object).SetManagedFields(nil)
 		objects = append(objects, object)
@@ -59,7 +56,7 @@ func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) erro
 	if err != nil {
 		return err
 	}
-	if c.follower != nil && c.follower.watches[key] == nil {
+	if c.watches != nil && c.watches[key] == nil {
 		if err := c.startWatch(ctx, key, source); err != nil {
 			return err
 		}
@@ -83,16 +80,10 @@ func (c *Client) source(empty runtime.Object, q Query) *cache.ListWatch {
 	}
 }
 
-type follower struct {
-	watches map[string]cache.SharedInformer
-	changed chan struct{}
-}
-
 func (c *Client) startWatch(ctx context.Context, key string, source *cache.ListWatch) error {
-	f := c.follower
 	signal := func() {
 		select {
-		case f.changed <- struct{}{}:
+		case c.changed <- struct{}{}:
 		default:
 		}
 	}
@@ -109,7 +100,7 @@ func (c *Client) startWatch(ctx context.Context, key string, source *cache.ListW
 	}); err != nil {
 		return err
 	}
-	f.watches[key] = informer
+	c.watches[key] = informer
 	go informer.RunWithContext(ctx)
 	// An object deleted between Read's list and the informer's brings no event.
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
@@ -123,8 +114,8 @@ func (c *Client) startWatch(ctx context.Context, key string, source *cache.ListW
 func (c *Client) Follow(ctx context.Context, check func(context.Context) (done bool, wait time.Duration, err error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c.follower = &follower{watches: map[string]cache.SharedInformer{}, changed: make(chan struct{}, 1)}
-	defer func() { c.follower = nil }()
+	c.watches = map[string]cache.SharedInformer{}
+	defer func() { c.watches = nil }()
 	for {
 		done, wait, err := check(ctx)
 		if done || err != nil {
@@ -138,7 +129,7 @@ func (c *Client) Follow(ctx context.Context, check func(context.Context) (done b
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-due:
-		case <-c.follower.changed:
+		case <-c.changed:
 			time.Sleep(debounce)
 		}
 	}

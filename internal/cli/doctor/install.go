@@ -67,10 +67,10 @@ func (e *exam) checkSettings() settings.Settings {
 	s, err := settings.Parse(apiclient.SettingsKey, []byte(text))
 	switch {
 	case !found:
-		e.add(failure, "InvalidSettings", o, "has no key "+apiclient.SettingsKey+", so the operator cannot start", e.kubectl("edit", o))
+		e.add(failure, settings.ReasonInvalid, o, "has no key "+apiclient.SettingsKey+", so the operator cannot start", e.kubectl("edit", o))
 	case err != nil:
 		for problem := range strings.SplitSeq(err.Error(), "\n") {
-			e.add(failure, "InvalidSettings", o, problem, e.kubectl("edit", o)+"; until then the operator keeps its old settings, and cannot restart")
+			e.add(failure, settings.ReasonInvalid, o, problem, e.kubectl("edit", o)+"; until then the operator keeps its old settings, and cannot restart")
 		}
 		return podview.UnknownSettings()
 	case !s.Features.Holds:

@@ -1,12 +1,15 @@
 package doctor
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/mirror"
 )
 
 // checkReady reports whether one of our resources is Ready, and adds a finding if not. current says
@@ -15,7 +18,7 @@ func (e *exam) checkReady(check string, o object, current bool, conditions []met
 	switch ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); {
 	case ready == nil || !current:
 		e.add(warning, check, o, "the operator has not acted on this version of it", "if this lasts, read the operator's log")
-	case ready.Reason == heartbeat.ReasonStarting || ready.Reason == requeue.ReasonDisabled:
+	case slices.Contains([]string{heartbeat.ReasonStarting, mirror.ReasonStarting, requeue.ReasonDisabled}, ready.Reason):
 		e.add(warning, check, o, ready.Reason+": "+ready.Message, "nothing, if that is expected")
 	case ready.Status != metav1.ConditionTrue:
 		e.add(failure, check, o, ready.Reason+": "+ready.Message, e.run.Holdfast("why", o.ref()))
