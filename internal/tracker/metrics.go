@@ -10,11 +10,7 @@ import (
 // metrics writes Prometheus's text format itself, because linking client_golang would take the
 // sidecar to its memory limit of 12 MiB. No series has labels, so nothing needs escaping.
 type metrics struct {
-	mu     sync.Mutex
-	totals scanTotals
-}
-
-type scanTotals struct {
+	mu sync.Mutex
 	// processes is nil on a node, whose unauthenticated port must not reveal sessions.
 	processes       *int
 	scans, failures uint64
@@ -38,26 +34,27 @@ holdfast_tracker_scan_duration_seconds_count %d
 func (m *metrics) observe(took time.Duration, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.totals.scans++
-	m.totals.took += took
+	m.scans++
+	m.took += took
 	if err != nil {
-		m.totals.failures++
+		m.failures++
 	}
 }
 
 func (m *metrics) setProcesses(n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.totals.processes = &n
+	m.processes = &n
 }
 
 func (m *metrics) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	var text []byte
 	m.mu.Lock()
-	t := m.totals
+	if m.processes != nil {
+		text = fmt.Appendf(text, processSeries, *m.processes)
+	}
+	text = fmt.Appendf(text, scanSeries, m.failures, m.took.Seconds(), m.scans)
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	if t.processes != nil {
-		_, _ = fmt.Fprintf(w, processSeries, *t.processes)
-	}
-	_, _ = fmt.Fprintf(w, scanSeries, t.failures, t.took.Seconds(), t.scans)
+	_, _ = w.Write(text)
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -29,6 +32,11 @@ const (
 	apiTimeout   = time.Second
 	probeTimeout = 2 * time.Second
 )
+
+var evictions = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "holdfast_webhook_evictions_total",
+	Help: "Evictions that the webhook allowed, refused, or allowed because of an error.",
+}, []string{"result"})
 
 // Eviction refuses to evict a pod that is in use.
 type Eviction struct {

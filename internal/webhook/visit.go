@@ -6,11 +6,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -28,6 +31,11 @@ const (
 	// lookupTimeout matters only while the caches are syncing.
 	lookupTimeout = 50 * time.Millisecond
 )
+
+var visits = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "holdfast_webhook_visits_total",
+	Help: "Execs and attaches to opted-in pods that were recorded or dropped.",
+}, []string{"result"})
 
 // Visits records who execs into or attaches to an opted-in pod. The record is also what tells the
 // leader to poll at once, whichever replica was asked. Add it to the manager as well as to the server.

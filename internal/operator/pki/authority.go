@@ -32,12 +32,8 @@ func parseKeyPair(certPEM, keyPEM []byte) (*keyPair, error) {
 	if err != nil {
 		return nil, err
 	}
-	cert, err := x509.ParseCertificate(pair.Certificate[0])
-	if err != nil {
-		return nil, err
-	}
 	// Encoded anew, so that whatever surrounded the certificate is never published.
-	return &keyPair{cert: cert, tls: &pair, certPEM: encodeCertificate(cert.Raw), keyPEM: keyPEM}, nil
+	return &keyPair{cert: pair.Leaf, tls: &pair, certPEM: encodeCertificate(pair.Leaf.Raw), keyPEM: keyPEM}, nil
 }
 
 func encodeCertificate(der []byte) []byte {

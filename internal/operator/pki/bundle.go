@@ -38,14 +38,12 @@ type bundle struct {
 
 // decodeBundle leaves out whatever is damaged.
 func decodeBundle(data map[string][]byte) bundle {
-	b := bundle{
-		newest:   decodeAuthority(data[keyNewestCert], data[keyNewestKey]),
-		previous: decodeAuthority(data[keyPreviousCert], data[keyPreviousKey]),
+	published, _ := time.Parse(time.RFC3339, string(data[keyPublished]))
+	return bundle{
+		newest:    decodeAuthority(data[keyNewestCert], data[keyNewestKey]),
+		previous:  decodeAuthority(data[keyPreviousCert], data[keyPreviousKey]),
+		published: published,
 	}
-	if published, err := time.Parse(time.RFC3339, string(data[keyPublished])); err == nil {
-		b.published = published
-	}
-	return b
 }
 
 func decodeAuthority(certPEM, keyPEM []byte) *keyPair {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -154,10 +155,6 @@ func (n *Node) members() (map[proc.Container][]int, error) {
 			members[p.container] = append(members[p.container], entry.PID)
 		}
 	}
-	for entry, p := range n.memberships {
-		if p.scan != n.scans {
-			delete(n.memberships, entry)
-		}
-	}
+	maps.DeleteFunc(n.memberships, func(_ proc.Entry, p *membership) bool { return p.scan != n.scans })
 	return members, nil
 }

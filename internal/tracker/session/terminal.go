@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -50,9 +51,7 @@ func (t Terminal) open() (*proc.Terminal, error) {
 		if err == nil {
 			return device, nil
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 	}
 	return nil, first
 }
