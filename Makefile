@@ -41,7 +41,7 @@ unit: ## Run the tests that start no control plane (RUN=regexp)
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/rig/assets/fetch) && \
-		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -timeout 20m -run '$(value RUN)' $(PKG)
+		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -p 4 -timeout 20m -run '$(value RUN)' $(PKG)
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 	$(GO_TEST) -tags moto -count 1 -timeout 20m -run '$(value RUN)' ./cmd/holdfast-provider-ec2

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Conditions of a Provider, besides Ready and BreakerOpen.
 // ConditionRequired is True while any Machine uses the Provider, and while a deleted one has orphans.
 const ConditionRequired = "Required"
 

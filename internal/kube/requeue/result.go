@@ -37,7 +37,7 @@ func Result(ctx context.Context, err error, waits ...time.Duration) (reconcile.R
 		log.FromContext(ctx).Info("Trying again, because an object was not found", "cause", err.Error())
 	}
 	if conflict || notFound {
-		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck // Nothing else backs off without logging an error.
+		return reconcile.Result{Requeue: true}, nil // No other result backs off without logging an error.
 	}
 	return reconcile.Result{RequeueAfter: shortest(waits)}, nil
 }

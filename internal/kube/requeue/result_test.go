@@ -21,7 +21,7 @@ var (
 
 func TestResult(t *testing.T) {
 	// controller-runtime forgets an object's failures at any RequeueAfter, so only this result backs off.
-	backOff := reconcile.Result{Requeue: true} //nolint:staticcheck // As in Result.
+	backOff := reconcile.Result{Requeue: true}
 	after := func(d time.Duration) reconcile.Result { return reconcile.Result{RequeueAfter: d} }
 	waiting := Waiting("UnknownKind", "no such kind")
 	for name, c := range map[string]struct {

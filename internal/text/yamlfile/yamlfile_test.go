@@ -45,8 +45,8 @@ func TestAMergeKeyWithTextIsAnOrdinaryKeyOfAMap(t *testing.T) {
 }
 
 func TestEveryFaultIsListedWhereItWasWritten(t *testing.T) {
-	_, err := read("name: &n x\nnmae: y\ncount: *n\nwords:\n- a\n- [b]\ntags: {a: 1, a: 2}\n<<: z")
-	assert.EqualError(t, err, `line 2: unknown key "nmae" (did you mean name?); allowed here: count, name, tags, words
+	_, err := read("name: &n x\nnam: y\ncount: *n\nwords:\n- a\n- [b]\ntags: {a: 1, a: 2}\n<<: z")
+	assert.EqualError(t, err, `line 2: unknown key "nam" (did you mean name?); allowed here: count, name, tags, words
 line 3: count: must be a whole number from 1 to 99
 line 6: words[1]: must be text: put it in quotes
 line 7: tags["a"]: duplicate key, first set on line 7; allowed: once
