@@ -22,15 +22,17 @@ type index struct {
 	plan  *plan
 	kind  unique.Handle[schema.GroupKind]
 	fleet *watchers.Fleet[Ref]
-	slots *slots
-	// scanNow asks for a scan of the fleet ahead of its interval.
-	scanNow func()
+	// changed asks for the policy's status to be written, and scanNow for a scan of the fleet ahead of its interval.
+	changed, scanNow func()
 
 	mu sync.Mutex
 	// objects leaves out those that are being deleted.
 	objects map[types.NamespacedName]*record
 	// leases has each Lease that exists or that an object expects.
 	leases map[types.NamespacedName]*lease
+	// slots enforces maxConcurrent. An object has a slot from just before we delete it until the watch shows
+	// that it has gone, however long its finalizers take.
+	slots map[types.NamespacedName]types.UID
 }
 
 // record is an object's part of a watchers.Heartbeat, without the signals.
@@ -54,10 +56,10 @@ var noLease = []watchers.Signal{{Missing: true}}
 
 func newIndex(p *plan, fleet *watchers.Fleet[Ref], changed, scanNow func()) *index {
 	return &index{
-		plan: p, kind: unique.Make(p.groupKind), fleet: fleet, scanNow: scanNow,
-		slots:   &slots{limit: int(p.policy.Spec.MaxConcurrent), changed: changed, taken: map[types.NamespacedName]types.UID{}},
+		plan: p, kind: unique.Make(p.groupKind), fleet: fleet, changed: changed, scanNow: scanNow,
 		objects: map[types.NamespacedName]*record{},
 		leases:  map[types.NamespacedName]*lease{},
+		slots:   map[types.NamespacedName]types.UID{},
 	}
 }
 
@@ -80,7 +82,7 @@ func (x *index) Put(obj *unstructured.Unstructured) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	deleting := obj.GetDeletionTimestamp() != nil
-	x.slots.observe(key, h.UID, deleting && h.Marked)
+	x.observeSlot(key, h.UID, deleting && h.Marked)
 	if deleting {
 		x.drop(key)
 		return
@@ -102,7 +104,7 @@ func (x *index) Remove(key types.NamespacedName) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.drop(key)
-	x.slots.free(key)
+	x.freeSlot(key)
 }
 
 func (x *index) Synced() { x.scanNow() }
@@ -160,24 +162,6 @@ func (x *index) editLease(key types.NamespacedName, edit func(*lease)) {
 	}
 	for _, namespace := range l.users {
 		x.report(types.NamespacedName{Namespace: namespace, Name: key.Name}, signals, l.err)
-	}
-}
-
-// takeSlot refuses an object that the watch no longer shows, since no later event would free its slot.
-func (x *index) takeSlot(key types.NamespacedName, uid types.UID) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	known := x.objects[key]
-	return known != nil && known.uid == uid && x.slots.take(key, uid)
-}
-
-// returnSlot is for an object that we did not delete after all. If the watch shows it being deleted anyway, as
-// after a request that timed out but succeeded, it keeps the slot.
-func (x *index) returnSlot(key types.NamespacedName) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.objects[key] != nil {
-		x.slots.free(key)
 	}
 }
 

@@ -98,7 +98,7 @@ func waitsForSlot(ref Ref, runs []*run) bool {
 		if v.Health != watchers.Stale && v.Health != watchers.Unjudged {
 			return false // Its mark must be removed, which needs no slot.
 		}
-		full = full || (v.Due && !run.index.slots.available(ref.NamespacedName))
+		full = full || (v.Due && !run.index.slotAvailable(ref.NamespacedName))
 	}
 	return full
 }

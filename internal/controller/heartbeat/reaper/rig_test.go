@@ -158,6 +158,6 @@ func terminating(obj *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 func slotsTaken(run *run) int {
-	count, _ := run.index.slots.inFlight()
+	count, _ := run.index.inFlight()
 	return count
 }

@@ -26,7 +26,7 @@ func TestADeletionKeepsItsSlotUntilTheObjectHasGone(t *testing.T) {
 	r.api.ClearActions()
 	assert.Positive(t, r.reconcile(c).RequeueAfter)
 	assert.Empty(t, r.api.Actions(), "waiting for a slot makes no request")
-	count, first := policy.index.slots.inFlight()
+	count, first := policy.index.inFlight()
 	assert.Equal(t, 2, count)
 	assert.Equal(t, "edge/a", first)
 
@@ -112,7 +112,7 @@ func TestASlotBelongsToOneUID(t *testing.T) {
 func TestTheStatusIsWrittenWhenTheWatchChangesTheCount(t *testing.T) {
 	r := newRig(t)
 	index, changes := r.start("p", "Tunnel", 1).index, 0
-	index.slots.changed = func() { changes++ }
+	index.changed = func() { changes++ }
 	a, b := r.marked("Tunnel", "a"), r.marked("Tunnel", "b")
 	index.Put(b)
 	index.Remove(kinds.KeyOf(b))

@@ -26,7 +26,7 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 		readiness = status.State{Reason: problem.Reason, Message: problem.Message}
 	} else {
 		census = run.fleet.Census()
-		deleting, firstDeleting = run.index.slots.inFlight()
+		deleting, firstDeleting = run.index.inFlight()
 		readiness = readinessOf(run.plan, census)
 	}
 
