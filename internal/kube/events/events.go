@@ -35,8 +35,14 @@ type Recorder struct {
 	action string
 
 	mu sync.Mutex
-	// ongoing has the Events of each object's last call of RecordOngoing, by the object's name and kind.
-	ongoing map[types.NamespacedName]map[schema.GroupKind]map[eventKey]bool
+	// ongoing has the Events of each object's last call of RecordOngoing.
+	ongoing map[objectKey]map[eventKey]bool
+}
+
+// objectKey has no kind for a typed object.
+type objectKey struct {
+	kind schema.GroupKind
+	name types.NamespacedName
 }
 
 // eventKey includes the object's UID, so that a replacement with the same name gets its own Events.
@@ -48,7 +54,7 @@ type eventKey struct {
 // NewRecorder returns a Recorder whose Events carry that action. It serves typed objects of one kind, or
 // unstructured objects of any number of kinds.
 func NewRecorder(sink events.EventRecorder, action string) *Recorder {
-	return &Recorder{sink: sink, action: action, ongoing: map[types.NamespacedName]map[schema.GroupKind]map[eventKey]bool{}}
+	return &Recorder{sink: sink, action: action, ongoing: map[objectKey]map[eventKey]bool{}}
 }
 
 // Record records that something has just happened to obj.
@@ -64,16 +70,16 @@ func (r *Recorder) Record(ctx context.Context, obj client.Object, e Event) {
 
 // RecordOngoing takes every situation that obj is in now, and records those that the last call did not have.
 func (r *Recorder) RecordOngoing(ctx context.Context, obj client.Object, all ...Event) {
-	var kind schema.GroupKind
+	key := objectKey{name: client.ObjectKeyFromObject(obj)}
 	// A typed object has its kind filled in when it comes from a cache, but not after a write or a live read.
 	if _, ok := obj.(runtime.Unstructured); ok {
-		kind = obj.GetObjectKind().GroupVersionKind().GroupKind()
+		key.kind = obj.GetObjectKind().GroupVersionKind().GroupKind()
 	}
 	current := map[eventKey]bool{}
 	for _, e := range all {
 		current[eventKey{obj.GetUID(), e.Reason, e.Message}] = true
 	}
-	previous := r.swap(kind, client.ObjectKeyFromObject(obj), current)
+	previous := r.swap(key, current)
 	for _, e := range all {
 		if !previous[eventKey{obj.GetUID(), e.Reason, e.Message}] {
 			r.Record(ctx, obj, e)
@@ -81,32 +87,21 @@ func (r *Recorder) RecordOngoing(ctx context.Context, obj client.Object, all ...
 	}
 }
 
-// Forget drops what is remembered under a name, once the object has gone. A controller of several kinds
-// must use ForgetKind, since an object of another kind may have the same name.
-func (r *Recorder) Forget(key types.NamespacedName) {
+// Forget drops what is remembered of a typed object, once it has gone.
+func (r *Recorder) Forget(name types.NamespacedName) { r.swap(objectKey{name: name}, nil) }
+
+// ForgetKind is Forget for an unstructured object, whose name an object of another kind may share.
+func (r *Recorder) ForgetKind(kind schema.GroupKind, name types.NamespacedName) {
+	r.swap(objectKey{kind, name}, nil)
+}
+
+func (r *Recorder) swap(key objectKey, current map[eventKey]bool) (previous map[eventKey]bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	previous = r.ongoing[key]
 	delete(r.ongoing, key)
-}
-
-// ForgetKind drops what is remembered of one unstructured object.
-func (r *Recorder) ForgetKind(kind schema.GroupKind, key types.NamespacedName) {
-	r.swap(kind, key, nil)
-}
-
-func (r *Recorder) swap(kind schema.GroupKind, key types.NamespacedName, current map[eventKey]bool) (previous map[eventKey]bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	byKind := r.ongoing[key]
-	previous = byKind[kind]
-	delete(byKind, kind)
-	switch {
-	case len(current) > 0 && byKind == nil:
-		r.ongoing[key] = map[schema.GroupKind]map[eventKey]bool{kind: current}
-	case len(current) > 0:
-		byKind[kind] = current
-	case len(byKind) == 0:
-		delete(r.ongoing, key)
+	if len(current) > 0 {
+		r.ongoing[key] = current
 	}
 	return previous
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -75,11 +76,13 @@ func TestNothingIsKeptOfAnObjectThatIsWellOrGone(t *testing.T) {
 	b, pod := NewRecorder(events.NewFakeRecorder(10), "Test"), object("v1", "Pod", "1")
 	for how, end := range map[string]func(){
 		"no Events":  func() { b.RecordOngoing(t.Context(), pod) },
-		"Forget":     func() { b.Forget(name) },
 		"ForgetKind": func() { b.ForgetKind(schema.GroupKind{Kind: "Pod"}, name) },
 	} {
 		b.RecordOngoing(t.Context(), pod, stuck)
 		end()
 		assert.Empty(t, b.ongoing, how)
 	}
+	b.RecordOngoing(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}, stuck)
+	b.Forget(name)
+	assert.Empty(t, b.ongoing, "Forget")
 }
