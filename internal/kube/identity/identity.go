@@ -15,6 +15,12 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
 
+// What the operator creates for itself has LabelManagedBy set to Manager, by which it is found again.
+const (
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+	Manager        = "holdfast"
+)
+
 // Identity is safe for concurrent use.
 type Identity struct {
 	// Reader must not be a cache.

@@ -121,28 +121,23 @@ type stream struct {
 
 func (s *stream) run(ctx context.Context) {
 	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(200*time.Millisecond), backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
-	for {
+	_ = backoff.Retry(func() error { // It ends only with ctx.
 		began := time.Now()
 		version, err := s.list(ctx)
 		for err == nil {
 			version, err = s.watch(ctx, version)
 		}
 		if ctx.Err() != nil {
-			return
+			return ctx.Err()
 		}
 		err = fmt.Errorf("watch %s: %w", s.kind.Resource.GroupResource(), err)
 		s.err.Store(&err)
 		s.sink.Broken(err)
-
 		if time.Since(began) > time.Minute {
 			pause.Reset()
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause.NextBackOff()):
-		}
-	}
+		return err
+	}, backoff.WithContext(pause, ctx))
 }
 
 // list gives the sink every object, and then removes those that went while no watch was open.

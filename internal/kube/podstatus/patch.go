@@ -42,6 +42,7 @@ type conditionPatch struct {
 func NewPatch(pod *corev1.Pod) *Patch {
 	p := &Patch{pod: pod}
 	p.body.Metadata.ResourceVersion = pod.ResourceVersion
+	p.body.Metadata.Labels, p.body.Metadata.Annotations = map[string]*string{}, map[string]*string{}
 	return p
 }
 
@@ -53,23 +54,20 @@ func (p *Patch) Unlocked() *Patch {
 
 // Label sets a label, or removes it if value is nil.
 func (p *Patch) Label(key string, value *string) {
-	change(&p.body.Metadata.Labels, p.pod.Labels, key, value)
+	change(p.body.Metadata.Labels, p.pod.Labels, key, value)
 }
 
 // Annotation sets an annotation, or removes it if value is nil.
 func (p *Patch) Annotation(key string, value *string) {
-	change(&p.body.Metadata.Annotations, p.pod.Annotations, key, value)
+	change(p.body.Metadata.Annotations, p.pod.Annotations, key, value)
 }
 
-func change(changes *map[string]*string, current map[string]string, key string, value *string) {
+func change(changes map[string]*string, current map[string]string, key string, value *string) {
 	old, found := current[key]
 	if (value == nil && !found) || (value != nil && found && old == *value) {
 		return
 	}
-	if *changes == nil {
-		*changes = map[string]*string{}
-	}
-	(*changes)[key] = value
+	changes[key] = value
 }
 
 // SetCondition sets c. If the status is as before, so is the transition time.
