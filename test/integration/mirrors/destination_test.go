@@ -141,38 +141,37 @@ func TestADestinationThatIsDownAtStartBlocksNothingAndCatchesUp(t *testing.T) {
 	assert.Equal(t, before+1, r.link.writes.Load(), "a restart rewrites nothing that is unchanged")
 }
 
-// Several mirrors make the same change. Each is blocked at another of its writes when the operator is killed.
+// Each mirror is blocked at another of its writes when the operator is killed. The writes are the reservation, a
+// Secret, any parts and the snapshot, and then those that prune. Only one has parts, which are slow to store.
 func TestKillingTheOperatorAtAnyWriteLeavesAWholeSnapshot(t *testing.T) {
-	// The writes are the reservation, a Secret, two parts and the snapshot, and then those that prune.
-	wants := []string{"old", "old", "old", "old", "old", "new"}
-	states := map[string]string{"old": "old", "new": noise(520 << 10)}
-	space := testspace.New(t, source)
+	cases := []struct {
+		allowed     int64
+		state, want string
+	}{{0, "new", "old"}, {1, "new", "old"}, {2, "new", "old"}, {3, noise(520 << 10), "old"}, {3, "new", "new"}}
 	var rigs []*rig
-	for write := range wants {
-		rigs = append(rigs, rigIn(space, fmt.Sprint(space.Namespace, "-", write)).start())
+	for _, c := range cases {
+		r := newRig(t).start()
+		r.secret("old", "old")
+		r.secret("new", "new")
+		obj := r.network("a", "old", "Secret/old")
+		r.awaitState("a", "old")
+		r.link.allowance.Store(c.allowed)
+		r.set(obj, c.state, "Secret/new")
+		rigs = append(rigs, r)
 	}
-	rigs[0].secret("old", "old")
-	rigs[0].secret("new", "new")
-	obj := rigs[0].network("a", states["old"], "Secret/old")
-	for write, r := range rigs {
-		r.awaitState("a", states["old"])
-		r.link.allowance.Store(int64(write))
-	}
-
-	rigs[0].set(obj, states["new"], "Secret/new")
 	for _, r := range rigs {
 		r.Eventually("a blocked write", func() bool { return r.link.blocked.Load() > 0 })
 	}
 	whileOperatorIsDown(t, func() {
-		for write, r := range rigs {
+		for i, r := range rigs {
 			content := r.load("a")
-			assert.Equal(t, wants[write], string(content.Secrets[content.References[0].Secret].Data["key"]), "write %d", write)
-			assert.True(t, stateOf(content) == states[wants[write]], "write %d", write) //nolint:testifylint // Equal would print megabytes.
+			assert.Equal(t, cases[i].want, string(content.Secrets[content.References[0].Secret].Data["key"]), "case %d", i)
+			assert.Equal(t, cases[i].want, fmt.Sprintf("%.20s", stateOf(content)), "case %d: the state must match the Secret", i)
 			r.link.allowance.Store(math.MaxInt64)
 		}
 	})
-	for _, r := range rigs {
-		r.awaitState("a", states["new"])
+	for i, r := range rigs {
+		r.awaitState("a", cases[i].state)
 		r.awaitCount(snapshot.RoleSecret, 1)
 	}
 }
