@@ -1,6 +1,7 @@
 package holds
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/test/rig/loopback"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
@@ -142,5 +144,27 @@ func TestTheOperatorStopsCleanlyWhileItsFeaturesStart(t *testing.T) {
 		op := startOperator(t, operatorproc.Options{Settings: fastPolls})
 		time.Sleep(time.Duration(i) * 50 * time.Millisecond) // Spreads the signal over the start.
 		require.NoError(t, op.Stop())
+	}
+}
+
+func TestProfilesAreServedOnlyOnRequest(t *testing.T) {
+	const started = `"name":"pprof"`
+	ownOperator(t)
+	plain := startOperator(t, operatorproc.Options{})
+	require.NoError(t, plain.Stop())
+	assert.NotContains(t, plain.Logs(), started)
+
+	address, err := loopback.Reserve()
+	require.NoError(t, err)
+	defer address.Release()
+	free, err := address.FreePorts(1)
+	require.NoError(t, err)
+	op := startOperator(t, operatorproc.Options{Args: []string{"--pprof-bind-address", free[0]}})
+	assert.Contains(t, op.Logs(), started)
+	for base, want := range map[string]int{"http://" + free[0]: http.StatusOK, op.MetricsURL: http.StatusNotFound, op.HealthURL: http.StatusNotFound} {
+		response, err := http.Get(base + "/debug/pprof/heap")
+		require.NoError(t, err)
+		response.Body.Close()
+		assert.Equal(t, want, response.StatusCode, base)
 	}
 }
