@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
@@ -46,7 +47,8 @@ type capture struct {
 	largeSlot chan struct{}
 	object    mirror.Object
 	entry     mirror.Entry
-	now       time.Time
+	clock     clock.PassiveClock
+	began     time.Time
 
 	store   *snapshot.Store
 	head    *v1alpha1.StateSnapshot
@@ -119,7 +121,7 @@ func (c *capture) copy(ctx context.Context) (mirror.Outcome, error) {
 	if checksum == c.entry.Checksum {
 		return mirror.Outcome{Checksum: checksum, Versions: c.entry.Versions}, nil
 	}
-	saved, err := c.store.Save(ctx, c.head, draft, c.now)
+	saved, err := c.store.Save(ctx, c.head, draft, c.clock.Now())
 	switch {
 	case errors.Is(err, snapshot.ErrEmptied):
 		return mirror.Outcome{Skipped: true}, nil

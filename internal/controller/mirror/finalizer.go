@@ -31,7 +31,7 @@ func (s *syncReconciler) finalize(ctx context.Context, c *capture, kind kinds.Ki
 		return 0, c.setFinalizer(ctx, kind, plan.FinalCopyTimeout > 0)
 	}
 	uncopied := !copied && c.hasFinalizer()
-	if left := requeue.Until(c.now, apitime.Deadline(deleted.Time, plan.FinalCopyTimeout)); uncopied && left > 0 {
+	if left := requeue.Until(c.clock.Now(), apitime.Deadline(deleted.Time, plan.FinalCopyTimeout)); uncopied && left > 0 {
 		return left, nil
 	}
 	err := c.setFinalizer(ctx, kind, false)

@@ -64,7 +64,7 @@ func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Resul
 	if t.cleanup {
 		return s.cleanUp(ctx, r, now)
 	}
-	c := &capture{run: r, kinds: s.kinds, largeSlot: s.largeSlot, object: t.object, entry: e, now: now}
+	c := &capture{run: r, kinds: s.kinds, largeSlot: s.largeSlot, object: t.object, entry: e, clock: s.clock, began: now}
 	defer c.close()
 	return s.sync(ctx, c, known)
 }
@@ -72,19 +72,21 @@ func (s *syncReconciler) Reconcile(ctx context.Context, t task) (reconcile.Resul
 // sync copies one object, and adds or removes its finalizer. known is false for one that has left the mirror.
 func (s *syncReconciler) sync(ctx context.Context, c *capture, known bool) (reconcile.Result, error) {
 	r := c.run
+	if !known {
+		s.events.ForgetKind(c.source().GroupKind(), c.object.NamespacedName)
+	}
 	watch, started := r.watches.source(c.object.Source)
-	if !started || (r.plan.FinalCopyTimeout == 0 && r.destination.store() == nil) {
-		return requeue.Result(ctx, nil) // It is enqueued again when the destination is back.
+	if !started || (r.plan.FinalCopyTimeout == 0 && (!known || r.destination.store() == nil)) {
+		return requeue.Result(ctx, nil) // There is no finalizer to remove, and a known object is enqueued again when the destination is back.
 	}
 	if known {
 		c.readHead(ctx)
 	}
 	switch err := c.readSource(ctx, watch.kind); {
 	case apierrors.IsNotFound(err):
-		s.events.ForgetKind(c.source().GroupKind(), c.object.NamespacedName)
 		return requeue.Result(ctx, nil)
 	case err != nil:
-		r.index.Finish(c.object, c.entry, c.now, c.failed(err))
+		r.index.Finish(c.object, c.entry, c.began, c.failed(err))
 		return requeue.Result(ctx, err)
 	}
 	switch selected := c.source().Matches(c.source().GroupKind(), c.meta); {
@@ -116,7 +118,7 @@ func (s *syncReconciler) record(ctx context.Context, c *capture, outcome mirror.
 	case err != nil:
 		outcome = c.failed(err)
 	}
-	r.index.Finish(c.object, c.entry, c.now, outcome)
+	r.index.Finish(c.object, c.entry, c.began, outcome)
 	s.events.RecordOngoing(ctx, c.meta, stateNotMirrored(r.plan.Mirror, outcome.Failure)...)
 	switch problem := requeue.AsProblem(err); {
 	case err == nil && c.leftOver:

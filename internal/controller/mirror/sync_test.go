@@ -147,7 +147,7 @@ func TestReferencesThatAddUpToMoreThanTheLimitStallTheirObject(t *testing.T) {
 	for status, want := range map[string]string{referring("ConfigMap", "2000"): "", referring("ConfigMap", "2000", "2001"): "TooLarge"} {
 		s := newSyncTest(t, "", "", status)
 		e, _ := s.run.index.Get(networkA)
-		c := &capture{run: s.run, kinds: s.kinds, largeSlot: s.largeSlot, object: networkA, entry: e}
+		c := &capture{run: s.run, kinds: s.kinds, largeSlot: s.largeSlot, object: networkA, entry: e, clock: s.now}
 		c.readHead(t.Context())
 		require.NoError(t, c.readSource(t.Context(), s.run.watches.sources[0].kind))
 		c.state.Size = snapshot.MaxBytes - 3000 // Decoding that much would take seconds.
@@ -197,6 +197,33 @@ func TestADeletedObjectIsHeldUntilItsFinalCopyTimesOut(t *testing.T) {
 	assert.EqualValues(t, 1, s.patches.Load())
 	require.Len(t, s.recorder.Events, 1)
 	assert.Contains(t, <-s.recorder.Events, "FinalCopyTimedOut Network shop/a was let go")
+}
+
+func TestTheTimeThatAFailedCopyTakesCountsTowardsItsTimeout(t *testing.T) {
+	s := newSyncTest(t, "10s", `"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": ["mirror.holdfast.dev/networks"],`, `{"state": "final"}`)
+	s.connect(interceptor.NewClient(s.stored, interceptor.Funcs{
+		Get: func(context.Context, client.WithWatch, client.ObjectKey, client.Object, ...client.GetOption) error {
+			s.now.Step(20 * time.Second)
+			return context.DeadlineExceeded
+		},
+	}))
+	_, err := s.reconcile(t.Context())
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.EqualValues(t, 1, s.patches.Load(), "the object is let go without another attempt")
+}
+
+func TestAnObjectThatLeavesAndComesBackGetsItsEventAgain(t *testing.T) {
+	s := newSyncTest(t, "", "", referring("ConfigMap", "absent"))
+	for round := range 2 {
+		s.run.index.Put(networkA, mirror.Digest{})
+		_, err := s.reconcile(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, s.recorder.Events, round+1)
+
+		s.run.index.Remove(networkA)
+		_, err = s.reconcile(t.Context())
+		require.NoError(t, err)
+	}
 }
 
 func TestStopCancelsTheTasksInProgressAndAdmitsNoMore(t *testing.T) {

@@ -158,9 +158,7 @@ func (s sourceSink) Put(obj *unstructured.Unstructured) {
 func (s sourceSink) Remove(key types.NamespacedName) {
 	o := mirror.Object{Source: s.position, NamespacedName: key}
 	s.index.Remove(o)
-	if s.plan.FinalCopyTimeout > 0 {
-		s.queues.enqueueCopy(o) // It may only have been relabelled, and still have our finalizer.
-	}
+	s.queues.enqueueCopy(o) // Its Events are still remembered, and if it was only relabelled it may have our finalizer.
 	s.queues.enqueueCleanup()
 }
 

@@ -95,8 +95,8 @@ func (r *rig) start(name, kind string, maxConcurrent int32, edits ...func(*v1alp
 		policy: policy, groupKind: policy.Spec.Target.GroupKind(), source: source, timing: heartbeat.Timing{StaleAfter: time.Second},
 		kind: kinds.Kind{Name: kind, Namespaced: true, Resource: exampleV1.WithResource(strings.ToLower(kind) + "s")},
 	}
-	started := &run{plan: p, client: r.Kinds, changed: func() {}, fleet: r.Scanner.Watch(name, watchers.FleetConfig{MaxStale: intstr.FromString("100%")})}
-	started.index = newIndex(p, started.fleet, started.changed, func() {})
+	started := &run{plan: p, client: r.Kinds, fleet: r.Scanner.Watch(name, watchers.FleetConfig{MaxStale: intstr.FromString("100%")})}
+	started.index = newIndex(p, started.fleet, func() {}, func() {})
 	started.feeds.Store(&[]*kinds.Feed{})
 	r.policies.items = append(r.policies.items, *policy)
 	r.runs.Add(name, started)

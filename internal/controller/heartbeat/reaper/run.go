@@ -31,8 +31,6 @@ type run struct {
 	index  *index
 	// feeds is nil for a moment, since the scanner may check the fleet before its feeds have started.
 	feeds atomic.Pointer[[]*kinds.Feed]
-	// changed asks for the policy to be reconciled.
-	changed func()
 	// denied is set when a request was forbidden, until the policy's access has been checked again.
 	denied atomic.Bool
 
@@ -46,11 +44,11 @@ type run struct {
 type registry = status.Runs[*run]
 
 func startRun(ctx context.Context, o Options, p *plan) *run {
-	r := &run{plan: p, client: o.Kinds, changed: func() { o.Policies.Publish(p.policy.Name) }}
+	r := &run{plan: p, client: o.Kinds}
 	r.fleet = o.Scanner.Watch(p.policy.Name, watchers.FleetConfig{
 		MaxStale: ptr.Deref(p.policy.Spec.MaxStale, intstr.IntOrString{}), Check: r.check, RequireSignals: true,
 	})
-	r.index = newIndex(p, r.fleet, r.changed, func() { o.Scanner.PollNow(r.fleet) })
+	r.index = newIndex(p, r.fleet, func() { o.Policies.Publish(p.policy.Name) }, func() { o.Scanner.PollNow(r.fleet) })
 	feeds := []*kinds.Feed{o.Kinds.Follow(ctx, p.kind, p.policy.Spec.Target.Namespaces, p.selector, r.index)}
 	if r.index.byLease() {
 		feeds = append(feeds, o.Kinds.Follow(ctx, leaseKind, p.leaseNamespaces, "", leaseSink{r.index}))
@@ -101,7 +99,7 @@ func (r *run) write(namespace string, do func(dynamic.ResourceInterface) error) 
 
 func (r *run) noteDenial(err error) {
 	if apierrors.IsForbidden(err) && !r.denied.Swap(true) {
-		r.changed()
+		r.index.changed()
 	}
 }
 
