@@ -38,9 +38,6 @@ func trimMeta(meta *metav1.ObjectMeta) {
 	maps.DeleteFunc(meta.Annotations, func(key, _ string) bool {
 		return !strings.HasPrefix(key, hold.Prefix) && !strings.HasPrefix(key, hold.LegacyPrefix) && !hold.IsHint(key)
 	})
-	if len(meta.Annotations) == 0 {
-		meta.Annotations = nil
-	}
 }
 
 func trimPod(pod *corev1.Pod) {
@@ -55,22 +52,19 @@ func trimPod(pod *corev1.Pod) {
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase,
 		PodIP: pod.Status.PodIP,
-		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		Conditions: slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type != corev1.PodReady && !strings.HasPrefix(string(c.Type), hold.Prefix)
-		})),
+		}),
 		ContainerStatuses:          trimStatuses(pod.Status.ContainerStatuses),
 		InitContainerStatuses:      trimStatuses(pod.Status.InitContainerStatuses),
 		EphemeralContainerStatuses: trimStatuses(pod.Status.EphemeralContainerStatuses),
 	}
 }
 
-// trimContainers keeps names and port numbers.
+// trimContainers keeps names and ports.
 func trimContainers(containers []corev1.Container) []corev1.Container {
 	for i, c := range containers {
-		containers[i] = corev1.Container{Name: c.Name}
-		for _, port := range c.Ports {
-			containers[i].Ports = append(containers[i].Ports, corev1.ContainerPort{ContainerPort: port.ContainerPort})
-		}
+		containers[i] = corev1.Container{Name: c.Name, Ports: c.Ports}
 	}
 	return containers
 }

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func TestACachedContainerKeepsOnlyItsNameAndPortNumbers(t *testing.T) {
+func TestACachedContainerKeepsOnlyItsNameAndPorts(t *testing.T) {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{
 		InitContainers: []corev1.Container{{Name: "tracker", Image: "holdfast"}},
 		Containers: []corev1.Container{{
@@ -17,6 +17,6 @@ func TestACachedContainerKeepsOnlyItsNameAndPortNumbers(t *testing.T) {
 	trimPod(pod)
 	assert.Equal(t, corev1.PodSpec{
 		InitContainers: []corev1.Container{{Name: "tracker"}},
-		Containers:     []corev1.Container{{Name: "app", Ports: []corev1.ContainerPort{{ContainerPort: 80}}}},
+		Containers:     []corev1.Container{{Name: "app", Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 80}}}},
 	}, pod.Spec)
 }
