@@ -137,9 +137,9 @@ func addSettings(mgr manager.Manager, store *settings.Store, options Options) er
 	if options.PodName != "" {
 		self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: options.Namespace, Name: options.PodName}
 		recorder := mgr.GetEventRecorder("holdfast")
-		store.OnReject(func(err error) {
+		store.OnReject = func(err error) {
 			recorder.Eventf(self, nil, corev1.EventTypeWarning, settings.ReasonInvalid, "Reload", "The last good settings stay in force: %.900s", err)
-		})
+		}
 	}
 	return mgr.Add(store)
 }

@@ -127,11 +127,8 @@ func (s *Store) reject(log logr.Logger, err error) {
 	valid.Set(0)
 	reloadsRejected.Inc()
 	log.Error(err, "Settings rejected; keeping the last good settings")
-	s.mu.Lock()
-	callbacks := s.onReject
-	s.mu.Unlock()
-	for _, f := range callbacks {
-		f(err)
+	if s.OnReject != nil {
+		s.OnReject(err)
 	}
 }
 

@@ -16,13 +16,16 @@ const ReasonInvalid = "InvalidSettings"
 // Store holds the current settings. Add it to a manager, or call Start, to follow edits to the file.
 // It is safe for concurrent use.
 type Store struct {
+	// OnReject, if it is set before Start, is called when the file turns bad or missing: once, until its
+	// content changes again. Calls are made like those of OnChange.
+	OnReject func(error)
+
 	path        string
 	rereadEvery time.Duration
 	current     atomic.Pointer[Settings]
 
 	mu       sync.Mutex
 	onChange []func(old, now Settings)
-	onReject []func(error)
 
 	// Only Start's goroutine uses these.
 	handled      reading // last applied or rejected
@@ -68,14 +71,6 @@ func (s *Store) OnChange(f func(old, now Settings)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.onChange = append(s.onChange, f)
-}
-
-// OnReject has f called when the file turns bad or missing: once, until its content changes again.
-// Calls are made like those of OnChange.
-func (s *Store) OnReject(f func(error)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.onReject = append(s.onReject, f)
 }
 
 // NeedLeaderElection is false, so that a standby has current settings when it takes over.

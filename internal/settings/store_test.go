@@ -44,7 +44,7 @@ func observe(t *testing.T, path string) observed {
 		assert.Equal(t, now, s.Get())
 		o.changed <- [2]int{old.Watchers.TTY.Concurrency, now.Watchers.TTY.Concurrency}
 	})
-	s.OnReject(func(err error) { o.rejected <- err })
+	s.OnReject = func(err error) { o.rejected <- err }
 	return o
 }
 
