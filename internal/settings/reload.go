@@ -8,6 +8,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
@@ -24,11 +25,11 @@ const (
 )
 
 var (
-	valid = prometheus.NewGauge(prometheus.GaugeOpts{
+	valid = promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{
 		Name: "holdfast_settings_valid",
 		Help: "1 if the settings file is in force, 0 if it is bad or missing and the last good settings apply.",
 	})
-	reloads = prometheus.NewCounterVec(prometheus.CounterOpts{
+	reloads = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "holdfast_settings_reloads_total",
 		Help: "Edits to the settings file, by result: applied, unchanged or rejected.",
 	}, []string{"result"})
@@ -37,10 +38,6 @@ var (
 	reloadsUnchanged = reloads.WithLabelValues("unchanged")
 	reloadsRejected  = reloads.WithLabelValues("rejected")
 )
-
-func init() {
-	metrics.Registry.MustRegister(valid, reloads)
-}
 
 // Start follows the file until ctx ends, and then returns nil. Call it at most once.
 // A bad or missing file leaves the last good settings in force.
