@@ -40,7 +40,7 @@ func newSecured(config *rest.Config, scheme *runtime.Scheme, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	certificates := pki.Options{Namespace: options.Namespace, InjectCA: options.WebhookCertDir == ""}
+	certificates := pki.Options{Namespace: options.Namespace, InjectCA: options.WebhookCertDir == "", Clock: clock.RealClock{}}
 	certificates.WebhookHosts = []string{metricsService + "." + options.Namespace + ".svc"}
 	if host != "" {
 		certificates.WebhookHosts = append(certificates.WebhookHosts, host)

@@ -52,8 +52,8 @@ type Options struct {
 	// InjectCA keeps caBundle right in the webhook configuration. Leave it off
 	// when something else issues the serving certificate. The paths are kept either way.
 	InjectCA bool
-	// Clock defaults to the real one.
-	Clock clock.Clock
+	// Clock dates the certificates.
+	Clock clock.PassiveClock
 }
 
 // A Keeper is a manager.Runnable that keeps the certificates current. Its
@@ -69,9 +69,6 @@ type Keeper struct {
 // New returns a Keeper, which does nothing until it is started. c must not read
 // from a cache.
 func New(c client.WithWatch, o Options) *Keeper {
-	if o.Clock == nil {
-		o.Clock = clock.RealClock{}
-	}
 	k := &Keeper{client: c, opts: o}
 	k.serving.profile = profile{
 		commonName: WebhookService,
@@ -126,7 +123,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 			}
 		}
 		// The pause bounds the rate of writes if something else keeps undoing them.
-		if !k.sleep(ctx, firstRetry, nil) || !k.sleep(ctx, wait-firstRetry, changed) {
+		if !sleep(ctx, firstRetry, nil) || !sleep(ctx, wait-firstRetry, changed) {
 			return nil
 		}
 	}
@@ -138,15 +135,11 @@ func lostRace(err error) bool {
 }
 
 // sleep returns after d or on wake, and reports whether ctx is still live.
-func (k *Keeper) sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	if d > 0 {
-		timer := k.opts.Clock.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-ctx.Done():
-		case <-timer.C():
-		case <-wake:
-		}
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	case <-wake:
 	}
 	return ctx.Err() == nil
 }

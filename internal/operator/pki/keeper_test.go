@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -156,7 +157,7 @@ func TestWithoutInjectCAOnlyThePathsAreKept(t *testing.T) {
 	config := r.webhooks()
 	config.Webhooks[0].ClientConfig.CABundle = []byte("another issuer's")
 	require.NoError(t, r.api.Update(t.Context(), config))
-	k := New(r.counted, Options{Namespace: namespace})
+	k := New(r.counted, Options{Namespace: namespace, Clock: clock.RealClock{}})
 	r.sync(k)
 	assert.Equal(t, "another issuer's", string(r.webhooks().Webhooks[0].ClientConfig.CABundle))
 	assert.Empty(t, r.webhooks().Webhooks[1].ClientConfig.CABundle)
@@ -188,7 +189,7 @@ func TestRunningKeeperRestoresTheCABundleAndToken(t *testing.T) {
 					}
 					return nil
 				}
-				k := New(access.wrap(r.counted), Options{Namespace: namespace, InjectCA: true})
+				k := New(access.wrap(r.counted), Options{Namespace: namespace, InjectCA: true, Clock: clock.RealClock{}})
 				go func() { assert.NoError(t, k.Start(log.IntoContext(t.Context(), logr.Discard()))) }()
 				time.Sleep(10 * time.Second)
 				require.NoError(t, k.Check(nil), "with no webhook configuration, and after failures")

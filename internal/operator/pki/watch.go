@@ -34,7 +34,7 @@ func (k *Keeper) watch(ctx context.Context, list client.ObjectList, key client.O
 			cancelStop()
 			w.Stop()
 		}
-		if !k.sleep(ctx, maxRetry, nil) {
+		if !sleep(ctx, maxRetry, nil) {
 			return
 		}
 	}
