@@ -7,8 +7,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-
-	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 )
 
 const (
@@ -18,15 +16,15 @@ const (
 	reviewsPerSecond = 5
 )
 
-// metricsOptions serves with a certificate of keeper's, or if that is nil with a self-signed one.
-func metricsOptions(options Options, keeper *pki.Keeper) metricsserver.Options {
+// metricsOptions serves with a certificate of secured's, or if that is nil with a self-signed one.
+func metricsOptions(options Options, secured *secured) metricsserver.Options {
 	serving := metricsserver.Options{BindAddress: options.MetricsAddress}
 	if !options.SecureMetrics {
 		return serving
 	}
 	serving.SecureServing, serving.FilterProvider = true, authenticateScrapers
-	if keeper != nil {
-		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.ServingCertificate })
+	if secured != nil {
+		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.GetCertificate = secured.keeper.ServingCertificate })
 	}
 	return serving
 }

@@ -23,7 +23,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/identity"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/machine"
-	"github.com/holdfast-operator/holdfast/internal/operator/pki"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/version"
 )
@@ -69,14 +68,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	var keeper *pki.Keeper
-	if secured != nil {
-		keeper = secured.keeper
-	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
 		Cache:                         caches,
-		Metrics:                       metricsOptions(options, keeper),
+		Metrics:                       metricsOptions(options, secured),
 		HealthProbeBindAddress:        options.HealthAddress,
 		PprofBindAddress:              options.PprofAddress,
 		LeaderElection:                options.LeaderElection,
