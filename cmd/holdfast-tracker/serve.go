@@ -25,7 +25,7 @@ func sidecarCommand(flags *flag.FlagSet) func(context.Context) int {
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(25)
 		}
-		listener, err := listen(ctx, *address)
+		listener, err := net.Listen("tcp", *address)
 		if err != nil {
 			return fmt.Errorf("%w; choose another address with --listen, and give its port in the pod's holdfast.dev/tracker-port annotation", err)
 		}
@@ -43,13 +43,13 @@ func nodeCommand(flags *flag.FlagSet) func(context.Context) int {
 		if err != nil {
 			return err
 		}
-		listener, err := listen(ctx, *address)
+		listener, err := net.Listen("tcp", *address)
 		if err != nil {
 			return fmt.Errorf("--listen: %w", err)
 		}
 		var health net.Listener
 		if *healthAddress != "" {
-			if health, err = listen(ctx, *healthAddress); err != nil {
+			if health, err = net.Listen("tcp", *healthAddress); err != nil {
 				_ = listener.Close()
 				return fmt.Errorf("--health-listen: %w", err)
 			}
@@ -97,8 +97,4 @@ func daemon(flags *flag.FlagSet, serve func(context.Context, proc.FS, *slog.Logg
 		log.Info("Stopped")
 		return 0
 	}
-}
-
-func listen(ctx context.Context, address string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", address)
 }
