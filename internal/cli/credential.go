@@ -72,21 +72,17 @@ func issueCredential(ctx context.Context, c *apiclient.Client, name, server stri
 	if m.Spec.ProviderRef != nil {
 		return credential, fmt.Errorf("machine/%s gets its credential from Provider %s: this command is for a Machine with no providerRef", name, m.ProviderName())
 	}
-	own, ca, err := c.Endpoint()
-	if err != nil {
-		return credential, err
-	}
 	if server == "" {
 		s, err := c.Settings(ctx)
 		if client.IgnoreNotFound(err) != nil {
 			c.Notef("the setting machines.apiServer could not be read: %v", err)
 		}
-		server = cmp.Or(s.Machines.APIServer, own)
+		server = cmp.Or(s.Machines.APIServer, c.Config.Host)
 		c.Notef("the agent will call %s; pass --agent-server if it cannot reach that", server)
 	}
-	accounts := agentaccount.Accounts{Client: c, Namespace: c.OperatorNamespace}
+	accounts := agentaccount.Accounts{Client: c, Namespace: c.OperatorNamespace, Config: c.Config}
 	err = retry.OnError(accountWait, apierrors.IsNotFound, func() (err error) {
-		credential, err = accounts.Credential(ctx, m, server, ca, lifetime)
+		credential, err = accounts.Credential(ctx, m, server, lifetime)
 		return err
 	})
 	if apierrors.IsNotFound(err) {

@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"os"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -57,7 +56,7 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 			}),
 			lifecycle.Setup(mgr, lifecycle.Options{
 				Settings: store, Providers: pool, Instances: instances, Topic: drifted, Clock: clock.RealClock{},
-				Accounts: agentaccount.Accounts{Client: live, Namespace: id.Namespace}, Server: mgr.GetConfig().Host, CA: serverCA(mgr),
+				Accounts: agentaccount.Accounts{Client: live, Namespace: id.Namespace, Config: mgr.GetConfig()},
 			}),
 			health.Setup(mgr, store, monitor, judged, clock.RealClock{}),
 			machineset.Setup(mgr, store, monitor, fleets, clock.RealClock{}),
@@ -69,14 +68,4 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		addWatcher(mgr, store, "orphan", orphanScanner, heartbeatTuning),
 		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Machines }, []string{"Provider", "Machine", "MachineSet"}, setup),
 	)
-}
-
-// serverCA reads the file each time, since it can be rotated.
-func serverCA(mgr manager.Manager) func() ([]byte, error) {
-	return func() ([]byte, error) {
-		if config := mgr.GetConfig(); config.CAFile != "" {
-			return os.ReadFile(config.CAFile)
-		}
-		return mgr.GetConfig().CAData, nil
-	}
 }

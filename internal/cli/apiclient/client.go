@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
@@ -92,8 +91,8 @@ type Client struct {
 	Namespace         string
 	AllNamespaces     bool
 	OperatorNamespace string
+	Config            *rest.Config
 
-	config    *rest.Config
 	commands  Commands
 	watches   map[string]cache.SharedInformer // nil outside Follow
 	changed   chan struct{}                   // signalled by the watches
@@ -128,17 +127,9 @@ func (f *Flags) Connect(cmd *cobra.Command) (*Client, error) {
 	if err := errors.Join(scheme.AddToScheme(known), v1alpha1.AddToScheme(known)); err != nil {
 		return nil, err
 	}
-	c.config = config
+	c.Config = config
 	c.WithWatch, err = client.NewWithWatch(config, client.Options{Scheme: known})
 	return c, err
-}
-
-// Endpoint returns the API server's URL, and its authority as PEM unless that is the system's.
-func (c *Client) Endpoint() (server string, ca []byte, err error) {
-	if ca = c.config.CAData; len(ca) == 0 && c.config.CAFile != "" {
-		ca, err = os.ReadFile(c.config.CAFile)
-	}
-	return c.config.Host, ca, err
 }
 
 // Scope is the namespace to list in, or "" for all.

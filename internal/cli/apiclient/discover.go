@@ -15,7 +15,7 @@ import (
 
 // KindFor finds a kind by its singular, plural or short name, which may be followed by its group.
 func (c *Client) KindFor(word string) (schema.GroupVersionKind, error) {
-	server, err := discovery.NewDiscoveryClientForConfig(c.config)
+	server, err := discovery.NewDiscoveryClientForConfig(c.Config)
 	if err != nil {
 		return schema.GroupVersionKind{}, err
 	}
@@ -33,9 +33,9 @@ func (c *Client) KindFor(word string) (schema.GroupVersionKind, error) {
 
 // AnyKind returns a client for kinds that are chosen at run time.
 func (c *Client) AnyKind() (*kinds.Client, error) {
-	httpClient, err := rest.HTTPClientFor(c.config)
+	httpClient, err := rest.HTTPClientFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
-	return kinds.NewClient(c.config, httpClient)
+	return kinds.NewClient(c.Config, httpClient)
 }

@@ -2,9 +2,11 @@
 package agentaccount
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -12,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
@@ -31,6 +34,8 @@ type Accounts struct {
 	Client client.Client
 	// Namespace is the operator's. All accounts live there, so that the operator may issue tokens nowhere else.
 	Namespace string
+	// Config is how we reach the API server. Only Credential needs it.
+	Config *rest.Config
 }
 
 // Ensure creates whatever is missing of m's ServiceAccount, Roles and RoleBindings, and changes nothing that
@@ -64,10 +69,17 @@ func (a Accounts) Ensure(ctx context.Context, m *v1alpha1.Machine) error {
 }
 
 // Credential issues a token for the account that Ensure made. A lifetime under ten minutes is raised to that,
-// and the API server may shorten a long one. server and ca are how the agent reaches the API server.
-func (a Accounts) Credential(ctx context.Context, m *v1alpha1.Machine, server string, ca []byte, lifetime time.Duration) (agentapi.Credential, error) {
+// and the API server may shorten a long one. server is where the agent reaches the API server, or empty for where we do.
+func (a Accounts) Credential(ctx context.Context, m *v1alpha1.Machine, server string, lifetime time.Duration) (agentapi.Credential, error) {
 	if m.UID == "" {
 		return agentapi.Credential{}, errNoUID
+	}
+	ca := a.Config.CAData
+	if a.Config.CAFile != "" { // It is read each time, since it can be rotated.
+		var err error
+		if ca, err = os.ReadFile(a.Config.CAFile); err != nil {
+			return agentapi.Credential{}, fmt.Errorf("read the API server's CA: %w", err)
+		}
 	}
 	account := a.account(m)
 	seconds := int64(max(lifetime, minLifetime) / time.Second)
@@ -76,7 +88,7 @@ func (a Accounts) Credential(ctx context.Context, m *v1alpha1.Machine, server st
 		return agentapi.Credential{}, fmt.Errorf("request a token for ServiceAccount %s/%s: %w", a.Namespace, account.Name, err)
 	}
 	return agentapi.Credential{
-		Server:         server,
+		Server:         cmp.Or(server, a.Config.Host),
 		CA:             string(ca),
 		Token:          request.Status.Token,
 		ServiceAccount: agentapi.Name{Namespace: a.Namespace, Name: account.Name},

@@ -101,7 +101,7 @@ func startCluster(ctx context.Context, s *suite.Suite) (err error) {
 		return err
 	}
 	config.QPS = -1
-	accounts.Namespace = operatorNamespace
+	accounts.Namespace, accounts.Config = operatorNamespace, cluster.Config
 	accounts.Client, err = client.New(config, client.Options{})
 	return err
 }
@@ -122,7 +122,7 @@ func newMachine(t *testing.T, namespace, name string) (*v1alpha1.Machine, agenta
 		_ = admin.Delete(context.Background(), m)
 	})
 	require.NoError(t, accounts.Ensure(t.Context(), m))
-	credential, err := accounts.Credential(t.Context(), m, cluster.Config.Host, cluster.CABundle(), time.Minute)
+	credential, err := accounts.Credential(t.Context(), m, "", time.Minute)
 	require.NoError(t, err)
 	return m, credential
 }

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -40,8 +39,6 @@ type launcher struct {
 	live      client.Reader
 	settings  *settings.Store
 	accounts  agentaccount.Accounts
-	server    string
-	ca        func() ([]byte, error)
 	instances instances
 }
 
@@ -92,21 +89,17 @@ func refuseLaunch(m *v1alpha1.Machine, provider *v1alpha1.Provider) *status.Stat
 	return nil
 }
 
-func (l launcher) request(ctx context.Context, s *scope) (providerapi.CreateRequest, error) {
-	request := providerapi.CreateRequest{Machine: providerapi.Machine{UID: string(s.m.UID), Namespace: s.m.Namespace, Name: s.m.Name}}
+func (l launcher) request(ctx context.Context, s *scope) (request providerapi.CreateRequest, err error) {
+	request = providerapi.CreateRequest{Machine: providerapi.Machine{UID: string(s.m.UID), Namespace: s.m.Namespace, Name: s.m.Name}}
 	if config := s.m.Spec.ProviderConfig; config != nil {
 		request.Config = config.Raw
 	}
 	if err := l.ensureAccount(ctx, s); err != nil {
 		return request, err
 	}
-	ca, err := l.ca()
-	if err != nil {
-		return request, fmt.Errorf("read the API server's CA: %w", err)
-	}
 	timing, _ := heartbeat.ParseTiming(s.m.Spec.Health.Timing) // MarkedForDeletion reports a bad value.
 	life := min(max(firstTokenLife, timing.FirstTimeout), 24*time.Hour)
-	request.Credential, err = l.accounts.Credential(ctx, s.m, cmp.Or(l.settings.Get().Machines.APIServer, l.server), ca, life)
+	request.Credential, err = l.accounts.Credential(ctx, s.m, l.settings.Get().Machines.APIServer, life)
 	return request, err
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	k8sevents "k8s.io/client-go/tools/events"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -91,7 +92,7 @@ func newRig(t *testing.T, tune ...func(*settings.Machines)) *rig {
 	store := settings.Fixed(current)
 	o := Options{
 		Settings: store, Providers: providerpool.NewPool(&identity.Identity{Reader: live, Namespace: "system"}, store), Instances: &watchers.InstanceWatcher{},
-		Accounts: agentaccount.Accounts{Client: r.api, Namespace: "system"}, Server: "https://api.invalid", CA: func() ([]byte, error) { return nil, nil }, Clock: r.time,
+		Accounts: agentaccount.Accounts{Client: r.api, Namespace: "system", Config: &rest.Config{Host: "https://api.invalid"}}, Clock: r.time,
 	}
 	r.reconciler = newReconciler(o, cache, live, nil, events.NewRecorder(&k8sevents.FakeRecorder{}, "Machine"))
 	return r

@@ -41,10 +41,7 @@ type Options struct {
 	// Topic is where Instances publishes.
 	Topic    *bus.Topic[reconcile.Request, types.NamespacedName]
 	Accounts agentaccount.Accounts
-	// Server and CA tell an agent where the API server is, unless the settings do.
-	Server string
-	CA     func() ([]byte, error)
-	Clock  clock.PassiveClock
+	Clock    clock.PassiveClock
 }
 
 // Setup adds the Machine controller to mgr, and two that clear away the Node claims and accounts of Machines that are gone.
@@ -85,7 +82,7 @@ func newReconciler(o Options, c client.Client, live client.Reader, core rest.Int
 		client: c, live: live, settings: o.Settings, clock: o.Clock, recorder: recorder, accounts: o.Accounts, nodes: nodes,
 		slots:    newSlots(o.Settings.Get().Machines.Workers),
 		memories: memories{byKey: map[types.NamespacedName]*memory{}},
-		launcher: launcher{live: live, settings: o.Settings, accounts: o.Accounts, server: o.Server, ca: o.CA, instances: calls},
+		launcher: launcher{live: live, settings: o.Settings, accounts: o.Accounts, instances: calls},
 		follower: follower{drifted: o.Instances.Drifted, nodes: nodes, instances: calls},
 		terminator: terminator{instances: calls, nodes: nodes, stages: []stage{
 			releaseWaiter{o.Accounts, drain}, drain, instanceDeleter{calls}, nodeDeleter{c, nodes},
