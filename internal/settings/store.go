@@ -92,10 +92,7 @@ func read(path string) reading {
 }
 
 func (r reading) equal(other reading) bool {
-	if r.err != nil && other.err != nil {
-		return r.err.Error() == other.err.Error()
-	}
-	return r.err == nil && other.err == nil && string(r.data) == string(other.data)
+	return fmt.Sprint(r.err) == fmt.Sprint(other.err) && string(r.data) == string(other.data)
 }
 
 // blank reports whether the file has nothing but space and comments.
