@@ -46,11 +46,11 @@ func newRolloutStatus() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		ctx := cmd.Context()
+		ctx, cancel := context.WithCancel(cmd.Context())
+		defer cancel()
 		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
+			// Given a deadline, client-go's rate limiter can fail with an error of its own before ctx has ended.
+			defer time.AfterFunc(timeout, cancel).Stop()
 		}
 		var shown []string
 		report := func(ctx context.Context) (bool, time.Duration, error) {
