@@ -35,7 +35,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	suite.Main(m, 48, func(ctx context.Context, s *suite.Suite) (err error) {
+	suite.Main(m, 12, func(ctx context.Context, s *suite.Suite) (err error) {
 		if cluster, err = s.Cluster(ctx, controlplane.Options{}); err != nil {
 			return err
 		}

@@ -29,7 +29,8 @@ type Suite struct {
 }
 
 // Main runs the tests if setUp succeeds, and exits with 1 if that or a stop fails. Since these tests
-// mostly wait, parallel, the default of -parallel, can be more than there are cores.
+// mostly wait, parallel, the default of -parallel, can be more than there are cores. With too many, each
+// wait lasts as long as the whole suite, and on a busy machine it times out.
 func Main(m *testing.M, parallel int, setUp func(context.Context, *Suite) error) {
 	log.SetLogger(logr.Discard())
 	s := &Suite{}
