@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -48,12 +50,30 @@ func (c *Cache) Probed(ctx context.Context) ([]*corev1.Pod, error) {
 	if !c.settings.Get().Features.Holds {
 		return nil, nil
 	}
-	all, err := c.Pods(ctx, "")
-	var pods []*corev1.Pod
-	for i := range all {
-		if all[i].DeletionTimestamp == nil {
-			pods = append(pods, &all[i])
+	pods, err := c.cachedPods(ctx)
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
+}
+
+// cachedPods returns the cache's own objects where it can. List copies each Pod's struct, over a
+// kilobyte, and the watcher would keep those copies from one sweep to the next.
+func (c *Cache) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
+	informer, err := c.main.GetInformer(ctx, &corev1.Pod{})
+	if err != nil {
+		return nil, err
+	}
+	if single, ok := informer.(toolscache.SharedInformer); ok {
+		stored := single.GetStore().List()
+		pods := make([]*corev1.Pod, len(stored))
+		for i, obj := range stored {
+			pods[i] = obj.(*corev1.Pod)
 		}
+		return pods, nil
+	}
+	// A cache of several namespaces has no one store.
+	copies, err := c.Pods(ctx, "")
+	pods := make([]*corev1.Pod, len(copies))
+	for i := range copies {
+		pods[i] = &copies[i]
 	}
 	return pods, err
 }
