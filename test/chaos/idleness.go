@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,7 +77,9 @@ func (i *idleness) evictWhileTyping(ctx, faults context.Context, l *login, typeF
 	end := time.Now().Add(typeFor)
 	for l.withinLimit() && (faults.Err() == nil || i.counted(sawTyped) == 0) && pause(ctx, 500*time.Millisecond) {
 		attempt, err := i.evict(ctx, l.pod, l.uid)
-		if apierrors.IsTooManyRequests(err) && attempt.from.After(end) && l.withinLimit() {
+		// During a fault the last known state refuses too, which shows nothing about typing.
+		inUse := apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), "is held, in use")
+		if inUse && attempt.from.After(end) && l.withinLimit() {
 			i.count(sawTyped)
 			break
 		}
