@@ -1,54 +1,29 @@
 package watchers
 
-import (
-	"maps"
-	"slices"
-	"sync"
-)
+import "slices"
 
-// abandonedCalls tracks the calls of Probe that have outlived their context, each by a channel that is closed
-// when it returns. New probes of the same target wait for them. A probe that never returns thus costs one
-// goroutine in all, not one for each sweep, even if its target leaves the list and comes back.
-type abandonedCalls[ID comparable] struct {
-	mu    sync.Mutex
-	calls map[ID][]chan struct{}
+// subject is what a call examines: one target, or else a group.
+type subject[K comparable] struct {
+	target identity[K]
+	group  string
 }
 
-// add notes a call that was given up on, unless it has returned meanwhile.
-func (a *abandonedCalls[ID]) add(id ID, returned chan struct{}) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if isClosed(returned) {
-		return
-	}
-	if a.calls == nil {
-		a.calls = map[ID][]chan struct{}{}
-	}
-	a.calls[id] = append(a.calls[id], returned)
+// abandonedCalls tracks the calls that have outlived their context, each by a channel that is closed when it
+// returns. New calls for the same subject wait for them. A probe that never returns thus costs one goroutine in
+// all, not one for each sweep, even if its target leaves the list and comes back.
+type abandonedCalls[S comparable] map[S][]chan struct{}
+
+func (a abandonedCalls[S]) add(s S) chan struct{} {
+	returned := make(chan struct{})
+	a[s] = append(a[s], returned)
+	return returned
 }
 
-// finish closes the channel of a call, abandoned or not, and forgets it.
-func (a *abandonedCalls[ID]) finish(id ID, returned chan struct{}) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (a abandonedCalls[S]) finish(s S, returned chan struct{}) {
 	close(returned)
-	if rest := slices.DeleteFunc(a.calls[id], isClosed); len(rest) > 0 {
-		a.calls[id] = rest
-	} else {
-		delete(a.calls, id)
+	if a[s] = slices.DeleteFunc(a[s], isClosed); len(a[s]) == 0 {
+		delete(a, s)
 	}
-}
-
-func (a *abandonedCalls[ID]) of(id ID) []chan struct{} {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Clone(a.calls[id])
-}
-
-func (a *abandonedCalls[ID]) all() []chan struct{} {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Concat(slices.Collect(maps.Values(a.calls))...)
 }
 
 func isClosed(c chan struct{}) bool {

@@ -167,7 +167,7 @@ func TestNamespacesThatLeaveGiveBackEverything(t *testing.T) {
 		r.pass(21 * time.Second)
 		r.lists()
 		r.pass(2 * time.Second)
-		p := &r.run.pools
+		p := &r.pools
 		assert.Empty(t, p.namespaces)
 		assert.Zero(t, p.fast+p.slow+len(p.demoting))
 		for _, l := range []lane{p.responsive, p.sluggish, p.failing} {

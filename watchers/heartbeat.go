@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -48,7 +47,6 @@ type HeartbeatConfig[K comparable] struct {
 type HeartbeatScanner[K comparable] struct {
 	*Poller[string, *Fleet[K], Census]
 	config HeartbeatConfig[K]
-	epoch  time.Time
 
 	mu     sync.Mutex
 	fleets map[string]*Fleet[K]
@@ -62,7 +60,7 @@ func NewHeartbeatScanner[K comparable](config HeartbeatConfig[K]) (*HeartbeatSca
 	if config.Clock == nil {
 		config.Clock = clock.RealClock{}
 	}
-	s := &HeartbeatScanner[K]{config: config, epoch: config.Clock.Now(), fleets: map[string]*Fleet[K]{}}
+	s := &HeartbeatScanner[K]{config: config, fleets: map[string]*Fleet[K]{}}
 	var err error
 	s.Poller, err = NewPoller(Config[string, *Fleet[K], Census]{
 		Name: config.Name,
@@ -102,24 +100,7 @@ func (s *HeartbeatScanner[K]) Watch(name string, config FleetConfig) *Fleet[K] {
 	return f
 }
 
-// instant is a time on the scanner's clock. It is a quarter the size of a time.Time, and cannot
-// lose its monotonic reading.
-type instant int64
-
-// never is earlier than any instant, with room to add durations.
-const never = instant(-1 << 62)
-
-// add saturates, so that a wait of centuries does not wrap round into the past.
-func (i instant) add(d time.Duration) instant {
-	if d > 0 && i > math.MaxInt64-instant(d) {
-		return math.MaxInt64
-	}
-	return i + instant(d)
-}
-
 func (s *HeartbeatScanner[K]) now() instant { return s.instant(s.config.Clock.Now()) }
-
-func (s *HeartbeatScanner[K]) instant(t time.Time) instant { return instant(t.Sub(s.epoch)) }
 
 // maxGap is the longest time between two scans that still counts as unbroken observation.
 func (s *HeartbeatScanner[K]) maxGap() time.Duration {

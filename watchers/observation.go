@@ -1,6 +1,7 @@
 package watchers
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -45,16 +46,26 @@ type Observation[V any] struct {
 	// Last is the latest state other than Unknown, or Unknown if there never was one. It equals State unless
 	// State is Unknown.
 	Last State
+	// At is when the latest probe ended or Set was called, or zero if the target was never probed.
+	At time.Time
 }
 
-// after returns the observation that follows o, given a probe's outcome.
-func (o Observation[V]) after(out outcome[V], now time.Time) Observation[V] {
-	if out.state != o.State || o.Since.IsZero() {
+var errNoVerdict = errors.New("the probe gave no verdict")
+
+// after returns the observation that follows o. Only State, Value and Err are read from the answer, which is
+// Unknown unless it has a verdict and no error.
+func (o Observation[V]) after(answer Observation[V], now time.Time) Observation[V] {
+	if answer.Err == nil && answer.State != Absent && answer.State != Present {
+		answer.Err = fmt.Errorf("%w: it returned %s and no error", errNoVerdict, answer.State)
+	}
+	if answer.Err != nil {
+		answer.State = Unknown
+	} else {
+		o.Last, o.Value = answer.State, answer.Value
+	}
+	if answer.State != o.State || o.Since.IsZero() {
 		o.Since = now
 	}
-	o.State, o.Err = out.state, out.err
-	if out.state != Unknown {
-		o.Last, o.Value = out.state, out.value
-	}
+	o.State, o.Err, o.At = answer.State, answer.Err, now
 	return o
 }

@@ -2,7 +2,6 @@ package watchers
 
 import (
 	"container/list"
-	"context"
 	"slices"
 )
 
@@ -14,6 +13,7 @@ import (
 type pools struct {
 	responsive, sluggish, failing lane
 	namespaces                    map[string]*namespace
+	urgent                        list.List // of the queues that have or lately had an urgent job, in turn
 
 	fast, slow int     // slots in use
 	demoting   []*slot // fast slots whose probes are slow, waiting for room in the slow pool
@@ -50,10 +50,44 @@ func (p *pools) join(name string) *namespace {
 	return n
 }
 
-func (p *pools) leave(n *namespace) {
+// leave takes a job, which must not be queued, out of its namespace and cancels its call.
+func (p *pools) leave(j *job) {
+	if j.cancel != nil {
+		j.cancel()
+	}
+	n := j.namespace
 	if n.targets--; n.targets == 0 {
 		delete(p.namespaces, n.name)
+		for _, q := range []*queue{&n.responsive, &n.sluggish, &n.failing} {
+			p.forgetUrgent(q)
+		}
 	}
+}
+
+// enqueue puts j, which belongs to owner, in the queue for how its last call went.
+func (p *pools) enqueue(j *job, owner any) {
+	q := &j.namespace.responsive
+	if j.failing {
+		q = &j.namespace.failing
+	} else if j.sluggish {
+		q = &j.namespace.sluggish
+	}
+	q.update(func() { j.queue, j.element = q, q.list(j.urgent).PushBack(owner) })
+	if j.urgent && q.inUrgent == nil {
+		q.inUrgent = p.urgent.PushBack(q)
+	}
+}
+
+func (p *pools) forgetUrgent(q *queue) {
+	if q.inUrgent != nil {
+		p.urgent.Remove(q.inUrgent)
+		q.inUrgent = nil
+	}
+}
+
+// idle reports whether no job waits.
+func (p *pools) idle() bool {
+	return len(p.responsive.waiting)+len(p.sluggish.waiting)+len(p.failing.waiting) == 0
 }
 
 func (p *pools) shared() bool { return len(p.namespaces) > 1 }
@@ -67,14 +101,62 @@ func (p *pools) share(n int) int {
 	return n
 }
 
-// next takes a slot for a waiting target, or returns nils if none can start. The caller must remove the
-// element from its list, and set the slot's namespace.
-func (p *pools) next(size int) (*list.Element, *slot) {
+// next chooses the queue that gets a slot, or returns nil if no job can start.
+func (p *pools) next(size int) *queue {
 	// Failing targets go first, or a steady stream of slow probes would keep them out of the slow pool.
 	if q := p.nextRetry(size); q != nil {
-		p.slow++
-		return p.take(q), &slot{from: q, slow: true}
+		return q
 	}
+	p.moveSlowProbes(size)
+	return p.nextFast(size)
+}
+
+// nextInTurn is next for when calls are scarce and slots are not. The queue that has waited longest goes first, since
+// a lane that always had a free slot would otherwise get every call.
+func (p *pools) nextInTurn(size int) *queue {
+	chosen := p.nextRetry(size)
+	if chosen == nil {
+		p.moveSlowProbes(size)
+	}
+	for _, q := range []*queue{p.responsive.first(size), p.sluggish.first(size)} {
+		if q != nil && p.hasRoom(q, size) && (chosen == nil || q.served < chosen.served) {
+			chosen = q
+		}
+	}
+	return chosen
+}
+
+// nextUrgent chooses the queue of an urgent job, in whatever namespace, and puts that job at its front. It returns
+// nil if there is none, or if the queue whose turn it is has no room.
+func (p *pools) nextUrgent(size int) *queue {
+	for p.urgent.Len() > 0 {
+		q := p.urgent.Front().Value.(*queue)
+		if q.urgent.Len() == 0 {
+			p.forgetUrgent(q)
+			continue
+		}
+		p.urgent.MoveToBack(q.inUrgent)
+		if !p.hasRoom(q, size) {
+			break
+		}
+		q.routinesTurn = false
+		return q
+	}
+	return nil
+}
+
+func (p *pools) hasRoom(q *queue, size int) bool {
+	half := max(1, size/2)
+	switch q.lane {
+	case &p.failing:
+		return p.slow < size && p.failing.slots < half && q.slots < p.share(half)
+	case &p.sluggish:
+		return p.fast < size && (!p.shared() || p.sluggish.slots < half)
+	}
+	return p.fast < size && q.slots < p.share(size)
+}
+
+func (p *pools) moveSlowProbes(size int) {
 	for len(p.demoting) > 0 && p.slow < p.share(size) {
 		s := p.demoting[0]
 		p.demoting = p.demoting[1:]
@@ -83,12 +165,6 @@ func (p *pools) next(size int) (*list.Element, *slot) {
 		p.fast--
 		p.slow++
 	}
-	if q := p.nextFast(size); q != nil {
-		p.fast++
-		p.sluggishWentLast = q.lane == &p.sluggish
-		return p.take(q), &slot{from: q}
-	}
-	return nil, nil
 }
 
 // nextRetry chooses the queue of failing targets for a slow slot.
@@ -121,10 +197,23 @@ func (p *pools) nextFast(size int) *queue {
 	return responsive
 }
 
-func (p *pools) take(q *queue) *list.Element {
+// take moves a job from its queue to a slot.
+func (p *pools) take(j *job) slot {
+	q := j.queue
+	s := slot{namespace: j.namespace, from: q, slow: q.lane == &p.failing}
+	if s.slow {
+		p.slow++
+	} else {
+		p.fast++
+		p.sluggishWentLast = q.lane == &p.sluggish
+	}
 	p.started++
-	q.update(func() { q.slots, q.served = q.slots+1, p.started })
-	return q.front()
+	q.update(func() {
+		q.list(j.urgent).Remove(j.element)
+		q.slots, q.served = q.slots+1, p.started
+	})
+	j.queue, j.element, j.urgent = nil, nil, false
+	return s
 }
 
 // demote moves a slot to the slow pool as soon as that has room.
@@ -170,54 +259,4 @@ func (p *pools) beginSweep() {
 	for _, n := range p.namespaces {
 		n.lateness = 0
 	}
-}
-
-// enqueueUrgent queues t ahead of the sweep. The caller holds the mutex.
-func (r *run[K, T, V]) enqueueUrgent(t *target[K, T, V]) {
-	if t.cancel != nil {
-		// The probe in flight may have read the target before the change that the caller has in mind.
-		t.again = true
-		return
-	}
-	t.enqueue(true)
-}
-
-// dispatch starts as many probes as there is room for. The caller holds the mutex.
-func (r *run[K, T, V]) dispatch() {
-	for r.ctx.Err() == nil {
-		e, s := r.pools.next(r.tuning.Concurrency)
-		if e == nil {
-			return
-		}
-		r.launch(e.Value.(*target[K, T, V]), s)
-	}
-}
-
-// launch probes t in slot s. The caller holds the mutex.
-func (r *run[K, T, V]) launch(t *target[K, T, V], s *slot) {
-	t.dequeue()
-	s.namespace = t.namespace
-	ctx, cancel := context.WithCancel(r.ctx)
-	t.cancel = cancel
-	value, requested, timeout := t.value, t.requested, r.tuning.Timeout
-
-	r.workers.Go(func() {
-		defer cancel()
-		r.record(t, r.probe(ctx, t.id, value, requested, timeout, func() {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.pools.demote(s)
-			r.dispatch()
-		}))
-
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.pools.release(s)
-		t.cancel, t.sluggish = nil, s.late
-		if t.again && !t.dropped {
-			t.again = false
-			r.enqueueUrgent(t)
-		}
-		r.dispatch()
-	})
 }

@@ -88,7 +88,7 @@ func TestAProbeThatIgnoresItsDeadlineGetsNoSuccessorUntilItReturns(t *testing.T)
 		assert.NotEqual(t, Absent, r.Get("stuck").Last, "the late answer is discarded")
 		r.pass(20 * time.Second)
 		assert.Equal(t, Present, r.Get("stuck").State)
-		assert.Empty(t, r.abandoned.all())
+		assert.Empty(t, r.abandoned)
 	})
 }
 

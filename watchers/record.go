@@ -1,72 +1,106 @@
 package watchers
 
-// record stores a probe's outcome, publishes t if that is a change, and returns the resulting observation.
-func (r *run[K, T, V]) record(t *target[K, T, V], out outcome[V]) Observation[V] {
-	if !out.cancelled {
-		r.series.duration.Observe(r.config.Clock.Since(out.began).Seconds())
-		if out.err != nil {
-			r.series.errors.Inc()
-		}
+import (
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+// quietFailures is how many failures pass between the events for an error whose text is new each time, as one with
+// a request ID is.
+const quietFailures = 32
+
+// record stores an answer about t, publishes t if that is a change, and returns the resulting observation. If
+// logged is set, a change to or from Unknown is logged.
+func (p *Poller[K, T, V]) record(t *target[K, T, V], answer Observation[V], number uint64, now time.Time, logged bool) Observation[V] {
+	before, first := t.observation(), t.recorded == 0
+	after := before.after(answer, now)
+	repeated := p.store(t, after, number)
+	if failed := after.Err != nil; logged && failed != (before.Err != nil) || p.debugging() {
+		p.logRecord(t, before, after, logged)
 	}
-	before, after, stored := r.store(t, out)
-	if !stored {
+
+	var change string
+	switch f := t.failure; {
+	case first:
+		change = "it is the first observation"
+	case after.State != before.State:
+		change = "its state has changed"
+	case f == nil && !p.equal(t.published, t.latest):
+		change = "its value has changed"
+	case f != nil && f.text != f.published && (repeated || f.quiet == 0):
+		change, f.quiet = "its error has changed", quietFailures
+	default:
 		return after
 	}
-	switch {
-	case after.Err != nil && before.Err == nil:
-		r.log.Info("Target became unknown", "target", t.id.key, "last", after.Last.String(), "error", after.Err.Error())
-	case after.Err == nil && before.Err != nil:
-		r.log.Info("Target is known again", "target", t.id.key, "state", after.State.String())
-	default:
-		// Checked first, so that an ordinary poll does not allocate the arguments.
-		if debug := r.log.V(1); debug.Enabled() {
-			debug.Info("Polled target", "target", t.id.key, "state", after.State.String(), "error", after.Err)
-		}
+	if t.published = t.latest; t.failure != nil {
+		t.failure.published = t.failure.text
 	}
+	p.publish(t, change)
 	return after
 }
 
-func (r *run[K, T, V]) store(t *target[K, T, V], out outcome[V]) (before, after Observation[V], stored bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	before = t.observation
-	if out.number < t.recorded && !out.cancelled {
-		return before, before, false
+// store makes o the observation of t, and reports whether it has the same error as the one before.
+func (p *Poller[K, T, V]) store(t *target[K, T, V], o Observation[V], number uint64) (repeated bool) {
+	if o.State != t.state {
+		p.count(t.state, -1)
+		p.count(o.State, 1)
 	}
-	after = before.after(out, r.config.Clock.Now())
-	if out.cancelled || t.dropped {
-		return before, after, false
-	}
-
-	first := t.recorded == 0
-	t.observation, t.recorded = after, out.number
-	if out.err != nil {
-		t.backOff(out.began, r.tuning)
-	} else {
-		t.resetBackoff()
-	}
-	if after.State != before.State {
-		r.series.targets[before.State].Dec()
-		r.series.targets[after.State].Inc()
-	}
-	if first || r.changed(before, after) {
-		r.config.Topic.Publish(t.value)
-	}
-	return before, after, true
-}
-
-func (r *run[K, T, V]) changed(before, after Observation[V]) bool {
-	if before.State != after.State {
-		return true
-	}
-	if after.State == Unknown || r.config.Equal == nil {
+	t.state, t.last, t.latest, t.since, t.at = o.State, o.Last, o.Value, o.Since, o.At.Sub(o.Since)
+	t.recorded, t.job.failing = number, o.Err != nil
+	if o.Err == nil {
+		t.failure = nil
 		return false
 	}
-	// A panic is logged and counts as a change: an extra event does no harm.
-	equal := false
-	_ = recovering(r.ctx, "Equal", func() error {
-		equal = r.config.Equal(before.Value, after.Value)
+	if t.failure == nil {
+		t.failure = &failure{}
+	}
+	f, text := t.failure, fmt.Sprint(o.Err) // Unlike Error, Sprint survives a nil pointer.
+	repeated = text == f.text
+	f.err, f.text, f.quiet = o.Err, text, max(f.quiet-1, 0)
+	return repeated
+}
+
+// equal logs a panic and takes it for a change, since an extra event does no harm.
+func (p *Poller[K, T, V]) equal(published, latest V) (equal bool) {
+	if p.config.Equal == nil {
+		return true
+	}
+	_ = recovering(p.logContext(), "Equal", func() error {
+		equal = p.config.Equal(published, latest)
 		return nil
 	})
-	return !equal
+	return equal
+}
+
+func (p *Poller[K, T, V]) publish(t *target[K, T, V], because string) {
+	p.config.Topic.Publish(t.value)
+	if p.debugging() {
+		key, state := p.config.Topic.Key(t.value), t.state
+		p.log(func(log logr.Logger) {
+			log.V(1).Info("Published target", "target", key, "because", because, "state", state.String())
+		})
+	}
+}
+
+func (p *Poller[K, T, V]) logRecord(t *target[K, T, V], before, after Observation[V], atInfo bool) {
+	key := p.config.Topic.Key(t.value)
+	p.log(func(log logr.Logger) {
+		switch {
+		case atInfo && after.Err != nil && before.Err == nil:
+			log.Info("Target became unknown", "target", key, "last", after.Last.String(), "error", fmt.Sprint(after.Err))
+		case atInfo && after.Err == nil && before.Err != nil:
+			log.Info("Target is known again", "target", key, "state", after.State.String())
+		default:
+			log.V(1).Info("Polled target", "target", key, "state", after.State.String(), "error", after.Err)
+		}
+	})
+}
+
+// count changes the gauge of the targets in a state.
+func (p *Poller[K, T, V]) count(state State, change float64) {
+	if p.run != nil {
+		p.run.series.targets[state].Add(change)
+	}
 }

@@ -70,7 +70,7 @@ func TestRefreshOnAStandbyProbesAndStoresNothing(t *testing.T) {
 		r.set(answers(Absent, 7), "a")
 		r.set(answersAfter(time.Hour, Absent), "hung")
 		r.set(func(context.Context) (State, int, error) { panic("boom") }, "panics")
-		assert.Equal(t, Observation[int]{State: Absent, Last: Absent, Value: 7, Since: time.Now()}, r.Refresh(t.Context(), "a"))
+		assert.Equal(t, Observation[int]{State: Absent, Last: Absent, Value: 7, Since: time.Now(), At: time.Now()}, r.Refresh(t.Context(), "a"))
 		require.ErrorIs(t, r.Refresh(t.Context(), "hung").Err, context.DeadlineExceeded)
 		require.ErrorContains(t, r.Refresh(t.Context(), "panics").Err, "boom")
 		assert.Zero(t, r.Get("a"))
@@ -108,7 +108,7 @@ func TestACallerWhoGivesUpIsNotTheTargetsFailure(t *testing.T) {
 		defer cancel()
 
 		got := r.Refresh(ctx, "a")
-		assert.Equal(t, Observation[int]{State: Unknown, Last: Present, Err: context.DeadlineExceeded, Since: time.Now()}, got)
+		assert.Equal(t, Observation[int]{State: Unknown, Last: Present, Err: context.DeadlineExceeded, Since: time.Now(), At: time.Now()}, got)
 		assert.Equal(t, before, r.Get("a"))
 		assert.Empty(t, r.published())
 		assert.Zero(t, r.scrape()["poll_errors_total"])

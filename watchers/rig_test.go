@@ -169,6 +169,11 @@ func (r *rig) probed(targets ...thing) (times []time.Time) {
 	return times
 }
 
+func (r *rig) lastProbed(target thing) time.Time {
+	times := r.probed(target)
+	return times[len(times)-1]
+}
+
 func (r *rig) gaps(target thing) (gaps []time.Duration) {
 	times := r.probed(target)
 	for i := 1; i < len(times); i++ {

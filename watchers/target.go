@@ -1,105 +1,89 @@
 package watchers
 
 import (
-	"container/list"
-	"context"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// identity tells an object from its successor of the same name. Both can be tracked at once, so a caller with
-// a stale copy cannot disturb the live one.
-type identity[K comparable] struct {
-	key       K
-	uid       types.UID
-	namespace string
-}
-
-func (p *Poller[K, T, V]) identify(value T) identity[K] {
-	id := identity[K]{key: p.config.Topic.Key(value)}
-	if object, ok := any(value).(interface{ GetUID() types.UID }); ok {
-		id.uid = object.GetUID()
-	}
-	if object, ok := any(value).(interface{ GetNamespace() string }); ok {
-		id.namespace = object.GetNamespace()
-	}
-	return id
-}
-
-// target is a poller's record of one target, guarded by the poller's mutex.
+// target is a poller's record of one target. There may be hundreds of thousands, so it is packed.
 type target[K comparable, T, V any] struct {
-	id          identity[K]
-	value       T
-	namespace   *namespace
-	observation Observation[V]
-	recorded    uint64 // number of the probe behind observation
+	value      T
+	uid        types.UID
+	dependency string
+	sibling    *target[K, T, V] // the next of the same key
 
-	listed    bool   // List has returned it at least once
-	keepUntil uint64 // number of the last sweep that may not drop it
-	dropped   bool
+	// The observation, and what subscribers were last told of it.
+	latest, published V
+	since             time.Time
+	at                time.Duration // after since
+	failure           *failure      // set exactly if the latest probe failed
+	recorded          uint64        // number of the call or Set behind it, or zero
 
-	requested time.Time          // when a poll was last asked for
-	queuedIn  *queue             // where it waits for a slot, or nil
-	list      *list.List         // which of that queue's lists
-	element   *list.Element      // its element of that list
-	cancel    context.CancelFunc // set while a scheduled probe is in flight
-	again     bool               // another probe must follow that one
+	job    job // unused but for its namespace, if the target is in a group
+	group  *group[K, T, V]
+	moment *moment[K, T, V] // its place in the timetable, or nil
+	polled instant          // when its latest recorded probe began
 
-	sluggish bool // its last scheduled probe took a quarter of the timeout
-	backoff  *backoff.ExponentialBackOff
-	retryBy  time.Time
+	index     int32  // its place in the targets of moment, or else in those of group that wait
+	keepUntil uint32 // number of the last listing that may not drop it
+
+	state, last State
+	phase       uint8 // its step of the interval, under Spread
+
+	listed  bool // List has returned it at least once
+	told    bool // a caller has given us value since List last did
+	waiting bool // it is due, and its job has yet to start
+	probing bool // a scheduled probe is in flight
+	pinned  bool
+	dropped bool
 }
 
-func (t *target[K, T, V]) queue() *queue {
-	switch {
-	case t.observation.Err != nil:
-		return &t.namespace.failing
-	case t.sluggish:
-		return &t.namespace.sluggish
-	}
-	return &t.namespace.responsive
+// failure is what is kept of a target while its probes fail.
+type failure struct {
+	err             error
+	text, published string // of the latest error, and of the last one published
+	count           int    // failures in a row, for backoff
+	quiet           int    // failures to come before a text that is new each time is published again
 }
 
-func (t *target[K, T, V]) enqueue(urgent bool) {
-	q := t.queue()
-	in := &q.routine
-	if urgent {
-		in = &q.urgent
+func (t *target[K, T, V]) observation() Observation[V] {
+	if t.recorded == 0 {
+		return Observation[V]{}
 	}
-	if t.list != in {
-		t.dequeue()
-		q.update(func() { t.queuedIn, t.list, t.element = q, in, in.PushBack(t) })
+	o := Observation[V]{State: t.state, Last: t.last, Value: t.latest, Since: t.since, At: t.since.Add(t.at)}
+	if t.failure != nil {
+		o.Err = t.failure.err
 	}
+	return o
 }
 
-func (t *target[K, T, V]) dequeue() {
-	if t.queuedIn != nil {
-		t.queuedIn.update(func() { t.list.Remove(t.element) })
-		t.queuedIn, t.list, t.element = nil, nil, nil
+// scheduledAs returns the job that probes t.
+func (t *target[K, T, V]) scheduledAs() *job {
+	if t.group != nil {
+		return &t.group.job
 	}
+	return &t.job
 }
 
-// backOff delays the next poll after a failed probe, counting from when that probe began.
-func (t *target[K, T, V]) backOff(began time.Time, tuning Tuning) {
-	if t.backoff == nil {
-		t.backoff = backoff.NewExponentialBackOff(
-			backoff.WithInitialInterval(tuning.Interval),
-			backoff.WithMultiplier(2),
-			backoff.WithRandomizationFactor(0.2),
-			backoff.WithMaxInterval(tuning.maxBackoff()),
-			backoff.WithMaxElapsedTime(0),
-		)
-	}
-	// The library randomises after it caps, so the cap is applied again.
-	t.retryBy = began.Add(min(t.backoff.NextBackOff(), tuning.maxBackoff()))
+// group is the targets that one call of ProbeGroup can examine. It has one scheduled call at a time.
+type group[K comparable, T, V any] struct {
+	name    string
+	job     job
+	phase   uint8
+	members int
+	waiting unordered[K, T, V]
 }
 
-func (t *target[K, T, V]) resetBackoff() { t.backoff, t.retryBy = nil, time.Time{} }
+// unordered is a set of targets, each of which knows its index in it.
+type unordered[K comparable, T, V any] []*target[K, T, V]
 
-// due reports whether the sweep at now should poll t. Backoff is rounded down to a sweep, so that its cap
-// holds.
-func (t *target[K, T, V]) due(now time.Time, interval time.Duration) bool {
-	return t.cancel == nil && t.retryBy.Before(now.Add(interval))
+func (u *unordered[K, T, V]) add(t *target[K, T, V]) {
+	t.index, *u = int32(len(*u)), append(*u, t)
+}
+
+func (u *unordered[K, T, V]) remove(t *target[K, T, V]) {
+	s, end := *u, len(*u)-1
+	s[t.index], s[end].index = s[end], t.index
+	s[end], *u = nil, s[:end]
 }

@@ -20,8 +20,11 @@ type watcher interface {
 // addWatcher runs w on the leader, keeps it tuned to its part of the settings, and fails the health
 // check if it gets stuck.
 func addWatcher(mgr manager.Manager, store *settings.Store, name string, w watcher, part func(settings.Watchers) settings.Watcher) error {
-	w.Tune(watchers.Tuning(part(store.Get().Watchers)))
-	store.OnChange(func(_, now settings.Settings) { w.Tune(watchers.Tuning(part(now.Watchers))) })
+	tune := func(s settings.Watcher) {
+		w.Tune(watchers.Tuning{Interval: s.Interval, Timeout: s.Timeout, Concurrency: s.Concurrency})
+	}
+	tune(part(store.Get().Watchers))
+	store.OnChange(func(_, now settings.Settings) { tune(part(now.Watchers)) })
 	return errors.Join(mgr.Add(w), mgr.AddHealthzCheck(name+"-watcher", w.Check))
 }
 

@@ -1,0 +1,124 @@
+package watchers
+
+import "time"
+
+// dispatch starts as many calls as are due and have a slot and a turn. It must follow every change to any of these.
+func (p *Poller[K, T, V]) dispatch() { p.dispatchAt(p.config.Clock.Now()) }
+
+func (p *Poller[K, T, V]) dispatchAt(now time.Time) {
+	for c := p.nextCall(now); c != nil; c = p.nextCall(now) {
+		p.spawn(c.work)
+	}
+	p.setAlarm(now)
+}
+
+// nextCall gives out turns until one goes to a job, and returns that job's call for the caller to run. It returns
+// nil when no more can begin.
+func (p *Poller[K, T, V]) nextCall(now time.Time) *call[K, T, V] {
+	for p.turns.wait(now) == 0 {
+		q, urgent := p.nextQueue()
+		if q != nil {
+			p.turns.take(now, urgent)
+			return p.launch(q, now)
+		}
+		caller := p.turns.callers.Front()
+		if caller == nil {
+			break
+		}
+		p.turns.take(now, true)
+		close(p.turns.callers.Remove(caller).(chan struct{}))
+	}
+	return nil
+}
+
+// nextQueue chooses the queue that gets the next turn. It returns nil if that is for a caller of Refresh, or nobody.
+func (p *Poller[K, T, V]) nextQueue() (q *queue, urgent bool) {
+	size := p.tuning.Concurrency
+	switch {
+	case !p.running() || p.turns.collecting:
+		return nil, false
+	case p.turns.limiter == nil:
+		return p.pools.next(size), false
+	case p.turns.streak >= maxStreak:
+		if q := p.pools.nextInTurn(size); q != nil {
+			return q, false
+		}
+	}
+	if p.turns.callers.Len() > 0 {
+		return nil, false
+	}
+	if q := p.pools.nextUrgent(size); q != nil {
+		return q, true
+	}
+	return p.pools.nextInTurn(size), false
+}
+
+// launch returns the call of q's next job, in a slot.
+func (p *Poller[K, T, V]) launch(q *queue, now time.Time) *call[K, T, V] {
+	var c *call[K, T, V]
+	switch owner := q.front().Value.(type) {
+	case *target[K, T, V]:
+		c = p.newCall(p.run.ctx, now, p.timeOf(owner.job.requested), owner)
+		c.job = &owner.job
+	case *group[K, T, V]:
+		first, rest := p.distinct(owner.waiting)
+		c = p.newCall(p.run.ctx, now, p.timeOf(owner.job.requested), first...)
+		c.job, c.group, owner.waiting = &owner.job, owner, nil
+		for _, t := range rest {
+			owner.waiting.add(t)
+		}
+	}
+	c.slot, c.job.cancel = p.pools.take(c.job), c.cancel
+	for _, t := range c.targets {
+		t.waiting, t.probing = false, true
+	}
+	return c
+}
+
+// alarm is the one timer for the timetable, Rate and RetryAfter.
+type alarm struct {
+	at   instant
+	stop chan struct{} // nil unless it is set
+}
+
+func (a *alarm) cancel() {
+	if a.stop != nil {
+		close(a.stop)
+		a.stop = nil
+	}
+}
+
+// setAlarm has dispatch called again when a target falls due, or when something that waits can have its turn.
+func (p *Poller[K, T, V]) setAlarm(now time.Time) {
+	_, at := p.timetable.first()
+	if wait := p.turns.wait(now); wait > 0 && (p.turns.callers.Len() > 0 || !p.pools.idle()) {
+		at = min(at, p.instant(now).add(wait))
+	}
+	if p.alarm.stop != nil && p.alarm.at <= at && at != endOfTime {
+		return
+	}
+	if p.alarm.cancel(); at == endOfTime {
+		return
+	}
+	stop := make(chan struct{})
+	p.alarm = alarm{at: at, stop: stop}
+	p.spawn(func() {
+		if sleepUntil(p.config.Clock, p.timeOf(at), stop) {
+			p.ring(stop)
+		}
+	})
+}
+
+// ring takes the lock, and queues the targets that have fallen due.
+func (p *Poller[K, T, V]) ring(stop chan struct{}) {
+	p.mu.Lock()
+	defer p.unlock()
+	if p.alarm.stop == stop {
+		p.alarm.stop = nil
+	}
+	now := p.instant(p.config.Clock.Now())
+	for t, due := p.timetable.first(); due <= now; t, due = p.timetable.first() {
+		p.enqueue(t, now, false)
+	}
+	p.dispatch()
+}
