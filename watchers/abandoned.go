@@ -13,16 +13,15 @@ type subject[K comparable] struct {
 // all, not one for each sweep, even if its target leaves the list and comes back.
 type abandonedCalls[S comparable] map[S][]chan struct{}
 
-func (a abandonedCalls[S]) add(s S) chan struct{} {
+// add notes a call, and returns what to call when it returns.
+func (a abandonedCalls[S]) add(s S) func() {
 	returned := make(chan struct{})
 	a[s] = append(a[s], returned)
-	return returned
-}
-
-func (a abandonedCalls[S]) finish(s S, returned chan struct{}) {
-	close(returned)
-	if a[s] = slices.DeleteFunc(a[s], isClosed); len(a[s]) == 0 {
-		delete(a, s)
+	return func() {
+		close(returned)
+		if a[s] = slices.DeleteFunc(a[s], isClosed); len(a[s]) == 0 {
+			delete(a, s)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package watchers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -27,12 +27,13 @@ type call[K comparable, T, V any] struct {
 	oneTarget [1]*target[K, T, V]
 	oneValue  [1]T
 
-	number           uint64
-	requested, began time.Time
-	slowAfter        time.Duration
-	parent, ctx      context.Context
-	cancel           context.CancelFunc
-	earlier          []chan struct{} // the abandoned calls that it must wait for
+	number   uint64
+	began    time.Time
+	deadline *deadline[K, T, V]
+	index    int // its place in deadline.calls, until it is settled
+	ctx      context.Context
+	cancel   context.CancelFunc
+	earlier  []chan struct{} // the abandoned calls that it must wait for
 
 	// Only a scheduled call has a job and a slot.
 	job   *job
@@ -41,7 +42,7 @@ type call[K comparable, T, V any] struct {
 
 	// Guarded by the poller's mutex, until the call is settled.
 	settled   bool
-	returned  chan struct{}  // set if it was abandoned
+	returned  func()         // set if it was abandoned
 	result    Observation[V] // of its last target
 	cancelled error          // set if its caller gave up, which says nothing about the targets
 }
@@ -52,30 +53,20 @@ type reply[K comparable, V any] struct {
 	byKey map[K]Observation[V]
 }
 
-type requestedAtKey struct{}
-
-// requestedAt returns, inside a Probe, when the poll was asked for: the start of the sweep, which all its
-// probes share, or the moment of the latest PollNow or Refresh of the target. An answer fetched since then is
-// fresh enough.
-func requestedAt(ctx context.Context) time.Time {
-	if at, ok := ctx.Value(requestedAtKey{}).(*time.Time); ok {
-		return *at
-	}
-	return time.Time{}
-}
-
-func (p *Poller[K, T, V]) newCall(parent context.Context, now, requested time.Time, targets ...*target[K, T, V]) *call[K, T, V] {
+// begin makes c a new call under a deadline.
+func (c *call[K, T, V]) begin(p *Poller[K, T, V], d *deadline[K, T, V], now time.Time, targets ...*target[K, T, V]) {
 	p.numbered++
-	c := &call[K, T, V]{poller: p, number: p.numbered, requested: requested, began: now, slowAfter: p.tuning.Timeout / 4, parent: parent}
+	*c = call[K, T, V]{poller: p, number: p.numbered, began: now, deadline: d}
 	c.targets, c.values = append(c.oneTarget[:0], targets...), c.oneValue[:0]
 	for _, t := range targets {
 		c.values = append(c.values, t.value)
 	}
-	c.ctx, c.cancel = withTimeout(context.WithValue(parent, requestedAtKey{}, &c.requested), p.config.Clock, now, p.tuning.Timeout)
+	c.ctx, c.cancel = context.WithCancel(d.ctx)
+	d.calls = append(d.calls, c)
+	c.index = len(d.calls) - 1
 	if len(p.abandoned) > 0 {
 		c.earlier = slices.Clone(p.abandoned[c.subject()])
 	}
-	return c
 }
 
 func (c *call[K, T, V]) inBulk() bool { return len(c.values) > 1 || c.poller.config.Probe == nil }
@@ -97,59 +88,12 @@ func (c *call[K, T, V]) work() {
 		}
 	}()
 	for c != nil {
-		timer := c.supervise()
-		answer := c.ask()
-		if timer != nil {
-			timer.Stop()
-		}
-		c = c.finish(answer, true)
-	}
-}
-
-// supervise has a scheduled call moved to the slow pool after a quarter of its timeout, and abandoned at its
-// deadline. On the real clock, a quick call costs only the timer that is returned.
-func (c *call[K, T, V]) supervise() *time.Timer {
-	if c.job == nil {
-		return nil // Its caller is waiting for it.
-	}
-	injected := c.poller.config.Clock
-	if _, ok := injected.(clock.RealClock); ok {
-		return time.AfterFunc(c.slowAfter, c.turnSlow)
-	}
-	go func() {
-		sleepUntil(injected, c.began.Add(c.slowAfter), c.ctx.Done())
-		c.turnSlow()
-	}()
-	return nil
-}
-
-// turnSlow takes the lock.
-func (c *call[K, T, V]) turnSlow() {
-	p := c.poller
-	p.mu.Lock()
-	if !c.settled {
-		p.pools.demote(&c.slot)
-		p.dispatch()
-	}
-	p.unlock()
-	c.awaitOrAbandon()
-}
-
-// awaitOrAbandon takes the lock, and returns when c is settled, by its deadline at the latest.
-func (c *call[K, T, V]) awaitOrAbandon() {
-	<-c.ctx.Done()
-	p := c.poller
-	p.mu.Lock()
-	defer p.unlock()
-	if !c.settled {
-		c.returned = p.abandoned.add(c.subject())
-		c.settle(c.tooLate(), p.config.Clock.Now())
-		p.dispatch()
+		c = c.finish(c.ask(), true)
 	}
 }
 
 func (c *call[K, T, V]) tooLate() reply[K, V] {
-	err := context.Cause(c.ctx)
+	err := cmp.Or(context.Cause(c.ctx), context.Cause(c.deadline.ctx)) // A parent ends just before its children.
 	if slices.ContainsFunc(c.earlier, func(returned chan struct{}) bool { return !isClosed(returned) }) {
 		err = fmt.Errorf("an earlier probe is still running: %w", err)
 	}
@@ -188,7 +132,8 @@ func (c *call[K, T, V]) ask() (r reply[K, V]) {
 	return r
 }
 
-// finish takes the lock, and settles a call that has returned. If the worker can go on, it returns the next call.
+// finish takes the lock, and settles a call that has returned. If the worker can go on, it returns the next call,
+// in the same memory.
 func (c *call[K, T, V]) finish(r reply[K, V], goOn bool) (next *call[K, T, V]) {
 	p := c.poller
 	late := c.ctx.Err() != nil
@@ -198,7 +143,7 @@ func (c *call[K, T, V]) finish(r reply[K, V], goOn bool) (next *call[K, T, V]) {
 	now := p.config.Clock.Now()
 	switch {
 	case c.settled:
-		p.abandoned.finish(c.subject(), c.returned)
+		c.returned()
 		p.obey(r.all.Err, now)
 	case late:
 		p.obey(r.all.Err, now)
@@ -206,10 +151,14 @@ func (c *call[K, T, V]) finish(r reply[K, V], goOn bool) (next *call[K, T, V]) {
 	default:
 		c.settle(r, now)
 	}
+	d := c.deadline
 	if goOn && c.job != nil {
-		next = p.nextCall(now)
+		next = p.nextCall(now, c)
 	}
 	p.dispatchAt(now)
+	if len(d.calls) == 0 {
+		d.cancel()
+	}
 	return next
 }
 

@@ -35,6 +35,11 @@ func (p *Poller[K, T, V]) instant(t time.Time) instant { return instant(t.Sub(p.
 
 func (p *Poller[K, T, V]) timeOf(i instant) time.Time { return p.epoch.Add(time.Duration(i)) }
 
+func isReal(c clock.Clock) bool {
+	_, ok := c.(clock.RealClock)
+	return ok
+}
+
 // sleepUntil reports whether the clock reached at before stop was closed or sent to.
 func sleepUntil(c clock.Clock, at time.Time, stop <-chan struct{}) bool {
 	for {
@@ -65,7 +70,7 @@ func (e timeoutError) Unwrap() error { return context.DeadlineExceeded }
 
 // withTimeout is context.WithTimeout on the given clock, counting from began.
 func withTimeout(parent context.Context, c clock.Clock, began time.Time, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if _, ok := c.(clock.RealClock); ok {
+	if isReal(c) {
 		return context.WithDeadlineCause(parent, began.Add(timeout), timeoutError(timeout))
 	}
 	ctx, cancel := context.WithCancelCause(parent)

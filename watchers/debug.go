@@ -121,11 +121,11 @@ func (p *Poller[K, T, V]) report(filter debugFilter) watcherReport {
 		if t.dropped {
 			continue
 		}
-		if r.States[t.state.String()]++; t.waiting {
+		if r.States[t.state().String()]++; t.waiting {
 			r.Waiting++
 		}
 		switch {
-		case filter.state != "" && filter.state != t.state.String():
+		case filter.state != "" && filter.state != t.state().String():
 		case filter.key != "" && !strings.Contains(fmt.Sprint(p.config.Topic.Key(t.value)), filter.key):
 		case len(r.Targets) == filter.limit:
 			r.Omitted++

@@ -6,20 +6,20 @@ import "time"
 func (p *Poller[K, T, V]) dispatch() { p.dispatchAt(p.config.Clock.Now()) }
 
 func (p *Poller[K, T, V]) dispatchAt(now time.Time) {
-	for c := p.nextCall(now); c != nil; c = p.nextCall(now) {
+	for c := p.nextCall(now, nil); c != nil; c = p.nextCall(now, nil) {
 		p.spawn(c.work)
 	}
 	p.setAlarm(now)
 }
 
 // nextCall gives out turns until one goes to a job, and returns that job's call for the caller to run. It returns
-// nil when no more can begin.
-func (p *Poller[K, T, V]) nextCall(now time.Time) *call[K, T, V] {
+// nil when no more can begin. spare, if set, is a call that nothing refers to any more.
+func (p *Poller[K, T, V]) nextCall(now time.Time, spare *call[K, T, V]) *call[K, T, V] {
 	for p.turns.wait(now) == 0 {
 		q, urgent := p.nextQueue()
 		if q != nil {
 			p.turns.take(now, urgent)
-			return p.launch(q, now)
+			return p.launch(q, now, spare)
 		}
 		caller := p.turns.callers.Front()
 		if caller == nil {
@@ -40,29 +40,31 @@ func (p *Poller[K, T, V]) nextQueue() (q *queue, urgent bool) {
 	case p.turns.limiter == nil:
 		return p.pools.next(size), false
 	case p.turns.streak >= maxStreak:
-		if q := p.pools.nextInTurn(size); q != nil {
+		if q := p.pools.nextInTurn(size, false); q != nil {
 			return q, false
 		}
 	}
 	if p.turns.callers.Len() > 0 {
 		return nil, false
 	}
-	if q := p.pools.nextUrgent(size); q != nil {
+	if q := p.pools.nextInTurn(size, true); q != nil {
 		return q, true
 	}
-	return p.pools.nextInTurn(size), false
+	return p.pools.nextInTurn(size, false), false
 }
 
 // launch returns the call of q's next job, in a slot.
-func (p *Poller[K, T, V]) launch(q *queue, now time.Time) *call[K, T, V] {
-	var c *call[K, T, V]
+func (p *Poller[K, T, V]) launch(q *queue, now time.Time, c *call[K, T, V]) *call[K, T, V] {
+	if c == nil {
+		c = new(call[K, T, V])
+	}
 	switch owner := q.front().Value.(type) {
 	case *target[K, T, V]:
-		c = p.newCall(p.run.ctx, now, p.timeOf(owner.job.requested), owner)
+		c.begin(p, p.sharedDeadline(now, owner.job.requested), now, owner)
 		c.job = &owner.job
 	case *group[K, T, V]:
 		first, rest := p.distinct(owner.waiting)
-		c = p.newCall(p.run.ctx, now, p.timeOf(owner.job.requested), first...)
+		c.begin(p, p.sharedDeadline(now, owner.job.requested), now, first...)
 		c.job, c.group, owner.waiting = &owner.job, owner, nil
 		for _, t := range rest {
 			owner.waiting.add(t)
@@ -118,7 +120,7 @@ func (p *Poller[K, T, V]) ring(stop chan struct{}) {
 	}
 	now := p.instant(p.config.Clock.Now())
 	for t, due := p.timetable.first(); due <= now; t, due = p.timetable.first() {
-		p.enqueue(t, now, false)
+		p.enqueue(t, never, false)
 	}
 	p.dispatch()
 }

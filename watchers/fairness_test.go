@@ -172,7 +172,7 @@ func TestNamespacesThatLeaveGiveBackEverything(t *testing.T) {
 		assert.Zero(t, p.fast+p.slow+len(p.demoting))
 		for _, l := range []lane{p.responsive, p.sluggish, p.failing} {
 			assert.Zero(t, l.slots)
-			assert.Empty(t, l.waiting)
+			assert.Zero(t, l.waiting)
 		}
 	})
 }

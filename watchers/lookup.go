@@ -26,7 +26,7 @@ func (p *Poller[K, T, V]) read(target T) (seen Observation[V], edited bool) {
 	switch {
 	case t == nil:
 		return seen, false
-	case !nameOnly && p.config.dependencyOf(target) != t.dependency:
+	case !nameOnly && p.config.dependencyOf(target) != t.dependsOn():
 		return seen, true
 	}
 	return t.observation(), false
@@ -49,8 +49,10 @@ func (p *Poller[K, T, V]) Dependents(dependency string) []T {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	var values []T
-	for _, t := range p.targets.byDependency[dependency] {
-		values = append(values, t.value)
+	if d := p.targets.byDependency[dependency]; d != nil {
+		for _, t := range d.targets {
+			values = append(values, t.value)
+		}
 	}
 	return values
 }

@@ -60,6 +60,7 @@ type Poller[K comparable, T, V any] struct {
 	pools     pools
 	turns     turns
 	alarm     alarm
+	deadline  *deadline[K, T, V] // of the latest scheduled call
 	abandoned abandonedCalls[subject[K]]
 	numbered  uint64   // numbers calls and Sets in the order they begin
 	toLog     []func() // what unlock writes, since a log can block
@@ -115,7 +116,7 @@ func (p *Poller[K, T, V]) Start(ctx context.Context) error {
 	p.mu.Lock()
 	p.run = r
 	for t := range p.targets.all() {
-		p.count(t.state, 1)
+		p.count(t.state(), 1)
 	}
 	p.unlock()
 

@@ -2,6 +2,7 @@ package watchers
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -312,8 +313,8 @@ func TestOnlyChangesToAndFromUnknownAreLoggedAtInfo(t *testing.T) {
 }
 
 func TestNewPollerNamesEveryBadField(t *testing.T) {
-	_, err := NewPoller(Config[string, thing, int]{Tuning: Tuning{Interval: -1, Timeout: -1, Concurrency: -1}})
-	for _, field := range []string{"Name", "Topic", "List", "Probe", "Interval", "Timeout", "Concurrency"} {
+	_, err := NewPoller(Config[string, thing, int]{Group: thing.key, Tuning: Tuning{Interval: -1, Timeout: -1, Concurrency: -1, Rate: math.NaN(), Burst: -1}})
+	for _, field := range []string{"Name", "Topic", "List", "Probe", "Interval", "Timeout", "Concurrency", "Rate", "Burst", "Group"} {
 		assert.ErrorContains(t, err, field)
 	}
 }

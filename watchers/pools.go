@@ -1,7 +1,6 @@
 package watchers
 
 import (
-	"container/list"
 	"slices"
 )
 
@@ -13,7 +12,7 @@ import (
 type pools struct {
 	responsive, sluggish, failing lane
 	namespaces                    map[string]*namespace
-	urgent                        list.List // of the queues that have or lately had an urgent job, in turn
+	anyJob, urgentJob             roundRobin // the queues that have, or lately had, such a job
 
 	fast, slow int     // slots in use
 	demoting   []*slot // fast slots whose probes are slow, waiting for room in the slow pool
@@ -26,7 +25,7 @@ type pools struct {
 // queue too is in the sluggish lane: after a restart, there is no time to learn of thousands one by one.
 type namespace struct {
 	name                          string
-	targets                       int
+	jobs                          int
 	lateness                      int // probes from the responsive queue that were late in this sweep, less those that were not
 	responsive, sluggish, failing queue
 }
@@ -38,16 +37,16 @@ type slot struct {
 	late      bool // its probe has taken a quarter of the timeout
 }
 
-// join returns the namespace of a new target.
-func (p *pools) join(name string) *namespace {
+// join returns a new job in the namespace of that name.
+func (p *pools) join(name string) job {
 	n := p.namespaces[name]
 	if n == nil {
 		n = &namespace{name: name}
 		n.responsive.lane, n.sluggish.lane, n.failing.lane = &p.responsive, &p.sluggish, &p.failing
 		p.namespaces[name] = n
 	}
-	n.targets++
-	return n
+	n.jobs++
+	return job{namespace: n, requested: never}
 }
 
 // leave takes a job, which must not be queued, out of its namespace and cancels its call.
@@ -56,10 +55,11 @@ func (p *pools) leave(j *job) {
 		j.cancel()
 	}
 	n := j.namespace
-	if n.targets--; n.targets == 0 {
+	if n.jobs--; n.jobs == 0 {
 		delete(p.namespaces, n.name)
 		for _, q := range []*queue{&n.responsive, &n.sluggish, &n.failing} {
-			p.forgetUrgent(q)
+			p.anyJob.remove(q)
+			p.urgentJob.remove(q)
 		}
 	}
 }
@@ -72,22 +72,18 @@ func (p *pools) enqueue(j *job, owner any) {
 	} else if j.sluggish {
 		q = &j.namespace.sluggish
 	}
+	if q.empty() {
+		p.anyJob.add(q)
+	}
+	if j.urgent {
+		p.urgentJob.add(q)
+	}
 	q.update(func() { j.queue, j.element = q, q.list(j.urgent).PushBack(owner) })
-	if j.urgent && q.inUrgent == nil {
-		q.inUrgent = p.urgent.PushBack(q)
-	}
-}
-
-func (p *pools) forgetUrgent(q *queue) {
-	if q.inUrgent != nil {
-		p.urgent.Remove(q.inUrgent)
-		q.inUrgent = nil
-	}
 }
 
 // idle reports whether no job waits.
 func (p *pools) idle() bool {
-	return len(p.responsive.waiting)+len(p.sluggish.waiting)+len(p.failing.waiting) == 0
+	return p.responsive.waiting+p.sluggish.waiting+p.failing.waiting == 0
 }
 
 func (p *pools) shared() bool { return len(p.namespaces) > 1 }
@@ -111,36 +107,25 @@ func (p *pools) next(size int) *queue {
 	return p.nextFast(size)
 }
 
-// nextInTurn is next for when calls are scarce and slots are not. The queue that has waited longest goes first, since
-// a lane that always had a free slot would otherwise get every call.
-func (p *pools) nextInTurn(size int) *queue {
-	chosen := p.nextRetry(size)
-	if chosen == nil {
-		p.moveSlowProbes(size)
+// nextInTurn is next for when calls are scarce and slots are not. The queues take turns, since one that held few slots
+// would otherwise get every call. If urgent is set, only urgent jobs count, and one is put at the queue's front.
+func (p *pools) nextInTurn(size int, urgent bool) *queue {
+	if p.next(size) == nil {
+		return nil
 	}
-	for _, q := range []*queue{p.responsive.first(size), p.sluggish.first(size)} {
-		if q != nil && p.hasRoom(q, size) && (chosen == nil || q.served < chosen.served) {
-			chosen = q
-		}
+	order := &p.anyJob
+	if urgent {
+		order = &p.urgentJob
 	}
-	return chosen
-}
-
-// nextUrgent chooses the queue of an urgent job, in whatever namespace, and puts that job at its front. It returns
-// nil if there is none, or if the queue whose turn it is has no room.
-func (p *pools) nextUrgent(size int) *queue {
-	for p.urgent.Len() > 0 {
-		q := p.urgent.Front().Value.(*queue)
-		if q.urgent.Len() == 0 {
-			p.forgetUrgent(q)
-			continue
+	for q := range order.inOrder() {
+		switch {
+		case q.empty() || urgent && q.urgent.Len() == 0:
+			order.remove(q)
+		case p.hasRoom(q, size):
+			order.moveToBack(q)
+			q.routinesTurn = q.routinesTurn && !urgent
+			return q
 		}
-		p.urgent.MoveToBack(q.inUrgent)
-		if !p.hasRoom(q, size) {
-			break
-		}
-		q.routinesTurn = false
-		return q
 	}
 	return nil
 }
@@ -212,7 +197,7 @@ func (p *pools) take(j *job) slot {
 		q.list(j.urgent).Remove(j.element)
 		q.slots, q.served = q.slots+1, p.started
 	})
-	j.queue, j.element, j.urgent = nil, nil, false
+	j.queue, j.element, j.urgent, j.requested = nil, nil, false, never
 	return s
 }
 

@@ -1,10 +1,10 @@
 package watchers
 
 import (
-	"cmp"
-	"container/heap"
 	"container/list"
+	"container/ring"
 	"context"
+	"iter"
 )
 
 // job is what takes a slot in the pools: the probe of one target, or of a group's.
@@ -13,7 +13,7 @@ type job struct {
 	queue     *queue             // where it waits for a slot, or nil
 	element   *list.Element      // its element there, whose value is the target or the group
 	cancel    context.CancelFunc // set while its call is in flight
-	requested instant            // when a poll was last asked for
+	requested instant            // when its next call was last asked for; never if only by the timetable
 
 	urgent   bool // its next call goes ahead of the sweep
 	sluggish bool // its last call took a quarter of the timeout
@@ -35,9 +35,8 @@ type queue struct {
 	slots  int    // held by its probes, in the pool where they started
 	served uint64 // orders queues by when they last started a probe
 
-	lane     *lane
-	index    int           // its place in lane.waiting, while it has jobs
-	inUrgent *list.Element // its place in pools.urgent, or nil
+	lane  *lane
+	place ring.Ring // its place in its lane, while it has jobs
 }
 
 func (q *queue) empty() bool { return q.urgent.Len()+q.routine.Len() == 0 }
@@ -59,41 +58,92 @@ func (q *queue) front() *list.Element {
 
 // update makes a change to q, and keeps its place in its lane right.
 func (q *queue) update(change func()) {
-	from, slots, served, waited := q.lane, q.slots, q.served, !q.empty()
+	from, slots, waited := q.lane, q.slots, !q.empty()
 	change()
 	from.slots -= slots
 	q.lane.slots += q.slots
-	if waited && !q.empty() && q.lane == from {
-		if q.slots != slots || q.served != served {
-			heap.Fix(&from.waiting, q.index)
-		}
+	if waited && !q.empty() && q.lane == from && q.slots == slots {
 		return
 	}
 	if waited {
-		heap.Remove(&from.waiting, q.index)
+		from.remove(q)
 	}
 	if !q.empty() {
-		heap.Push(&q.lane.waiting, q)
+		q.lane.add(q)
 	}
 }
-
-func (q *queue) before(other *queue) bool {
-	return cmp.Or(cmp.Compare(q.slots, other.slots), cmp.Compare(q.served, other.served)) < 0
-}
-
-func (q *queue) setIndex(i int) { q.index = i }
 
 // lane shares slots between queues. The next goes to the queue that holds the fewest. Taking turns would not
 // be fair, since a probe that hangs keeps its slot hundreds of times as long as one that is answered.
 type lane struct {
-	waiting indexedHeap[*queue]
+	bySlots []*ring.Ring // at index n, the head of a ring of the queues that wait and hold n slots
+	fewest  int          // no ring below this index has a queue
+	waiting int
 	slots   int // the sum over its queues
+}
+
+// add puts q behind those that hold as many slots, unless it was served longer ago than the first of them.
+func (l *lane) add(q *queue) {
+	for len(l.bySlots) <= q.slots {
+		l.bySlots = append(l.bySlots, ring.New(1))
+	}
+	head := l.bySlots[q.slots]
+	after := head.Prev()
+	if first, ok := head.Next().Value.(*queue); ok && q.served < first.served {
+		after = head
+	}
+	q.place.Value = q
+	after.Link(&q.place)
+	l.fewest, l.waiting = min(l.fewest, q.slots), l.waiting+1
+}
+
+func (l *lane) remove(q *queue) {
+	q.place.Prev().Unlink(1)
+	l.waiting--
 }
 
 // first returns the queue whose turn it is, or nil if none waits that holds fewer slots than limit.
 func (l *lane) first(limit int) *queue {
-	if len(l.waiting) == 0 || l.waiting[0].slots >= limit {
-		return nil
+	for ; l.waiting > 0 && l.fewest < limit; l.fewest++ {
+		if q, ok := l.bySlots[l.fewest].Next().Value.(*queue); ok {
+			return q
+		}
 	}
-	return l.waiting[0]
+	return nil
+}
+
+// roundRobin is a set of queues, in the order of their turns.
+type roundRobin struct {
+	order  list.List
+	places map[*queue]*list.Element
+}
+
+func (r *roundRobin) add(q *queue) {
+	if r.places == nil {
+		r.places = map[*queue]*list.Element{}
+	}
+	if r.places[q] == nil {
+		r.places[q] = r.order.PushBack(q)
+	}
+}
+
+func (r *roundRobin) remove(q *queue) {
+	if place := r.places[q]; place != nil {
+		r.order.Remove(place)
+		delete(r.places, q)
+	}
+}
+
+func (r *roundRobin) moveToBack(q *queue) { r.order.MoveToBack(r.places[q]) }
+
+// inOrder allows the loop's body to remove the queue that it is given.
+func (r *roundRobin) inOrder() iter.Seq[*queue] {
+	return func(yield func(*queue) bool) {
+		for e := r.order.Front(); e != nil; {
+			q := e.Value.(*queue)
+			if e = e.Next(); !yield(q) {
+				return
+			}
+		}
+	}
 }

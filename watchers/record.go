@@ -43,11 +43,11 @@ func (p *Poller[K, T, V]) record(t *target[K, T, V], answer Observation[V], numb
 
 // store makes o the observation of t, and reports whether it has the same error as the one before.
 func (p *Poller[K, T, V]) store(t *target[K, T, V], o Observation[V], number uint64) (repeated bool) {
-	if o.State != t.state {
-		p.count(t.state, -1)
+	if o.State != t.state() {
+		p.count(t.state(), -1)
 		p.count(o.State, 1)
 	}
-	t.state, t.last, t.latest, t.since, t.at = o.State, o.Last, o.Value, o.Since, o.At.Sub(o.Since)
+	t.last, t.latest, t.since, t.at = o.Last, o.Value, o.Since, o.At.Sub(o.Since)
 	t.recorded, t.job.failing = number, o.Err != nil
 	if o.Err == nil {
 		t.failure = nil
@@ -77,7 +77,7 @@ func (p *Poller[K, T, V]) equal(published, latest V) (equal bool) {
 func (p *Poller[K, T, V]) publish(t *target[K, T, V], because string) {
 	p.config.Topic.Publish(t.value)
 	if p.debugging() {
-		key, state := p.config.Topic.Key(t.value), t.state
+		key, state := p.config.Topic.Key(t.value), t.state()
 		p.log(func(log logr.Logger) {
 			log.V(1).Info("Published target", "target", key, "because", because, "state", state.String())
 		})

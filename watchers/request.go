@@ -43,6 +43,23 @@ func (p *Poller[K, T, V]) pollKeys(keys ...K) (known int) {
 	return known
 }
 
+// pollAll takes the lock, and is pollKeys for all targets that are not paused.
+func (p *Poller[K, T, V]) pollAll() (polled int) {
+	p.mu.Lock()
+	defer p.unlock()
+	if p.run == nil {
+		return 0
+	}
+	for t := range p.targets.all() {
+		if p.intervalOf(t) != Paused {
+			p.pollNow(t)
+			polled++
+		}
+	}
+	p.dispatch()
+	return polled
+}
+
 func (p *Poller[K, T, V]) pollNow(t *target[K, T, V]) {
 	if t != nil && !t.pinned {
 		p.enqueue(t, p.instant(p.config.Clock.Now()), true)
@@ -169,17 +186,14 @@ func (p *Poller[K, T, V]) allCalls() (calls [][]*target[K, T, V]) {
 
 // probeNow takes the lock, waits for a turn and makes a call outside the pools. It returns that call, settled.
 func (p *Poller[K, T, V]) probeNow(ctx context.Context, targets ...*target[K, T, V]) *call[K, T, V] {
-	requested := p.config.Clock.Now()
-	turn := p.awaitTurn(ctx)
+	requested := p.instant(p.config.Clock.Now())
+	p.awaitTurn(ctx)
 	p.mu.Lock()
-	c := p.newCall(ctx, p.config.Clock.Now(), requested, targets...)
-	if turn {
-		p.spawn(c.work)
-	} else {
-		c.settle(reply[K, V]{all: Observation[V]{Err: ctx.Err()}}, c.began)
-		c.cancel()
-	}
+	now, c := p.config.Clock.Now(), new(call[K, T, V])
+	d := p.newDeadline(ctx, now, requested)
+	c.begin(p, d, now, targets...)
+	p.spawn(c.work) // If there was no turn, ctx has ended, and the call asks nothing.
 	p.unlock()
-	c.awaitOrAbandon()
+	d.enforce()
 	return c
 }

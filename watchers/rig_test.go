@@ -69,6 +69,10 @@ func answersAfter(d time.Duration, state State) behaviour {
 	}
 }
 
+func fails(err error) behaviour {
+	return func(context.Context) (State, int, error) { return Absent, 0, err }
+}
+
 func refuses(context.Context) (State, int, error) { return Present, -1, errDown }
 
 // rig is a poller over a scripted world. Targets are Present unless told otherwise.
@@ -78,11 +82,14 @@ type rig struct {
 	events <-chan event.TypedGenericEvent[thing]
 	stop   func()
 
+	verbosity int
+
 	world      sync.Mutex
 	listing    func(context.Context) ([]thing, error)
 	behaviours map[thing]behaviour
 	begun      map[thing][]time.Time
 	logged     []string
+	calls      [][]thing // of ProbeGroup
 }
 
 // withRig runs test in a synctest bubble and checks that no goroutine is left.
@@ -121,12 +128,40 @@ func (r *rig) probeThing(ctx context.Context, target thing) (State, int, error) 
 	return behave(ctx)
 }
 
+// inGroups has the targets probed by namespace, or all at once if they have none. The call behaves as the target
+// "group" is told to, and leaves out the targets that answer Unknown.
+func (r *rig) inGroups() {
+	r.config.Probe, r.config.Group = nil, thing.GetNamespace
+	r.config.ProbeGroup = func(ctx context.Context, targets []thing) (map[string]Observation[int], error) {
+		r.world.Lock()
+		r.calls = append(r.calls, targets)
+		r.world.Unlock()
+		answers := map[string]Observation[int]{}
+		for _, target := range targets {
+			if state, value, err := r.probeThing(ctx, target); state != Unknown {
+				answers[target.key()] = Observation[int]{State: state, Value: value, Err: err}
+			}
+		}
+		_, _, err := r.probeThing(ctx, "group")
+		return answers, err
+	}
+}
+
+// called returns the calls of ProbeGroup since it was last asked.
+func (r *rig) called() (calls [][]thing) {
+	synctest.Wait()
+	r.world.Lock()
+	defer r.world.Unlock()
+	calls, r.calls = r.calls, nil
+	return calls
+}
+
 func (r *rig) start() {
 	ctx, cancel := context.WithCancel(log.IntoContext(r.t.Context(), funcr.New(func(_, line string) {
 		r.world.Lock()
 		defer r.world.Unlock()
 		r.logged = append(r.logged, line)
-	}, funcr.Options{})))
+	}, funcr.Options{Verbosity: r.verbosity})))
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(r.t, r.Start(ctx)) })
 	r.stop = func() { cancel(); running.Wait() }

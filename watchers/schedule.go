@@ -57,7 +57,7 @@ func (p *Poller[K, T, V]) schedule(t *target[K, T, V], now instant) (bySweep boo
 	if due := t.due(interval, p.tuning.Spread); due > now {
 		p.timetable.put(t, due)
 	} else {
-		p.enqueue(t, now, false)
+		p.enqueue(t, never, false)
 	}
 	return false
 }

@@ -12,6 +12,7 @@ import (
 func (c *call[K, T, V]) settle(r reply[K, V], now time.Time) {
 	p := c.poller
 	c.settled = true
+	c.deadline.release(c)
 	if r.all.Err != nil {
 		if c.cancelled = c.whyCancelled(); c.cancelled != nil {
 			p.obey(r.all.Err, now)
@@ -60,7 +61,7 @@ func (c *call[K, T, V]) settle(r reply[K, V], now time.Time) {
 
 // whyCancelled returns an error if c failed because its caller gave up, or because its targets were dropped.
 func (c *call[K, T, V]) whyCancelled() error {
-	if err := ended(c.parent); err != nil {
+	if err := ended(c.deadline.parent); err != nil {
 		return err
 	}
 	if errors.Is(context.Cause(c.ctx), context.Canceled) {

@@ -10,8 +10,8 @@ import (
 type target[K comparable, T, V any] struct {
 	value      T
 	uid        types.UID
-	dependency string
-	sibling    *target[K, T, V] // the next of the same key
+	dependency *dependency[K, T, V] // nil for ""
+	sibling    *target[K, T, V]     // the next of the same key
 
 	// The observation, and what subscribers were last told of it.
 	latest, published V
@@ -28,8 +28,8 @@ type target[K comparable, T, V any] struct {
 	index     int32  // its place in the targets of moment, or else in those of group that wait
 	keepUntil uint32 // number of the last listing that may not drop it
 
-	state, last State
-	phase       uint8 // its step of the interval, under Spread
+	last  State
+	phase uint8 // its step of the interval, under Spread
 
 	listed  bool // List has returned it at least once
 	told    bool // a caller has given us value since List last did
@@ -47,11 +47,18 @@ type failure struct {
 	quiet           int    // failures to come before a text that is new each time is published again
 }
 
+func (t *target[K, T, V]) state() State {
+	if t.failure != nil {
+		return Unknown
+	}
+	return t.last
+}
+
 func (t *target[K, T, V]) observation() Observation[V] {
 	if t.recorded == 0 {
 		return Observation[V]{}
 	}
-	o := Observation[V]{State: t.state, Last: t.last, Value: t.latest, Since: t.since, At: t.since.Add(t.at)}
+	o := Observation[V]{State: t.state(), Last: t.last, Value: t.latest, Since: t.since, At: t.since.Add(t.at)}
 	if t.failure != nil {
 		o.Err = t.failure.err
 	}
@@ -64,6 +71,19 @@ func (t *target[K, T, V]) scheduledAs() *job {
 		return &t.group.job
 	}
 	return &t.job
+}
+
+// dependency is a result of DependsOn, and the targets that gave it.
+type dependency[K comparable, T, V any] struct {
+	name    string
+	targets []*target[K, T, V]
+}
+
+func (t *target[K, T, V]) dependsOn() string {
+	if t.dependency == nil {
+		return ""
+	}
+	return t.dependency.name
 }
 
 // group is the targets that one call of ProbeGroup can examine. It has one scheduled call at a time.

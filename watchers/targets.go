@@ -8,7 +8,7 @@ import (
 // targets indexes a poller's records.
 type targets[K comparable, T, V any] struct {
 	byKey        map[K]*target[K, T, V] // the first of a chain of siblings
-	byDependency map[string][]*target[K, T, V]
+	byDependency map[string]*dependency[K, T, V]
 	groups       map[string]*group[K, T, V]
 	// inOrder keeps each target at the same point of every sweep, so the gaps between its probes are even. It also
 	// has those that were dropped since the last listing.
@@ -19,7 +19,7 @@ type targets[K comparable, T, V any] struct {
 }
 
 func newTargets[K comparable, T, V any]() targets[K, T, V] {
-	return targets[K, T, V]{byKey: map[K]*target[K, T, V]{}, byDependency: map[string][]*target[K, T, V]{}, groups: map[string]*group[K, T, V]{}}
+	return targets[K, T, V]{byKey: map[K]*target[K, T, V]{}, byDependency: map[string]*dependency[K, T, V]{}, groups: map[string]*group[K, T, V]{}}
 }
 
 func (s *targets[K, T, V]) all() iter.Seq[*target[K, T, V]] {
@@ -85,7 +85,7 @@ func (p *Poller[K, T, V]) adopt(value T) *target[K, T, V] {
 	case t == nil || compareVersions(value, t.value) >= 0:
 		t = p.update(t, id, ownCopy(value))
 		t.told = true
-	case p.config.dependencyOf(value) != t.dependency:
+	case p.config.dependencyOf(value) != t.dependsOn():
 		return nil
 	}
 	if !t.listed {
@@ -114,12 +114,12 @@ func (p *Poller[K, T, V]) adoptListed(value T) {
 // update gives t, which may be nil, a new value. It returns another target if t's observation no longer applies.
 func (p *Poller[K, T, V]) update(t *target[K, T, V], id identity[K], value T) *target[K, T, V] {
 	// These come first, so that a panic in either leaves the indexes whole.
-	dependency := p.config.dependencyOf(value)
+	dependsOn := p.config.dependencyOf(value)
 	groupName, grouped := p.config.groupOf(value)
 
 	old := t
-	if t == nil || t.dependency != dependency {
-		t = p.add(id, dependency)
+	if t == nil || t.dependsOn() != dependsOn {
+		t = p.add(id, dependsOn)
 	}
 	t.value = value
 	if g := t.group; grouped != (g != nil) || grouped && g.name != groupName {
@@ -139,16 +139,20 @@ func (p *Poller[K, T, V]) update(t *target[K, T, V], id identity[K], value T) *t
 	return t
 }
 
-func (p *Poller[K, T, V]) add(id identity[K], dependency string) *target[K, T, V] {
+func (p *Poller[K, T, V]) add(id identity[K], dependsOn string) *target[K, T, V] {
 	s := &p.targets
 	s.phase = nextPhase(s.phase)
 	t := &target[K, T, V]{
-		uid: id.uid, dependency: dependency, sibling: s.byKey[id.key],
-		job: job{namespace: p.pools.join(id.namespace)}, polled: never, phase: s.phase,
+		uid: id.uid, sibling: s.byKey[id.key],
+		job: p.pools.join(id.namespace), polled: never, phase: s.phase,
 	}
 	s.byKey[id.key], s.inOrder = t, append(s.inOrder, t)
-	if dependency != "" {
-		s.byDependency[dependency] = append(s.byDependency[dependency], t)
+	if dependsOn != "" {
+		if t.dependency = s.byDependency[dependsOn]; t.dependency == nil {
+			t.dependency = &dependency[K, T, V]{name: dependsOn}
+			s.byDependency[dependsOn] = t.dependency
+		}
+		t.dependency.targets = append(t.dependency.targets, t)
 	}
 	s.live++
 	p.count(Unknown, 1)
@@ -167,10 +171,10 @@ func (p *Poller[K, T, V]) remove(key K, t *target[K, T, V]) {
 	if s.byKey[key] = first; first == nil {
 		delete(s.byKey, key)
 	}
-	if rest := slices.DeleteFunc(s.byDependency[t.dependency], func(other *target[K, T, V]) bool { return other == t }); len(rest) > 0 {
-		s.byDependency[t.dependency] = rest
-	} else {
-		delete(s.byDependency, t.dependency)
+	if d := t.dependency; d != nil {
+		if d.targets = slices.DeleteFunc(d.targets, func(other *target[K, T, V]) bool { return other == t }); len(d.targets) == 0 {
+			delete(s.byDependency, d.name)
+		}
 	}
 	s.live--
 	p.drop(t)
@@ -181,7 +185,7 @@ func (p *Poller[K, T, V]) drop(t *target[K, T, V]) {
 	t.dropped = true
 	p.leaveGroup(t)
 	p.pools.leave(&t.job)
-	p.count(t.state, -1)
+	p.count(t.state(), -1)
 }
 
 func (p *Poller[K, T, V]) joinGroup(t *target[K, T, V], name string) {
@@ -189,7 +193,7 @@ func (p *Poller[K, T, V]) joinGroup(t *target[K, T, V], name string) {
 	if g == nil {
 		p.targets.groupPhase = nextPhase(p.targets.groupPhase)
 		// A group's calls count towards the namespace of its first target.
-		g = &group[K, T, V]{name: name, job: job{namespace: p.pools.join(t.job.namespace.name)}, phase: p.targets.groupPhase}
+		g = &group[K, T, V]{name: name, job: p.pools.join(t.job.namespace.name), phase: p.targets.groupPhase}
 		p.targets.groups[name] = g
 	}
 	g.members++

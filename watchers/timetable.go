@@ -5,7 +5,7 @@ import "container/heap"
 // timetable holds the targets that are due at a time of their own, and not at the next sweep.
 type timetable[K comparable, T, V any] struct {
 	moments  map[instant]*moment[K, T, V]
-	earliest indexedHeap[*moment[K, T, V]]
+	earliest momentHeap[K, T, V]
 }
 
 // moment is the targets that are due at one time. It is never empty.
@@ -14,9 +14,6 @@ type moment[K comparable, T, V any] struct {
 	targets unordered[K, T, V]
 	index   int // its place in timetable.earliest
 }
-
-func (m *moment[K, T, V]) before(other *moment[K, T, V]) bool { return m.at < other.at }
-func (m *moment[K, T, V]) setIndex(i int)                     { m.index = i }
 
 func (s *timetable[K, T, V]) put(t *target[K, T, V], at instant) {
 	if t.moment != nil && t.moment.at == at {
@@ -55,4 +52,29 @@ func (s *timetable[K, T, V]) first() (*target[K, T, V], instant) {
 	}
 	m := s.earliest[0]
 	return m.targets[len(m.targets)-1], m.at
+}
+
+// momentHeap implements heap.Interface.
+type momentHeap[K comparable, T, V any] []*moment[K, T, V]
+
+func (h *momentHeap[K, T, V]) Len() int { return len(*h) }
+
+func (h *momentHeap[K, T, V]) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
+
+func (h *momentHeap[K, T, V]) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].index, s[j].index = i, j
+}
+
+func (h *momentHeap[K, T, V]) Push(x any) {
+	m := x.(*moment[K, T, V])
+	m.index, *h = len(*h), append(*h, m)
+}
+
+func (h *momentHeap[K, T, V]) Pop() any {
+	last := len(*h) - 1
+	m := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return m
 }

@@ -112,10 +112,10 @@ func (p *Poller[K, T, V]) awaitResume(ctx context.Context) {
 	}
 }
 
-// awaitTurn takes the lock, and reports whether the caller got a turn before ctx ended.
-func (p *Poller[K, T, V]) awaitTurn(ctx context.Context) bool {
+// awaitTurn takes the lock, and waits until the caller has a turn or ctx has ended.
+func (p *Poller[K, T, V]) awaitTurn(ctx context.Context) {
 	if ctx.Err() != nil {
-		return false
+		return
 	}
 	turn := make(chan struct{})
 	p.mu.Lock()
@@ -124,12 +124,10 @@ func (p *Poller[K, T, V]) awaitTurn(ctx context.Context) bool {
 	p.unlock()
 	select {
 	case <-turn:
-		return true
 	case <-ctx.Done():
+		p.mu.Lock()
+		defer p.unlock()
+		p.turns.callers.Remove(place)
+		p.dispatch()
 	}
-	p.mu.Lock()
-	defer p.unlock()
-	p.turns.callers.Remove(place)
-	p.dispatch()
-	return false
 }
