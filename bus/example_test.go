@@ -4,6 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+
 	"github.com/holdfast-operator/holdfast/bus"
 )
 
@@ -27,4 +31,47 @@ func Example() {
 	// Output:
 	// {a 22}
 	// {b 31}
+}
+
+// A controller that already reads a channel gets a topic's events on it.
+func ExampleTopic_Feed() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
+	events := make(chan event.TypedGenericEvent[*corev1.Pod])
+
+	go topic.Feed("legacy", events).Start(ctx) //nolint:errcheck // An operator gives the feeder to mgr.Add.
+
+	topic.Publish(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "shell"}})
+	fmt.Println((<-events).Object.Name)
+	// Output: shell
+}
+
+// Code that already writes to a channel publishes on a topic.
+func ExampleTopic_FeedFrom() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
+	published := topic.Subscribe("printer").Events(ctx)
+	events := make(chan event.TypedGenericEvent[*corev1.Pod])
+
+	go topic.FeedFrom(events).Start(ctx) //nolint:errcheck // An operator gives the feeder to mgr.Add.
+
+	events <- event.TypedGenericEvent[*corev1.Pod]{Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "shell"}}}
+	fmt.Println((<-published).Object.Name)
+	// Output: shell
+}
+
+// A topic of pods feeds the untyped channel that most controllers have.
+func ExampleObjects() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
+	events := make(chan event.GenericEvent)
+
+	go bus.Objects(topic).Feed("legacy", events).Start(ctx) //nolint:errcheck // An operator gives the feeder to mgr.Add.
+
+	topic.Publish(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "shell"}})
+	fmt.Println((<-events).Object.GetName())
+	// Output: shell
 }

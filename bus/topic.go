@@ -5,8 +5,9 @@
 // bounded by the number of distinct keys, and the last event of each key always arrives. Nothing is replayed:
 // a subscriber sees what is published after it subscribed.
 //
-// Publish on a [Topic], and give [Topic.Source] to a controller. Package watchers has publishers that poll,
-// and package bustest tests a reconciler against a topic.
+// Publish on a [Topic], and give [Topic.Source] to a controller. [Topic.Feed] and [Topic.FeedFrom] connect a
+// topic to code that uses plain channels. Package watchers has publishers that poll, and package bustest tests
+// a reconciler against a topic.
 package bus
 
 import (
