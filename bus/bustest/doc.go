@@ -1,0 +1,7 @@
+// Package bustest lets a test inject an event into a running manager and wait for the reconcile that it
+// causes.
+//
+// Create a manager with [NewManager] or [NewManagerOn], give the controller a reconciler wrapped by [Observe],
+// call [Start], and then [Inject]. All of it works inside a testing/synctest bubble, provided that the manager,
+// the topic's subscribers and the pollers are created there.
+package bustest
