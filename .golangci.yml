@@ -88,13 +88,22 @@ linters:
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/, desc: the library does not depend on the operator}
         bus:
-          files: ["${config-path}/bus/**", "!$test"]
+          files: ["${config-path}/bus/**", "!${config-path}/bus/bustest/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/holdfast-operator/holdfast/bus$
+            - github.com/holdfast-operator/holdfast/bus/internal/
             - github.com/holdfast-operator/holdfast/internal/kube/refcount
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/, desc: the bus is the lowest layer}
+        bustest:
+          files: ["${config-path}/bus/bustest/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/holdfast-operator/holdfast/bus$
+            - github.com/holdfast-operator/holdfast/bus/internal/
+            - github.com/holdfast-operator/holdfast/watchers$
+          deny:
+            - {pkg: github.com/holdfast-operator/holdfast/, desc: the library does not depend on the operator}
         text:
           files: ["${config-path}/internal/text/**", "!$test"]
           list-mode: lax

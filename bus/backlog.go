@@ -10,7 +10,8 @@ const minShrink = 256
 type backlog[K comparable, T any] struct {
 	index      map[K]*entry[K, T]
 	head, tail *entry[K, T]
-	peak       int // the most that index has held
+	peak       int    // the most that index has held
+	taken      uint64 // how many values take has returned
 }
 
 type entry[K comparable, T any] struct {
@@ -50,6 +51,7 @@ func (b *backlog[K, T]) take() (value T, ok bool) {
 		b.tail = nil
 	}
 	delete(b.index, e.key)
+	b.taken++
 
 	// A Go map keeps the room it once needed, so only a new one gives it back.
 	if b.peak >= minShrink && len(b.index) <= b.peak/4 {
@@ -58,4 +60,14 @@ func (b *backlog[K, T]) take() (value T, ok bool) {
 		b.index, b.peak = smaller, len(smaller)
 	}
 	return e.value, true
+}
+
+// number returns which value, counting from the first ever taken as 1, will be that of key. The key must be
+// waiting.
+func (b *backlog[K, T]) number(key K) uint64 {
+	n := b.taken + 1
+	for e := b.head; e != b.tail && e.key != key; e = e.next {
+		n++
+	}
+	return n
 }

@@ -1,12 +1,15 @@
 package bus_test
 
 import (
+	"context"
 	"strconv"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/holdfast-operator/holdfast/bus"
 )
@@ -49,4 +52,22 @@ func BenchmarkPublish(b *testing.B) {
 		go discard(events)
 		measure(b, func(pod *corev1.Pod) { events <- event.TypedGenericEvent[*corev1.Pod]{Object: pod} })
 	})
+}
+
+// BenchmarkSource measures one event from Publish to the handler of a source.
+func BenchmarkSource(b *testing.B) {
+	topic, handled := newTopic("bench"), make(chan struct{})
+	source := bus.MappedSource(topic, "handler", handler.TypedFuncs[update, int]{
+		GenericFunc: func(context.Context, event.TypedGenericEvent[update], workqueue.TypedRateLimitingInterface[int]) {
+			handled <- struct{}{}
+		},
+	})
+	if err := source.Start(b.Context(), nil); err != nil {
+		b.Fatal(err)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		topic.Publish(update{})
+		<-handled
+	}
 }

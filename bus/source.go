@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/holdfast-operator/holdfast/bus/internal/trace"
 )
 
 // Source returns a source for one controller that enqueues the key of each event. It subscribes at once, so
@@ -24,13 +26,14 @@ func (t *Topic[K, T]) Source(name string) source.TypedSource[K] {
 // MappedSource is like [Topic.Source], but the Generic method of h decides what to enqueue, for example the
 // owner of the published object. Events are merged by the topic's key before h sees them.
 func MappedSource[K comparable, T any, R comparable](t *Topic[K, T], name string, h handler.TypedEventHandler[T, R]) source.TypedSource[R] {
-	return &topicSource[K, T, R]{name: name, subscription: t.Subscribe(name), handler: h}
+	traced := &trace.Handler[T, R]{TypedEventHandler: h}
+	return &topicSource[K, T, R]{name: name, subscription: t.subscribe(name, traced), handler: traced}
 }
 
 type topicSource[K comparable, T any, R comparable] struct {
 	name         string
 	subscription *Subscription[K, T]
-	handler      handler.TypedEventHandler[T, R]
+	handler      *trace.Handler[T, R]
 	started      atomic.Bool
 }
 
@@ -39,8 +42,13 @@ func (s *topicSource[K, T, R]) Start(ctx context.Context, queue workqueue.TypedR
 		// Two readers of one channel would each get only some of the events.
 		return fmt.Errorf("%s is already started: create a source for each controller", s)
 	}
+	if s.handler.TypedEventHandler == nil {
+		s.subscription.Close()
+		return fmt.Errorf("starting %s: its handler is nil", s)
+	}
+	s.handler.Started(ctx)
 	// No buffer: behind a slow handler, events wait where they can be merged.
-	channel := source.TypedChannel(s.subscription.Events(ctx), s.handler, source.WithBufferSize[T, R](0))
+	channel := source.TypedChannel[T, R](s.subscription.Events(ctx), s.handler, source.WithBufferSize[T, R](0))
 	if err := channel.Start(ctx, queue); err != nil {
 		s.subscription.Close()
 		return fmt.Errorf("starting %s: %w", s, err)

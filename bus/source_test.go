@@ -75,3 +75,14 @@ func TestASourceWithoutAHandlerFailsAndUnsubscribes(t *testing.T) {
 	require.ErrorContains(t, source.Start(t.Context(), newQueue(t)), `bus source "broken"`)
 	assert.NotContains(t, scrape(t, t.Name()), "holdfast_bus_pending")
 }
+
+func TestAHandlerGetsTheControllersOwnQueue(t *testing.T) {
+	topic, queue, got := newTopic(t.Name()), newQueue(t), make(chan workqueue.TypedRateLimitingInterface[int], 1)
+	require.NoError(t, bus.MappedSource(topic, "queue", handler.TypedFuncs[update, int]{
+		GenericFunc: func(_ context.Context, _ event.TypedGenericEvent[update], q workqueue.TypedRateLimitingInterface[int]) {
+			got <- q
+		},
+	}).Start(t.Context(), queue))
+	topic.Publish(update{})
+	assert.Same(t, queue, <-got)
+}

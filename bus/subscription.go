@@ -5,12 +5,15 @@ import (
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/event"
+
+	"github.com/holdfast-operator/holdfast/bus/internal/trace"
 )
 
 // Subscription is one subscriber's backlog of a [Topic]. It is safe for concurrent use.
 type Subscription[K comparable, T any] struct {
 	topic  *Topic[K, T]
 	series *series
+	source trace.Source // nil unless the subscriber is a source
 	wake   chan struct{}
 	closed chan struct{}
 
@@ -56,9 +59,13 @@ func (s *Subscription[K, T]) Close() {
 func (s *Subscription[K, T]) enqueue(key K, value T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended {
-		return
+	if !s.ended {
+		s.put(key, value)
 	}
+}
+
+// put must be called with mu held.
+func (s *Subscription[K, T]) put(key K, value T) {
 	if s.backlog.put(key, value) {
 		s.series.coalesced.Inc()
 		return

@@ -18,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/bus/internal/trace"
 )
 
 // Topic fans values of type T out to its subscribers. The key K both merges waiting events and is the request
@@ -71,8 +73,11 @@ func (t *Topic[K, T]) Publish(value T) {
 // Subscribe collects the events published from now on, without a goroutine, until [Subscription.Events]
 // delivers them. The name labels the subscription's metrics; subscriptions that share a name each get every
 // event.
-func (t *Topic[K, T]) Subscribe(name string) *Subscription[K, T] {
+func (t *Topic[K, T]) Subscribe(name string) *Subscription[K, T] { return t.subscribe(name, nil) }
+
+func (t *Topic[K, T]) subscribe(name string, source trace.Source) *Subscription[K, T] {
 	s := &Subscription[K, T]{
+		source: source,
 		topic:  t,
 		series: acquireSeries(t.name, name),
 		wake:   make(chan struct{}, 1),

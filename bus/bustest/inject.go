@@ -2,8 +2,6 @@ package bustest
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"testing"
 	"time"
 
@@ -12,78 +10,59 @@ import (
 	"github.com/holdfast-operator/holdfast/bus"
 )
 
-const injectTimeout = 30 * time.Second
+// doubtTime is how long Inject waits for a further reconcile when it cannot tell if one is due.
+const doubtTime = time.Second
 
-var errPanicked = errors.New("bustest: the reconciler panicked")
-
-// Observed is a reconciler whose reconciles [Inject] can wait for.
-type Observed[K comparable] struct {
-	reconciler reconcile.TypedReconciler[K]
-
-	mu      sync.Mutex
-	waiting map[K][]*waiter // for the next reconcile of each key to begin
-}
-
-type waiter struct {
-	began  bool // guarded by Observed.mu
-	done   chan struct{}
-	result reconcile.Result
-	err    error
-}
-
-// Observe wraps reconciler. Give the controller the wrapper in its place.
-func Observe[K comparable](reconciler reconcile.TypedReconciler[K]) *Observed[K] {
-	return &Observed[K]{reconciler: reconciler, waiting: map[K][]*waiter{}}
-}
-
-// Reconcile calls the wrapped reconciler and passes on its result or panic.
-func (o *Observed[K]) Reconcile(ctx context.Context, key K) (result reconcile.Result, err error) {
-	o.mu.Lock()
-	waiters := o.waiting[key]
-	delete(o.waiting, key)
-	for _, w := range waiters {
-		w.began = true
-	}
-	o.mu.Unlock()
-
-	err = errPanicked // The waiters get this if the call below does not return.
-	defer func() {
-		for _, w := range waiters {
-			w.result, w.err = result, err
-			close(w.done)
-		}
-	}()
-	return o.reconciler.Reconcile(ctx, key)
-}
-
-// Inject publishes value, waits for a reconcile of its key that began after the publication, and returns what
-// that reconcile returned; a panic is returned as an error. If none has ended within 30 seconds, Inject fails
-// the test, so call it from the test's goroutine.
+// Inject publishes value, waits for the reconciles that it causes, and returns what they returned; a panic is
+// returned as an error. Those are the reconciles, begun after the event, of the requests that the sources of the
+// observed controller enqueued for it before their handlers returned. Through a plain subscription or a feed
+// the requests cannot be seen, so Inject waits for the topic's key.
+//
+// For several requests, the error joins all their errors, and the result is the one with the soonest
+// RequeueAfter, or that of the first request if none has one.
+//
+// Inject fails the test at once if the handlers enqueued nothing or no subscriber could deliver the event, and
+// after 30 seconds if a reconcile has not ended. So call it from the test's goroutine.
+//
+// Inject knows which sources are the observed controller's if the manager is from this package and observed
+// is the controller's very reconciler. Otherwise, if several controllers subscribe to the topic, it returns once
+// observed has reconciled all the requests of one source, having waited a second for any source with more.
 func Inject[K comparable, T any](t testing.TB, topic *bus.Topic[K, T], observed *Observed[K], value T) (reconcile.Result, error) {
 	t.Helper()
-	key := topic.Key(value)
-	w := &waiter{done: make(chan struct{})}
+	return InjectMapped(t, topic, observed, value)
+}
 
-	// Under the lock, so that no reconcile can begin between the two steps.
-	observed.mu.Lock()
-	observed.waiting[key] = append(observed.waiting[key], w)
-	topic.Publish(value)
-	observed.mu.Unlock()
-
-	select {
-	case <-w.done:
-		return w.result, w.err
-	case <-time.After(injectTimeout):
+// InjectMapped is [Inject] for a controller whose requests need not be of the type of the topic's key, as
+// [bus.MappedSource] allows.
+func InjectMapped[K comparable, T any, R comparable](t testing.TB, topic *bus.Topic[K, T], observed *Observed[R], value T) (reconcile.Result, error) {
+	t.Helper()
+	in := publish(topic, observed, value)
+	deadline := time.After(timeout)
+	for waited := false; ; {
+		p := in.progress()
+		var doubt <-chan time.Time
+		switch {
+		case p.hopeless:
+			err := in.failure()
+			t.Fatalf("bustest: %v", err)
+			return reconcile.Result{}, err
+		case p.complete == nil || p.reconciling:
+		case p.doubtful && !waited:
+			doubt = time.After(doubtTime)
+		default:
+			return p.complete.outcome()
+		}
+		select {
+		case <-in.changed:
+			waited = false
+		case <-doubt:
+			waited = true
+		case <-deadline:
+			if p = in.progress(); p.complete != nil && !p.reconciling {
+				return p.complete.outcome()
+			}
+			t.Fatalf("bustest: %v", in.failure())
+			return reconcile.Result{}, context.DeadlineExceeded
+		}
 	}
-
-	observed.mu.Lock()
-	began := w.began
-	observed.mu.Unlock()
-	if began {
-		t.Fatalf("bustest: the reconcile of %v began but has not returned after %s", key, injectTimeout)
-	} else {
-		t.Fatalf("bustest: no reconcile of %v began within %s: check that the manager is started, "+
-			"that the controller watches this topic, and that it was given the observed reconciler", key, injectTimeout)
-	}
-	return reconcile.Result{}, context.DeadlineExceeded
 }

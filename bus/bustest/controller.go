@@ -1,0 +1,64 @@
+package bustest
+
+import (
+	"context"
+	"reflect"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+)
+
+type warmable interface {
+	manager.Runnable
+	manager.LeaderElectionRunnable
+	Warmup(context.Context) error
+}
+
+// controller runs a controller of controller-runtime. It tells Start when the sources have synced, and Inject
+// which sources are its own.
+type controller struct {
+	inner    warmable
+	name     string
+	observed bool // Its reconciler is an Observed.
+	synced   chan struct{}
+}
+
+// wrapController returns nil if r is not a controller. The type of controllers is internal to
+// controller-runtime, so their exported fields can be reached only by reflection.
+func wrapController(r manager.Runnable) *controller {
+	inner, ok := r.(warmable)
+	fields := reflect.Indirect(reflect.ValueOf(r))
+	if !ok || !fields.IsValid() || fields.Type().PkgPath() != "sigs.k8s.io/controller-runtime/pkg/internal/controller" {
+		return nil
+	}
+	name, warmup, reconciler := fields.FieldByName("Name"), fields.FieldByName("EnableWarmup"), fields.FieldByName("Do")
+	if !name.IsValid() || !warmup.IsValid() || !reconciler.IsValid() {
+		return nil
+	}
+	// Warmup is the only call that returns once the sources have synced, and it does nothing unless enabled.
+	warmup.Set(reflect.ValueOf(new(true)))
+	c := &controller{inner: inner, name: name.String(), synced: make(chan struct{})}
+	if observed, ok := reconciler.Interface().(interface{ attach(*controller) }); ok {
+		c.observed = true
+		observed.attach(c)
+	}
+	return c
+}
+
+type controllerKey struct{}
+
+// controllerOf returns the controller that started a source with ctx, or nil if that is not known.
+func controllerOf(ctx context.Context) *controller {
+	c, _ := ctx.Value(controllerKey{}).(*controller)
+	return c
+}
+
+func (c *controller) Start(ctx context.Context) error {
+	ctx = context.WithValue(ctx, controllerKey{}, c)
+	if err := c.inner.Warmup(ctx); err != nil {
+		return err
+	}
+	close(c.synced)
+	return c.inner.Start(ctx)
+}
+
+func (c *controller) NeedLeaderElection() bool { return c.inner.NeedLeaderElection() }
