@@ -2,6 +2,6 @@
 // causes.
 //
 // Create a manager with [NewManager] or [NewManagerOn], give the controller a reconciler wrapped by [Observe],
-// call [Start], and then [Inject]. All of it works inside a testing/synctest bubble, provided that the manager,
-// the topic's subscribers and the pollers are created there.
+// call [Start], and then [Inject] or [InjectObservation]. All of it works inside a testing/synctest bubble,
+// provided that the manager, the topic's subscribers and the pollers are created there.
 package bustest

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // doubtTime is how long Inject waits for a further reconcile when it cannot tell if one is due.
@@ -65,4 +66,15 @@ func InjectMapped[K comparable, T any, R comparable](t testing.TB, topic *bus.To
 			return reconcile.Result{}, context.DeadlineExceeded
 		}
 	}
+}
+
+// InjectObservation makes seen the poller's observation of target, and then is [InjectMapped] on the poller's
+// topic. From then on the poller never probes that target, and its Get and Refresh return seen.
+//
+// The poller need not be added to the manager. One that is added probes the targets that it lists until they are
+// pinned, so to rule out every probe, leave it out or call [watchers.Poller.Pin] before [Start].
+func InjectObservation[K comparable, T, V any, R comparable](t testing.TB, poller *watchers.Poller[K, T, V], observed *Observed[R], target T, seen watchers.Observation[V]) (reconcile.Result, error) {
+	t.Helper()
+	poller.Pin(target, seen)
+	return InjectMapped(t, poller.Topic(), observed, target)
 }
