@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -115,13 +116,18 @@ func TestWatchesWithoutAClientAreEmpty(t *testing.T) {
 	})
 }
 
+// oldRecorders has the deprecated method that many operators still call.
+type oldRecorders interface {
+	GetEventRecorderFor(name string) record.EventRecorder
+}
+
 func TestAnOperatorRunsOnAFakeClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, widget := t.Context(), &Widget{ObjectMeta: named("a")}
 		c := newFakeClient(t).WithObjects(widget).Build()
 		mgr := bustest.NewManagerOn(t, c)
 		recorder := mgr.GetEventRecorder("widgets")
-		oldRecorder := mgr.GetEventRecorderFor("widgets") //nolint:staticcheck // Many operators still call it.
+		oldRecorder := oldRecorders(mgr).GetEventRecorderFor("widgets")
 		require.NoError(t, mgr.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, "name", byName))
 		require.NoError(t, builder.ControllerManagedBy(mgr).For(&Widget{}).Owns(&corev1.ConfigMap{}).Complete(
 			reconcile.AsReconciler(mgr.GetClient(), objectFunc(func(ctx context.Context, w *Widget) error {
