@@ -72,6 +72,7 @@ linters:
           allow:
             - github.com/holdfast-operator/holdfast/internal/api/
             - github.com/holdfast-operator/holdfast/internal/kube/
+            - github.com/holdfast-operator/holdfast/internal/settingsfile
             - github.com/holdfast-operator/holdfast/internal/text/
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/, desc: plumbing knows no feature}
@@ -82,11 +83,20 @@ linters:
             - github.com/holdfast-operator/holdfast/bus$
             - github.com/holdfast-operator/holdfast/internal/kube/podstatus
             - github.com/holdfast-operator/holdfast/internal/kube/refcount
+            - github.com/holdfast-operator/holdfast/internal/settingsfile
             - github.com/holdfast-operator/holdfast/internal/text/
             - github.com/holdfast-operator/holdfast/internal/tracker/trackerapi
             - github.com/holdfast-operator/holdfast/internal/tracker/trackerclient
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/, desc: the library does not depend on the operator}
+        settings-file:
+          files: ["${config-path}/internal/settingsfile/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/holdfast-operator/holdfast/internal/text/
+          deny:
+            - {pkg: github.com/holdfast-operator/holdfast/, desc: both the library and the operator import it}
+            - {pkg: github.com/prometheus, desc: a metric here would appear in every program that uses the library}
         bus:
           files: ["${config-path}/bus/**", "!${config-path}/bus/bustest/**", "!$test"]
           list-mode: lax

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/holdfast-operator/holdfast/internal/settingsfile"
 )
 
 // Authority says whose certificates to trust: a bundle in PEM, SystemRoots, or nothing for the default.
@@ -44,7 +46,7 @@ func ParseAuthority(text string) (Authority, error) {
 }
 
 // authorityKey is empty by default. Its value is written quoted, so that it reads back.
-func authorityKey(name string, field *Authority, description string) key {
-	return newKey(name, field, "", description, `PEM certificates, system, or ""`, ParseAuthority,
+func authorityKey(name string, field *Authority, description string) settingsfile.Key {
+	return settingsfile.Scalar(name, field, "", description, `PEM certificates, system, or ""`, ParseAuthority,
 		func(a Authority) string { return strconv.Quote(string(a)) })
 }

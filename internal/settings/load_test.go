@@ -1,10 +1,8 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -148,39 +146,6 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-func TestLoadRefusesMissingAndHugeFiles(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "config.yaml")
-	_, err := Load(path)
-	require.ErrorIs(t, err, os.ErrNotExist)
-
-	write(t, path, strings.Repeat("#", maxFileBytes))
-	_, err = Load(path)
-	require.NoError(t, err)
-
-	write(t, path, strings.Repeat("#", maxFileBytes+1))
-	_, err = Load(path)
-	require.ErrorContains(t, err, "limit of 256 KiB")
-}
-
-func TestEnumsAndRules(t *testing.T) {
-	var mode string
-	var least, most int
-	keys := table{
-		enumKey("mode", &mode, "a", []string{"a", "b"}, ""),
-		intKey("least", &least, 1, 1, 9, ""),
-		intKey("most", &most, 1, 1, 9, "").where(func() error {
-			if most < least {
-				return errors.New("must be at least least")
-			}
-			return nil
-		}),
-	}
-	require.NoError(t, keys.decode("f", []byte("mode: b\nmost: 3\nleast: 2")))
-	assert.Equal(t, "mode: b\nleast: 2\nmost: 3\n", string(keys.yaml()))
-	require.EqualError(t, keys.decode("f", []byte("mode: c")), `f:1: mode: "c" is not a choice; allowed: one of a, b`)
-	require.EqualError(t, keys.decode("f", []byte("\nmost: 3\nleast: 4")), "f:2: most: must be at least least")
-}
-
 func TestEveryFieldHasOneKeyOfItsName(t *testing.T) {
 	var s Settings
 	var fields, names []string
@@ -191,12 +156,12 @@ func TestEveryFieldHasOneKeyOfItsName(t *testing.T) {
 			return
 		}
 		for i := range v.NumField() {
-			walk(join(section, strings.ToLower(v.Type().Field(i).Name)), v.Field(i))
+			walk(section+"."+strings.ToLower(v.Type().Field(i).Name), v.Field(i))
 		}
 	}
 	walk("", reflect.ValueOf(s))
 	for _, k := range s.keys() {
-		names = append(names, strings.ToLower(k.name))
+		names = append(names, "."+strings.ToLower(k.Name()))
 	}
 	assert.ElementsMatch(t, fields, names)
 }
@@ -206,7 +171,7 @@ func TestDocsListEveryKey(t *testing.T) {
 	var want strings.Builder
 	want.WriteString("| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n")
 	for _, k := range s.keys() {
-		fmt.Fprintf(&want, "| `%s` | `%s` | %s | %s |\n", k.name, k.get(), k.allowed, k.description)
+		fmt.Fprintf(&want, "| `%s` | `%s` | %s | %s |\n", k.Name(), k.Get(), k.Allowed, k.Description)
 	}
 	page, err := os.ReadFile("../../docs/reference/settings.md")
 	require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/holdfast-operator/holdfast/internal/settingsfile"
 	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
@@ -29,20 +30,20 @@ func (p Patterns) list() []string {
 	return strings.FieldsFunc(string(p), func(r rune) bool { return r == '\n' })
 }
 
-func patternsKey(name string, field *Patterns, def []string, description string) key {
+func patternsKey(name string, field *Patterns, def []string, description string) settingsfile.Key {
 	const allowed = "a list of user names, in which * is any text"
 	set := func(patterns []string) { *field = Patterns(strings.Join(patterns, "\n")) }
-	return key{
-		name: name, description: description, allowed: allowed,
-		reset: func() { set(def) },
-		get: func() string {
+	return settingsfile.Key{
+		Path: strings.Split(name, "."), Description: description, Allowed: allowed,
+		Reset: func() { set(def) },
+		Get: func() string {
 			quoted := field.list()
 			for i, pattern := range quoted {
 				quoted[i] = strconv.Quote(pattern)
 			}
 			return "[" + strings.Join(quoted, ", ") + "]"
 		},
-		read: func(v yamlfile.Value) error {
+		Read: func(v yamlfile.Value) error {
 			if !v.IsList() {
 				return v.Errorf("found %s; allowed: %s, or [] for none", v, allowed)
 			}

@@ -1,4 +1,4 @@
-package settings
+package settingsfile
 
 import (
 	"context"
@@ -7,10 +7,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/go-logr/logr"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 const (
@@ -24,24 +21,9 @@ const (
 	defaultReread = 10 * time.Second
 )
 
-var (
-	valid = promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{
-		Name: "holdfast_settings_valid",
-		Help: "1 if the settings file is in force, 0 if it is bad or missing and the last good settings apply.",
-	})
-	reloads = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "holdfast_settings_reloads_total",
-		Help: "Edits to the settings file, by result: applied, unchanged or rejected.",
-	}, []string{"result"})
-
-	reloadsApplied   = reloads.WithLabelValues("applied")
-	reloadsUnchanged = reloads.WithLabelValues("unchanged")
-	reloadsRejected  = reloads.WithLabelValues("rejected")
-)
-
 // Start follows the file until ctx ends, and then returns nil. Call it at most once.
 // A bad or missing file leaves the last good settings in force.
-func (s *Store) Start(ctx context.Context) error {
+func (s *Store[T]) Start(ctx context.Context) error {
 	if s.path == "" {
 		<-ctx.Done()
 		return nil
@@ -70,7 +52,7 @@ func (s *Store) Start(ctx context.Context) error {
 }
 
 // follow calls watch at the start and at each slow re-read, since a watch dies with its folder.
-func (s *Store) follow(ctx context.Context, log logr.Logger, events <-chan fsnotify.Event, errs <-chan error, watch func()) {
+func (s *Store[T]) follow(ctx context.Context, log logr.Logger, events <-chan fsnotify.Event, errs <-chan error, watch func()) {
 	watch()
 	reread := time.NewTicker(s.rereadEvery)
 	defer reread.Stop()
@@ -98,7 +80,7 @@ func (s *Store) follow(ctx context.Context, log logr.Logger, events <-chan fsnot
 }
 
 // look reads the file and acts on content that has stood still. It returns false to be called again.
-func (s *Store) look(log logr.Logger) (settled bool) {
+func (s *Store[T]) look(log logr.Logger) (settled bool) {
 	now := read(s.path)
 	if !now.equal(s.pending) {
 		s.pending, s.pendingSince = now, time.Now()
@@ -112,7 +94,7 @@ func (s *Store) look(log logr.Logger) (settled bool) {
 	s.handled = now
 	if now.err != nil {
 		s.reject(log, now.err)
-	} else if next, err := Parse(s.path, now.data); err != nil {
+	} else if next, err := s.keys.Parse(s.path, now.data); err != nil {
 		s.reject(log, err)
 	} else {
 		s.apply(log, next)
@@ -120,25 +102,24 @@ func (s *Store) look(log logr.Logger) (settled bool) {
 	return true
 }
 
-func (s *Store) reject(log logr.Logger, err error) {
-	valid.Set(0)
-	reloadsRejected.Inc()
+func (s *Store[T]) reject(log logr.Logger, err error) {
+	s.report(Rejected)
 	log.Error(err, "Settings rejected; keeping the last good settings")
 	if s.OnReject != nil {
 		s.OnReject(err)
 	}
 }
 
-func (s *Store) apply(log logr.Logger, next Settings) {
+func (s *Store[T]) apply(log logr.Logger, next T) {
 	old := *s.current.Swap(&next)
-	valid.Set(1)
-	if old == next {
-		reloadsUnchanged.Inc()
+	changes := s.keys(&next).changesSince(s.keys(&old))
+	if len(changes) == 0 {
+		s.report(Unchanged)
 		log.Info("Settings reloaded; no value changed")
 		return
 	}
-	reloadsApplied.Inc()
-	log.Info("Settings reloaded", "changes", changes(old, next))
+	s.report(Applied)
+	log.Info("Settings reloaded", "changes", changes)
 	s.mu.Lock()
 	callbacks := s.onChange
 	s.mu.Unlock()
@@ -147,13 +128,8 @@ func (s *Store) apply(log logr.Logger, next Settings) {
 	}
 }
 
-func changes(old, next Settings) []string {
-	var list []string
-	before := old.keys()
-	for i, k := range next.keys() {
-		if from, to := before[i].get(), k.get(); from != to {
-			list = append(list, k.name+" from "+from+" to "+to)
-		}
+func (s *Store[T]) report(result Result) {
+	if s.OnReload != nil {
+		s.OnReload(result)
 	}
-	return list
 }

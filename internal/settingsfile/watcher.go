@@ -1,0 +1,28 @@
+package settingsfile
+
+import "time"
+
+// Watcher tunes one poller. It converts to and from watchers.Tuning, so it has the same fields.
+type Watcher struct {
+	Interval    time.Duration
+	Timeout     time.Duration
+	Concurrency int
+}
+
+// WatcherSection is what differs between the sections of two watchers.
+type WatcherSection struct {
+	Name                    string
+	Default                 Watcher
+	MaxInterval, MaxTimeout time.Duration
+	// These describe the keys in the manual.
+	Interval, Timeout, Concurrency string
+}
+
+// Keys returns the keys under watchers.NAME, bound to the fields of w.
+func (s WatcherSection) Keys(w *Watcher) Table {
+	return Table{
+		Duration("interval", &w.Interval, s.Default.Interval, 50*time.Millisecond, s.MaxInterval, s.Interval),
+		Duration("timeout", &w.Timeout, s.Default.Timeout, 10*time.Millisecond, s.MaxTimeout, s.Timeout),
+		Int("concurrency", &w.Concurrency, s.Default.Concurrency, 1, 4096, s.Concurrency),
+	}.under("watchers", s.Name)
+}
