@@ -89,12 +89,16 @@ func Int(name string, field *int, def, least, most int, description string) Key 
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("%s is out of range", yamlfile.Quote(text))
 		}
-		// Some YAML readers take 010 for eight and others for ten.
 		if strings.HasPrefix(text, "0") && n != 0 {
-			return 0, fmt.Errorf("%s could be octal or decimal: drop the leading zero", yamlfile.Quote(text))
+			return 0, errOctal(text)
 		}
 		return n, nil
 	}, strconv.Itoa)
+}
+
+// errOctal refuses a leading zero, because some YAML readers take 010 for eight and others for ten.
+func errOctal(text string) error {
+	return fmt.Errorf("%s could be octal or decimal: drop the leading zero", yamlfile.Quote(text))
 }
 
 // Duration is a length of time from least to most.
