@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,10 +32,10 @@ func TestDefaults(t *testing.T) {
 	want := Settings{
 		Features: Features{Holds: true, Rollouts: true, Heartbeats: true, Machines: true, Mirrors: true},
 		Watchers: Watchers{
-			TTY:       Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64},
-			Heartbeat: Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8},
-			Instance:  Watcher{Interval: 30 * time.Second, Timeout: 30 * time.Second, Concurrency: 8},
-			Remote:    Watcher{Interval: 30 * time.Second, Timeout: 20 * time.Second, Concurrency: 8},
+			TTY:       Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64, Burst: 1},
+			Heartbeat: Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8, Burst: 1},
+			Instance:  Watcher{Interval: 30 * time.Second, Timeout: 30 * time.Second, Concurrency: 8, Burst: 1},
+			Remote:    Watcher{Interval: 30 * time.Second, Timeout: 20 * time.Second, Concurrency: 8, Burst: 1},
 		},
 		Holds: Holds{
 			IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
@@ -58,7 +59,7 @@ func TestDefaults(t *testing.T) {
 func TestSpellingsReadAlike(t *testing.T) {
 	want := Default()
 	want.Features.Rollouts = false
-	want.Watchers.TTY = Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8}
+	want.Watchers.TTY = Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8, Burst: 1}
 	for name, text := range spellings {
 		got, err := Parse("f", []byte(text))
 		require.NoError(t, err, name)
@@ -104,7 +105,7 @@ holds: {}
 `))
 	require.EqualError(t, err, `config.yaml:2: features.holds: "maybe" is not a boolean; allowed: true or false
 config.yaml:3: features.holds: duplicate key, first set on line 2; allowed: once
-config.yaml:6: unknown key "watchers.tty.intervall" (did you mean watchers.tty.interval?); allowed here: interval, timeout, concurrency
+config.yaml:6: unknown key "watchers.tty.intervall" (did you mean watchers.tty.interval?); allowed here: interval, timeout, concurrency, rate, burst
 config.yaml:7: watchers.tty.timeout: "5" has no unit: write 5s for seconds or 5m for minutes; allowed: a duration from 10ms to 1m
 config.yaml:8: watchers.tty.concurrency: "0" is out of range; allowed: a whole number from 1 to 4096
 config.yaml:9: holds: found a list; allowed: a section with the keys idleTimeout, maxIdleTimeout, drainDeadline, maxDrainDeadline, drainAbandonedAfter, maxHold, optionalEvictors, unknownTimeout, enforcement, autoscalerHints
@@ -117,6 +118,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"watchers: {tty: {interval: '5'}}":    `interval: "5" has no unit`,
 		"watchers: {tty: {interval: 5 sec}}":  `interval: "5 sec" is not a duration: write 5s`,
 		"watchers: {tty: {interval: 1d}}":     `interval: "1d" is out of range; allowed: a duration from 50ms to 1h`,
+		"watchers: {tty: {rate: -1}}":         `rate: "-1" is out of range; allowed: a rate from 1/d to 1000000/s, or 0 for no limit`,
+		"watchers: {tty: {spread: true}}":     `unknown key "watchers.tty.spread"`,
 		"holds: {}\nholds: {}":                "f:2: holds: duplicate key, first set on line 1",
 		"holds: {enforcement: webhook.}":      "allowed: one of budget, webhook",
 		"machines: {apiServer: }":             `found no value; allowed: an https URL, or ""`,
@@ -163,6 +166,8 @@ func TestEveryFieldHasOneKeyOfItsName(t *testing.T) {
 	for _, k := range s.keys() {
 		names = append(names, "."+strings.ToLower(k.Name()))
 	}
+	// Only the library's watchers can be spread.
+	fields = slices.DeleteFunc(fields, func(field string) bool { return strings.HasSuffix(field, ".spread") })
 	assert.ElementsMatch(t, fields, names)
 }
 
@@ -184,6 +189,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add([]byte("&a {holds: *a, <<: [*a, *a]}\n---\nx"))
 	f.Add([]byte("holds: {unknownTimeout: 1.5d3h0.25s}"))
+	f.Add([]byte("watchers: {tty: {rate: 5000/h, burst: 10}}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		got, err := Parse("f", data)
 		if err != nil {

@@ -67,7 +67,7 @@ type Mirrors struct {
 }
 
 // keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
-// the default, the bounds and a description. Rows of one section must be adjacent.
+// the default, the bounds and a description.
 func (s *Settings) keys() settingsfile.Table {
 	return slices.Concat(settingsfile.Table{
 		settingsfile.Bool("features.holds", &s.Features.Holds, true,

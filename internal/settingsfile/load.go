@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
@@ -79,14 +80,20 @@ func (t Table) decode(file string, data []byte) error {
 	return faults.In(file)
 }
 
-// read takes in one setting, or a section of them.
+// read takes in one setting, or a section of them. Keys that share a path all get its value.
 func (t Table) read(path []string, v yamlfile.Value, lines []int) error {
-	i := t.index(path)
-	if i < 0 {
+	if t.index(path) < 0 {
 		return v.Section(t.children(path),
 			func(unknown string) string { return t.hint(path, unknown) },
 			func(name string, v yamlfile.Value) error { return t.read(join(path, name), v, lines) })
 	}
-	lines[i] = v.Line
-	return t[i].Read(v)
+	for i, k := range t {
+		if slices.Equal(k.Path, path) {
+			lines[i] = v.Line
+			if err := k.Read(v); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Table is a list of keys. Sections are implied by their paths, and the keys of one section must be adjacent.
+// Table is a list of keys. Sections are implied by their paths.
 type Table []Key
 
 // under moves the keys into a section.
@@ -27,11 +27,11 @@ func (t Table) index(path []string) int {
 func (t Table) children(section []string) []string {
 	var names []string
 	for _, k := range t {
-		if n := len(section); len(k.Path) > n && slices.Equal(k.Path[:n], section) {
+		if n := len(section); len(k.Path) > n && slices.Equal(k.Path[:n], section) && !slices.Contains(names, k.Path[n]) {
 			names = append(names, k.Path[n])
 		}
 	}
-	return slices.Compact(names)
+	return names
 }
 
 // YAML writes every key with its value. It does not quote names, so they must be plain words.

@@ -76,6 +76,14 @@ settings.{{ .name }}: found {{ toJson .value | trunc 60 }}; allowed: a section w
   {{- if not $nanoseconds }}{{ $quoted }} is not a duration: write a number and a unit (ms, s, m, h or d), such as 90s or 1d12h
   {{- else if or (lt (int64 $nanoseconds) (include "holdfast.settings.duration" .rule.least | int64)) (gt (int64 $nanoseconds) (include "holdfast.settings.duration" .rule.most | int64)) }}{{ $quoted }} is out of range
   {{- end }}
+{{- else if eq $kind "rate" }}
+  {{- $rate := include "holdfast.settings.rate" (trimPrefix "-" .text) }}
+  {{- if not $rate }}{{ $quoted }} is not a rate: write a number a second, such as 10 or 0.5, or add a period, as in 600/m, 5000/h or 300/15m
+  {{- else if hasPrefix "-" .text }}{{ $quoted }} is out of range
+  {{- else if eq $rate "0" }}
+  {{- else if or (lt (float64 $rate) (include "holdfast.settings.rate" .rule.least | float64)) (gt (float64 $rate) (include "holdfast.settings.rate" .rule.most | float64)) }}{{ $quoted }} is out of range
+  {{- else if regexMatch `^0\d` .text }}{{ $quoted }} could be octal or decimal: drop the leading zero
+  {{- end }}
 {{- else if eq $kind "url" }}
   {{- /* urlParse is the operator's parser, but it stops the rendering with no key's name, so the usual mistakes are caught first. */}}
   {{- if and .text (not (and (regexMatch `^(?i:https)://(\[[^/?#@]+\]|[^\s/?#@:]*)(:\d*)?([/?#]|$)` .text) (urlParse .text).host)) }}it is not an https URL without a password{{ end }}
@@ -139,5 +147,16 @@ bad text, which the extra nanosecond tells from a zero.
 {{- if eq $unsigned "0" }}0
 {{- else if and $unsigned (ge $hours 0) (ge $rest 0) (le $hours (div (sub 9223372036854775807 $rest) 24)) }}
   {{- add (mul $hours 24) $rest | mul (ternary -1 1 (hasPrefix "-" .)) }}
+{{- end }}
+{{- end }}
+
+{{/* A rate as a number a day, or nothing if the text is not one. Helm's division rounds, so a day keeps the bounds whole. */}}
+{{- define "holdfast.settings.rate" }}
+{{- $syntax := `^((?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)(?: */ *([1-9]\d{0,5})?([smhd]))?$` }}
+{{- if regexMatch $syntax . }}
+  {{- $perDay := get (dict "" 86400 "s" 86400 "m" 1440 "h" 24 "d" 1) (regexReplaceAll $syntax . "${3}") }}
+  {{- $count := regexReplaceAll $syntax . "${1}" | float64 }}
+  {{- /* The floor keeps a tiny rate from being rounded to 0, which is allowed. */}}
+  {{- if $count }}{{ divf (mulf $count $perDay) (regexReplaceAll $syntax . "${2}" | default 1) | maxf 1e-9 }}{{ else }}0{{ end }}
 {{- end }}
 {{- end }}

@@ -34,6 +34,11 @@ var spellings = map[string][]string{
 		`"1h30m"`, `"30m1h"`, `"1s1s"`, `"1h-1s"`, `"5000000us"`, `"5000000µs"`, `"5000000μs"`, `"1e3s"`, `"s"`, `"d"`, `".d"`, `"+"`, `"1w"`,
 		`"1d"`, `"-1d"`, `"1d12h"`, `"0.5d"`, `".01d"`, `"1.d.5s"`, `"12h1d"`, `"1d1d"`, `"1d0"`, `"1dh"`, `"1d+1h"`, `"213504d"`, `"106751d24h"`, `"9999999999h"`,
 	},
+	"rate": {
+		`0`, `"0/m"`, `"00"`, `"-0"`, `10`, `0.5`, `".5"`, `"5."`, `0.00002`, `0.00001`, `1e6`, `1000001`, `1e30`, `1e-30`, `"1e-999"`, `-1`, `"+1"`, `"010"`, `"0x10"`, `"NaN"`, `"Inf"`,
+		`"600/m"`, `" 600 / m "`, `"5000/h"`, `"300/15m"`, `"2/2d"`, `"1/24h"`, `"1/86400s"`, `"1/86401s"`, `"0.99/d"`, `"60000000/m"`, `"60000001/m"`,
+		`"1/0s"`, `"1/2"`, `"10/"`, `"/s"`, `"10/min"`, `"10/M"`, `"10s"`, `"5,000/h"`,
+	},
 	"url": {
 		`"https://api.example"`, `"HTTPS://api.example:6443/a?b#c"`, `"https://[::1]:6443"`, `"https://10.0.0.1:"`, `"https://:6443"`, `" https://api.example "`,
 		`"https://api.example/a@b"`, `"https://bücher.example"`, `"http://api.example"`, `"api.example"`, `"https://"`, `"https:///a"`, `"https:api.example"`,
@@ -79,6 +84,8 @@ func (r generatedRule) edges(t *testing.T) (inside, beyond []string) {
 		most, err := strconv.Atoi(r.Most)
 		require.NoError(t, err)
 		return []string{r.Least, r.Most}, []string{strconv.Itoa(least - 1), strconv.Itoa(most + 1)}
+	case "rate":
+		return []string{strconv.Quote(r.Least), strconv.Quote(r.Most)}, nil
 	case "duration":
 		least, err := duration.Parse(r.Least)
 		require.NoError(t, err)

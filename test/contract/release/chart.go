@@ -19,6 +19,7 @@ type settingsRules struct {
 // schemaTypes describes a kind of setting as a schema would, so that the two can be compared.
 var schemaTypes = map[string]string{
 	"boolean": "boolean", "number": "integer", "duration": "string", "url": "string", "ca": "string", "choice": "enum", "patterns": "array",
+	"rate": "number|string",
 }
 
 func (s Surface) addChart(root string) error {

@@ -47,18 +47,26 @@ sections:
         - interval
         - timeout
         - concurrency
+        - rate
+        - burst
     watchers.instance:
         - interval
         - timeout
         - concurrency
+        - rate
+        - burst
     watchers.remote:
         - interval
         - timeout
         - concurrency
+        - rate
+        - burst
     watchers.tty:
         - interval
         - timeout
         - concurrency
+        - rate
+        - burst
 keys:
     features.heartbeats:
         kind: boolean
@@ -195,6 +203,12 @@ keys:
         default: 10s
         least: 0s
         most: 1h
+    watchers.heartbeat.burst:
+        kind: number
+        allowed: a whole number from 1 to 100000
+        default: "1"
+        least: "1"
+        most: "100000"
     watchers.heartbeat.concurrency:
         kind: number
         allowed: a whole number from 1 to 4096
@@ -207,12 +221,24 @@ keys:
         default: 5s
         least: 50ms
         most: 1h
+    watchers.heartbeat.rate:
+        kind: rate
+        allowed: a rate from 1/d to 1000000/s, or 0 for no limit
+        default: "0"
+        least: 1/d
+        most: 1000000/s
     watchers.heartbeat.timeout:
         kind: duration
         allowed: a duration from 10ms to 1m
         default: 5s
         least: 10ms
         most: 1m
+    watchers.instance.burst:
+        kind: number
+        allowed: a whole number from 1 to 100000
+        default: "1"
+        least: "1"
+        most: "100000"
     watchers.instance.concurrency:
         kind: number
         allowed: a whole number from 1 to 4096
@@ -225,12 +251,24 @@ keys:
         default: 30s
         least: 50ms
         most: 1h
+    watchers.instance.rate:
+        kind: rate
+        allowed: a rate from 1/d to 1000000/s, or 0 for no limit
+        default: "0"
+        least: 1/d
+        most: 1000000/s
     watchers.instance.timeout:
         kind: duration
         allowed: a duration from 10ms to 10m
         default: 30s
         least: 10ms
         most: 10m
+    watchers.remote.burst:
+        kind: number
+        allowed: a whole number from 1 to 100000
+        default: "1"
+        least: "1"
+        most: "100000"
     watchers.remote.concurrency:
         kind: number
         allowed: a whole number from 1 to 4096
@@ -243,12 +281,24 @@ keys:
         default: 30s
         least: 50ms
         most: 1h
+    watchers.remote.rate:
+        kind: rate
+        allowed: a rate from 1/d to 1000000/s, or 0 for no limit
+        default: "0"
+        least: 1/d
+        most: 1000000/s
     watchers.remote.timeout:
         kind: duration
         allowed: a duration from 10ms to 10m
         default: 20s
         least: 10ms
         most: 10m
+    watchers.tty.burst:
+        kind: number
+        allowed: a whole number from 1 to 100000
+        default: "1"
+        least: "1"
+        most: "100000"
     watchers.tty.concurrency:
         kind: number
         allowed: a whole number from 1 to 4096
@@ -261,6 +311,12 @@ keys:
         default: 2s
         least: 50ms
         most: 1h
+    watchers.tty.rate:
+        kind: rate
+        allowed: a rate from 1/d to 1000000/s, or 0 for no limit
+        default: "0"
+        least: 1/d
+        most: 1000000/s
     watchers.tty.timeout:
         kind: duration
         allowed: a duration from 10ms to 1m

@@ -41,6 +41,7 @@ var kinds = map[string]*regexp.Regexp{
 	"boolean":  regexp.MustCompile(`^true or false$`),
 	"number":   regexp.MustCompile(`^a whole number from (\d+) to (\d+)$`),
 	"duration": regexp.MustCompile(`^a duration from (\S+) to (\S+)$`),
+	"rate":     regexp.MustCompile(`^a rate from (\S+) to (\S+), or 0 for no limit$`),
 	"choice":   regexp.MustCompile(`^one of (.+)$`),
 	"url":      regexp.MustCompile(`^an https URL, or ""$`),
 	"ca":       regexp.MustCompile(`^PEM certificates, system, or ""$`),
@@ -96,7 +97,7 @@ func ruleOf(name, defaultValue string) (*rule, error) {
 		}
 		found := &rule{Kind: kind, Allowed: allowed}
 		switch kind {
-		case "number", "duration":
+		case "number", "duration", "rate":
 			found.Default, found.Least, found.Most = defaultValue, match[1], match[2]
 		case "choice":
 			found.Choices = strings.Split(match[1], ", ")
