@@ -46,8 +46,12 @@ type evictions struct {
 func newEvictions(t *testing.T, objects ...client.Object) *evictions {
 	c := fakepods.New(t, objects...)
 	e := &evictions{Cluster: c, t: t, seen: c.InUse()}
-	e.handler = webhook.NewEviction(c.Client, c.Cache, e, e.tell, events.NewRecorder(c, "Drain"), c.Clock)
+	e.watchWith(e)
 	return e
+}
+
+func (e *evictions) watchWith(watcher webhook.Watcher) {
+	e.handler = webhook.NewEviction(e.Client, e.Cache, watcher, e.tell, events.NewRecorder(e, "Drain"), e.Clock)
 }
 
 func (e *evictions) Get(*corev1.Pod) hold.Observation { return e.polled }

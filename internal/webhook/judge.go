@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // judge returns why the eviction is refused, or "".
@@ -95,6 +97,9 @@ func (e *Eviction) judgeLive(ctx context.Context, r review) (string, error) {
 	if verdict.Held {
 		return refusal(r, facts, verdict), nil
 	}
+	if missedTurn(facts, verdict, e.cache.Settings().Get().Watchers.TTY) {
+		return fmt.Sprintf("holdfast could not check in time whether pod %s is in use. Try again in a moment, or raise watchers.tty.rate", r.pod), nil
+	}
 	// The API server looks at budgets next, and answers 500 if it finds ours beside a team's own.
 	remains, err := e.cache.HasLiveBudget(ctx, pod)
 	if remains || (err != nil && facts.HasBudget) {
@@ -102,6 +107,16 @@ func (e *Eviction) judgeLive(ctx context.Context, r review) (string, error) {
 	}
 	e.sayFarewell(ctx, r, facts, verdict)
 	return "", err
+}
+
+// missedTurn reports whether a pod might be let go only because the rate kept its tracker from being asked.
+// Under a low rate the last poll is old, and someone may have logged in since.
+func missedTurn(f hold.Facts, v hold.Verdict, tty settings.Watcher) bool {
+	if tty.Rate == 0 || !errors.Is(f.Seen.Err, errGaveUp) {
+		return false
+	}
+	// With a timeout as long as our wait, a hung tracker looks the same, and holds.unknownTimeout must still end that.
+	return v.Unsure || (v.Reason == hold.ReasonUnknownTimeout && tty.Timeout < probeTimeout)
 }
 
 // pod reads a pod live, so that a release or a restarted container counts at once, and from the cache

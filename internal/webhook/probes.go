@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
@@ -11,6 +12,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
+
+// errGaveUp marks a probe that we stopped waiting for. Unlike a failure, it says nothing of the tracker.
+var errGaveUp = errors.New("the review could not wait for the probe")
 
 // sharedProbes runs one live probe of a pod at a time, however many reviews want one.
 type sharedProbes struct {
@@ -38,7 +42,11 @@ func (p *sharedProbes) fresh(ctx context.Context, pod *corev1.Pod) hold.Observat
 			shared, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 			defer cancel()
 			number := p.begun.Add(1)
-			return probe{number, p.watcher.Refresh(shared, pod)}, nil
+			seen := p.watcher.Refresh(shared, pod)
+			if seen.State == watchers.Unknown && shared.Err() != nil {
+				seen.Err = errGaveUp
+			}
+			return probe{number, seen}, nil
 		})
 		select {
 		case result := <-flight:
@@ -48,8 +56,9 @@ func (p *sharedProbes) fresh(ctx context.Context, pod *corev1.Pod) hold.Observat
 		case <-ctx.Done():
 			seen := p.watcher.Get(pod)
 			if seen.State != watchers.Unknown || seen.Since.IsZero() {
-				seen.State, seen.Since, seen.Err = watchers.Unknown, p.clock.Now(), ctx.Err()
+				seen.State, seen.Since = watchers.Unknown, p.clock.Now()
 			}
+			seen.Err = errGaveUp
 			return seen
 		}
 	}

@@ -72,6 +72,25 @@ func TestAStandbyRefusesAnEvictionThatNoPollHasSeenComing(t *testing.T) {
 	assert.Equal(t, 1.0, s.metric(standby, "holdfast_webhook_evictions_total", `result="refused"`).Sum())
 }
 
+func TestARateAppliesLiveAndAnEvictionWaitsForItsTurn(t *testing.T) {
+	withWebhooks(t, fastPolls)
+	s := newSpace(t)
+	s.Create(protectedPod("dev"))
+	pod := s.readyPod("dev")
+
+	reload(t, "watchers: {tty: {interval: 200ms, timeout: 5s, rate: 1/d}}")
+	s.Eventually("the one turn to be used", func() bool {
+		_, err := s.evict(pod, dryRun)
+		return strings.Contains(fmt.Sprint(err), "raise watchers.tty.rate")
+	})
+
+	reload(t, fastPolls)
+	s.Eventually("the eviction", func() bool {
+		status, _ := s.evict(pod, metav1.DeleteOptions{})
+		return status == http.StatusCreated
+	})
+}
+
 func TestAnExecNamesItsUserAndIsSeenWithoutWaitingForAPoll(t *testing.T) {
 	ownOperator(t)
 	op := withWebhooks(t, rarePolls)

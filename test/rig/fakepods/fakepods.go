@@ -69,11 +69,18 @@ func New(t *testing.T, objects ...client.Object) *Cluster {
 		t:     t, main: &staticCache{indexes: map[string]client.IndexerFunc{}}, side: &staticCache{},
 	}
 	c.Client = interceptor.NewClient(c.API, interceptor.Funcs{Get: c.get, List: c.list, SubResourcePatch: c.patchStatus})
-	var err error
-	c.Cache, err = podcache.FromCaches(t.Context(), c.main, c.side, c.Client, settings.Fixed(settings.Default()), nil)
-	require.NoError(t, err)
+	c.Configure("")
 	c.Sync()
 	return c
+}
+
+// Configure replaces Cache with one that has the settings in file.
+func (c *Cluster) Configure(file string) {
+	c.t.Helper()
+	parsed, err := settings.Parse("config.yaml", []byte(file))
+	require.NoError(c.t, err)
+	c.Cache, err = podcache.FromCaches(c.t.Context(), c.main, c.side, c.Client, settings.Fixed(parsed), nil)
+	require.NoError(c.t, err)
 }
 
 // Sync brings the caches up to date.

@@ -52,3 +52,13 @@ func (r *Reconciler) pollUntilPresent(pod *corev1.Pod, pauses []int) {
 		}
 	})
 }
+
+// retryFailed polls a held pod whose last probe failed, and returns when to do so again, or zero. Under a low rate
+// a sweep can take longer than holds.unknownTimeout, and a single failure would then end the hold.
+func (r *Reconciler) retryFailed(facts hold.Facts, verdict hold.Verdict) time.Time {
+	if !verdict.Held || !verdict.Unsure || r.cache.Settings().Get().Watchers.TTY.Rate == 0 {
+		return time.Time{}
+	}
+	r.watcher.PollNow(facts.Pod)
+	return facts.Now.Add(facts.Options.UnknownTimeout / 4)
+}

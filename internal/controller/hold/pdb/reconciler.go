@@ -108,7 +108,7 @@ func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, m podc
 	if slices.ContainsFunc(budgets, overcounts) {
 		refreshAt = facts.Now.Add(recountEvery)
 	}
-	return requeue.Result(ctx, err, requeue.Until(facts.Now, verdict.Expires, recordAt, refreshAt, steadyAt, detailsAt))
+	return requeue.Result(ctx, err, requeue.Until(facts.Now, verdict.Expires, recordAt, refreshAt, steadyAt, detailsAt, r.retryFailed(facts, verdict)))
 }
 
 // usesBudgets overrules the setting when there is no webhook, since nothing would protect the pod.

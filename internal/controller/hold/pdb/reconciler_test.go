@@ -21,10 +21,11 @@ import (
 // fixture is one pod, and the reconciler's watcher.
 type fixture struct {
 	*fakepods.Cluster
-	t    *testing.T
-	r    *Reconciler
-	pod  *corev1.Pod
-	seen hold.Observation
+	t     *testing.T
+	r     *Reconciler
+	pod   *corev1.Pod
+	seen  hold.Observation
+	polls int
 }
 
 func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
@@ -36,7 +37,7 @@ func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
 }
 
 func (f *fixture) Get(*corev1.Pod) hold.Observation { return f.seen }
-func (f *fixture) PollNow(*corev1.Pod)              {}
+func (f *fixture) PollNow(*corev1.Pod)              { f.polls++ }
 
 func (f *fixture) reconcile() reconcile.Result {
 	f.t.Helper()
@@ -81,6 +82,23 @@ func TestTheBudgetFollowsTheLatestObservation(t *testing.T) {
 		"TrackerUnreachable: Cannot tell whether the pod is in use: no route",
 		"Released: The hold has ended: the tracker has not answered for holds.unknownTimeout (10m0s)",
 	}, f.Events())
+}
+
+func TestUnderARateAFailedProbeOfAHeldPodIsRetriedAheadOfTheSweep(t *testing.T) {
+	f := newFixture(t, fakepods.Pod("dev"))
+	require.Equal(t, 1, f.budgetsAfter(f.InUse()))
+	failed := f.Unreachable(watchers.Present)
+	f.Clock.Step(time.Minute)
+	require.Equal(t, 1, f.budgetsAfter(failed))
+	require.Zero(t, f.polls, "with no rate, the next sweep comes soon enough")
+
+	f.Configure("watchers: {tty: {rate: 1}}")
+	f.r.cache = f.Cache
+	f.Sync()
+	assert.Equal(t, 150*time.Second, f.reconcile().RequeueAfter)
+	assert.Equal(t, 1, f.polls)
+	require.Equal(t, 1, f.budgetsAfter(f.InUse()))
+	assert.Equal(t, 1, f.polls)
 }
 
 func TestTheBudgetIsCreatedOnceAndBeforeTheCondition(t *testing.T) {

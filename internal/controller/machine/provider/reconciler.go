@@ -126,7 +126,8 @@ func (r *reconciler) listNow(ctx context.Context, name string, now time.Time) li
 	ctx, cancel := context.WithTimeout(ctx, lastListing)
 	defer cancel()
 	seen := r.Instances.Refresh(ctx, name)
-	if ctx.Err() != nil {
+	// Under a rate the provider may never have been asked, so only the failures that the watcher recorded count.
+	if ctx.Err() != nil && r.Settings.Get().Watchers.Instance.Rate == 0 {
 		seen.Since = now.Add(-lastListing) // The watcher records nothing of a listing that we gave up on.
 	}
 	return seen
