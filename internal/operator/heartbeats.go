@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, holds *inuse.Checker) error {
+func addHeartbeats(mgr manager.Manager, store *settings.Store, watched *watcherSet, anyKind *kinds.Client, holds *inuse.Checker) error {
 	objects := bus.NewTopic("heartbeats", itself[reaper.Ref])
 	policies := bus.NewTopic("heartbeat-policies", itself[string])
 	scanner, err := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[reaper.Ref]{
@@ -25,7 +25,7 @@ func addHeartbeats(mgr manager.Manager, store *settings.Store, anyKind *kinds.Cl
 		return err
 	}
 	return errors.Join(
-		addWatcher(mgr, store, "heartbeat", scanner, heartbeatTuning),
+		watched.add("heartbeat", scanner, heartbeatTuning),
 		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Heartbeats }, []string{"HeartbeatPolicy"}, func(ctx context.Context, mgr manager.Manager) error {
 			return reaper.Setup(ctx, mgr, reaper.Options{
 				Settings: store, Kinds: anyKind, Scanner: scanner, Objects: objects, Policies: policies, Held: holds.Blocker, Clock: clock.RealClock{},

@@ -66,7 +66,7 @@ func watchNodes(ctx context.Context, mgr manager.Manager, c *kinds.Client, pods 
 }
 
 // addHolds wires holds and rollouts. secured is nil if the webhooks are off.
-func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, secured *secured, options Options) (*inuse.Checker, error) {
+func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, watched *watcherSet, anyKind *kinds.Client, secured *secured, options Options) (*inuse.Checker, error) {
 	pods, err := podcache.New(ctx, mgr, store, options.WatchNamespaces)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, a
 		}
 	}
 	return &inuse.Checker{Cache: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
-		addWatcher(mgr, store, "tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
+		watched.add("tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods),
 		deadline.Setup(mgr, pods, tty.Get, topic, tell, clock.RealClock{}),
 		pdb.Setup(mgr, pods, tty, topic, clock.RealClock{}, secured != nil),

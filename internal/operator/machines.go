@@ -25,7 +25,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, id *identity.Identity) error {
+func addMachines(mgr manager.Manager, store *settings.Store, watched *watcherSet, anyKind *kinds.Client, id *identity.Identity) error {
 	var (
 		drifted = bus.NewTopic("machines", func(key types.NamespacedName) reconcile.Request { return reconcile.Request{NamespacedName: key} })
 		listed  = bus.NewTopic("providers", itself[string])
@@ -63,9 +63,9 @@ func addMachines(mgr manager.Manager, store *settings.Store, anyKind *kinds.Clie
 		)
 	}
 	return errors.Join(
-		addWatcher(mgr, store, "instance", instances, func(w settings.Watchers) settings.Watcher { return w.Instance }),
-		addWatcher(mgr, store, "machine", scanner, heartbeatTuning),
-		addWatcher(mgr, store, "orphan", orphanScanner, heartbeatTuning),
+		watched.add("instance", instances, func(w settings.Watchers) settings.Watcher { return w.Instance }),
+		watched.add("machine", scanner, heartbeatTuning),
+		watched.add("orphan", orphanScanner, heartbeatTuning),
 		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Machines }, []string{"Provider", "Machine", "MachineSet"}, setup),
 	)
 }

@@ -29,7 +29,7 @@ func metricsOptions(options Options, secured *secured) metricsserver.Options {
 	return serving
 }
 
-// authenticateScrapers admits only a token that may get the non-resource URL /metrics.
+// authenticateScrapers admits only a token that may get the requested path as a non-resource URL.
 func authenticateScrapers(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst = reviewsPerSecond, 2*reviewsPerSecond

@@ -12,13 +12,13 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
-func addMirrors(mgr manager.Manager, store *settings.Store, anyKind *kinds.Client, id *identity.Identity) error {
+func addMirrors(mgr manager.Manager, store *settings.Store, watched *watcherSet, anyKind *kinds.Client, id *identity.Identity) error {
 	mirrors, err := mirror.New(store, anyKind, id, mgr.GetConfig(), clock.RealClock{})
 	if err != nil {
 		return err
 	}
 	return errors.Join(
-		addWatcher(mgr, store, "remote", mirrors.Watcher, func(w settings.Watchers) settings.Watcher { return w.Remote }),
+		watched.add("remote", mirrors.Watcher, func(w settings.Watchers) settings.Watcher { return w.Remote }),
 		onceInstalled(mgr, anyKind, func() bool { return store.Get().Features.Mirrors }, []string{"StateMirror"}, mirrors.Setup),
 	)
 }

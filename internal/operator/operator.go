@@ -95,7 +95,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if options.LeaderElection {
 		err = errors.Join(err, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return stopIfFrozen(ctx, time.Now) })))
 	}
-	if err := errors.Join(err, addSettings(mgr, store, options), addProbes(mgr), addFeatures(ctx, mgr, store, secured, options)); err != nil {
+	watched := &watcherSet{mgr: mgr, store: store}
+	if err := errors.Join(err, addSettings(mgr, store, options), addProbes(mgr), addFeatures(ctx, mgr, store, watched, secured, options)); err != nil {
+		return err
+	}
+	if err := watched.serveDebug(options); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
@@ -109,7 +113,7 @@ func ownConnection(config *rest.Config) *rest.Config {
 	return config
 }
 
-func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store, secured *secured, options Options) error {
+func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store, watched *watcherSet, secured *secured, options Options) error {
 	anyKind, err := kinds.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -120,7 +124,7 @@ func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store
 	}
 	var holds *inuse.Checker
 	if possible {
-		if holds, err = addHolds(ctx, mgr, store, anyKind, secured, options); err != nil {
+		if holds, err = addHolds(ctx, mgr, store, watched, anyKind, secured, options); err != nil {
 			return err
 		}
 	} else {
@@ -135,7 +139,7 @@ func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store
 		return nil
 	}
 	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
-	return errors.Join(addHeartbeats(mgr, store, anyKind, holds), addMachines(mgr, store, anyKind, id), addMirrors(mgr, store, anyKind, id))
+	return errors.Join(addHeartbeats(mgr, store, watched, anyKind, holds), addMachines(mgr, store, watched, anyKind, id), addMirrors(mgr, store, watched, anyKind, id))
 }
 
 // addSettings reloads the settings on every replica, and reports a bad edit on the replica's pod.

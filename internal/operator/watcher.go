@@ -2,7 +2,6 @@ package operator
 
 import (
 	"errors"
-	"net/http"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -10,22 +9,31 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// watcher is what every watcher gets from its poller.
-type watcher interface {
-	manager.Runnable
-	Tune(watchers.Tuning)
-	Check(*http.Request) error
+const debugPath = "/debug/watchers"
+
+// watcherSet is the watchers of all features.
+type watcherSet struct {
+	mgr   manager.Manager
+	store *settings.Store
+	all   []watchers.Watcher
 }
 
-// addWatcher runs w on the leader, keeps it tuned to its part of the settings, and fails the health
+// add runs w on the leader, keeps it tuned to its part of the settings, and fails the health
 // check if it gets stuck.
-func addWatcher(mgr manager.Manager, store *settings.Store, name string, w watcher, part func(settings.Watchers) settings.Watcher) error {
-	tune := func(s settings.Watcher) {
-		w.Tune(watchers.Tuning{Interval: s.Interval, Timeout: s.Timeout, Concurrency: s.Concurrency})
+func (s *watcherSet) add(name string, w watchers.Watcher, part func(settings.Watchers) settings.Watcher) error {
+	s.all = append(s.all, w)
+	w.Tune(watchers.Tuning(part(s.store.Get().Watchers)))
+	s.store.OnChange(func(_, now settings.Settings) { w.Tune(watchers.Tuning(part(now.Watchers))) })
+	return errors.Join(s.mgr.Add(w), s.mgr.AddHealthzCheck(name+"-watcher", w.Check))
+}
+
+// serveDebug lists the targets of the watchers added so far on the metrics port. The list names pods in every
+// namespace and quotes their errors, so it is served only where that port authenticates its callers.
+func (s *watcherSet) serveDebug(options Options) error {
+	if !options.SecureMetrics {
+		return nil
 	}
-	tune(part(store.Get().Watchers))
-	store.OnChange(func(_, now settings.Settings) { tune(part(now.Watchers)) })
-	return errors.Join(mgr.Add(w), mgr.AddHealthzCheck(name+"-watcher", w.Check))
+	return s.mgr.AddMetricsServerExtraHandler(debugPath, watchers.DebugHandler(s.all...))
 }
 
 func heartbeatTuning(w settings.Watchers) settings.Watcher { return w.Heartbeat }

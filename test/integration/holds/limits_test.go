@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/test/rig/loopback"
+	"github.com/holdfast-operator/holdfast/test/rig/manual"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
 )
 
@@ -46,7 +47,7 @@ func TestWithEveryFeatureOffTheOperatorNeedsNoRights(t *testing.T) {
 	assert.NotContains(t, op.Logs(), "forbidden")
 }
 
-func TestSecureMetricsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
+func TestSecureMetricsAndTargetsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 	ownOperator(t)
 	address, err := loopback.Reserve()
 	require.NoError(t, err)
@@ -62,8 +63,9 @@ func TestSecureMetricsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 	require.True(t, roots.AppendCertsFromPEM(published.Data["ca.crt"]))
 	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "holdfast-metrics.holdfast-system.svc"}}}
 	defer scraper.CloseIdleConnections()
-	scrape := func(token string) int {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, strings.Replace(op.MetricsURL, "http:", "https:", 1)+"/metrics", nil)
+	server := strings.Replace(op.MetricsURL, "http:", "https:", 1)
+	get := func(path, token string) int {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server+path, nil)
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := scraper.Do(request)
@@ -72,9 +74,20 @@ func TestSecureMetricsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 		return response.StatusCode
 	}
 
-	assert.Equal(t, http.StatusUnauthorized, scrape(""))
-	assert.Equal(t, http.StatusInternalServerError, scrape("guess"), "controller-runtime's answer to a token that the API server rejects")
-	assert.Equal(t, http.StatusForbidden, scrape(s.Kubectl("create", "token", "default")))
-	good := s.Kubectl("create", "token", "prometheus")
-	s.Eventually("the reader's scrape", func() bool { return scrape(good) == http.StatusOK })
+	good, unbound := s.Kubectl("create", "token", "prometheus"), s.Kubectl("create", "token", "default")
+	assert.Equal(t, http.StatusInternalServerError, get("/metrics", "guess"), "controller-runtime's answer to a token that the API server rejects")
+	for _, path := range []string{"/metrics", "/debug/watchers"} {
+		assert.Equal(t, http.StatusUnauthorized, get(path, ""), path)
+		assert.Equal(t, http.StatusForbidden, get(path, unbound), path)
+		s.Eventually("the reader to get "+path, func() bool { return get(path, good) == http.StatusOK })
+	}
+
+	s.heldPod("dev")
+	command := manual.Command(t, "docs/reference/operator.md", "kubectl get --raw")
+	command = strings.NewReplacer("https://localhost:8443", server, `"$TOKEN"`, good, "'", "").Replace(command)
+	assert.Contains(t, s.Kubectl(strings.Fields(command)[1:]...), s.Namespace+"/dev")
+	all := s.Kubectl("get", "--raw", "/debug/watchers", "--server", server, "--insecure-skip-tls-verify", "--token", good)
+	for _, watcher := range []string{"tty", "heartbeat", "instance", "machine", "orphan", "remote"} {
+		assert.Contains(t, all, `"`+watcher+`"`)
+	}
 }

@@ -109,6 +109,16 @@ func TestSettingsApplyLiveAndABadEditKeepsTheLastGoodOnes(t *testing.T) {
 	s.awaitFree(pod)
 }
 
+func TestTargetsAreNotServedWithInsecureMetrics(t *testing.T) {
+	op := withSettings(t, fastPolls)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, op.MetricsURL+"/debug/watchers", nil)
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.Equal(t, http.StatusNotFound, response.StatusCode)
+}
+
 func TestSwitchingFeaturesOffCleansUp(t *testing.T) {
 	op := withSettings(t, fastPolls)
 	s := newSpace(t)

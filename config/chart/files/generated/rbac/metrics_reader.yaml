@@ -4,5 +4,5 @@ kind: ClusterRole
 metadata:
   name: holdfast-metrics-reader
 rules:
-  - nonResourceURLs: [/metrics]
+  - nonResourceURLs: [/metrics, /debug/watchers]
     verbs: [get]
