@@ -17,6 +17,7 @@ const (
 	ReasonStatusOnly          = "StatusOnly"
 	ReasonConditionNotSeen    = "ConditionNotSeen"
 	ReasonScanIntervalTooLong = "ScanIntervalTooLong"
+	ReasonScanRateTooLow      = "ScanRateTooLow"
 )
 
 // Reasons of the BreakerOpen condition.

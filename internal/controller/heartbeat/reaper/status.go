@@ -3,6 +3,7 @@ package reaper
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +31,8 @@ func (r *policyReconciler) report(ctx context.Context, policy *v1alpha1.Heartbea
 		census = run.fleet.Census()
 		deleting, firstDeleting = run.index.inFlight()
 		readiness = readinessOf(run.plan, census)
-		warnings = warningsOf(run, r.Settings.Get().Watchers.Heartbeat.Interval)
+		scans := r.Settings.Get().Watchers.Heartbeat
+		warnings = slices.Concat(warningsOf(run, scans.Interval), rateWarning(scans, len(r.runs.All())))
 	}
 
 	before := policy.DeepCopy()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/kube/status"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
@@ -36,6 +37,17 @@ func warningsOf(run *run, scanInterval time.Duration) (warnings []status.State) 
 			duration.Format(scanInterval), run.policy.Spec.StaleAfter)
 	}
 	return warnings
+}
+
+// rateWarning explains why nothing is deleted when the policies share so few scans that each restarts its timing.
+func rateWarning(scans settings.Watcher, policies int) []status.State {
+	maxGap := 2*scans.Interval + scans.Timeout
+	if scans.Rate == 0 || float64(policies)/scans.Rate <= maxGap.Seconds() {
+		return nil
+	}
+	return []status.State{{True: true, Reason: heartbeat.ReasonScanRateTooLow, Message: fmt.Sprintf(
+		"Under watchers.heartbeat.rate, scans are more than %s apart. Each restarts the timing, which holds off deletions. "+
+			"Raise the rate to at least %d scans in %s", duration.Format(maxGap), policies, duration.Format(scans.Interval))}}
 }
 
 // chosen returns the items whose bits are set.
