@@ -136,6 +136,11 @@ linters:
             - {pkg: github.com/holdfast-operator/holdfast/, desc: these programs run without the operator}
             - {pkg: k8s.io, desc: these programs run in every pod or on every machine and must stay small}
             - {pkg: sigs.k8s.io, desc: these programs run in every pod or on every machine and must stay small}
+        example:
+          files: ["${config-path}/docs/example/**"]
+          deny:
+            - {pkg: github.com/holdfast-operator/holdfast/internal, desc: a reader's copy could not import it}
+            - {pkg: github.com/holdfast-operator/holdfast/test, desc: a reader's copy could not import it}
         unit-tests:
           files: ["${config-path}/bus/**", "${config-path}/cmd/**", "${config-path}/internal/**", "${config-path}/watchers/**"]
           deny:

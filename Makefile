@@ -38,7 +38,7 @@ build: ## Build every command into bin/
 	go build -o bin/ ./cmd/...
 
 unit: ## Run the tests that start no control plane (RUN=regexp)
-	$(GO_TEST) -count 1 -run '$(value RUN)' ./bus/... ./cmd/... ./internal/... ./watchers/...
+	$(GO_TEST) -count 1 -run '$(value RUN)' ./bus/... ./cmd/... ./docs/... ./internal/... ./watchers/...
 
 test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
 	assets=$$(go run ./test/rig/assets/fetch) && \
@@ -83,6 +83,7 @@ generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies o
 	$(CONTROLLER_GEN) object crd paths=./internal/api/... output:crd:dir=config/crd
 	mv config/crd/holdfast.dev_statesnapshots.yaml config/crd/snapshots/
 	$(CONTROLLER_GEN) rbac:roleName=holdfast paths=./internal/operator
+	$(CONTROLLER_GEN) object crd paths=./docs/example/internal/api output:crd:stdout >docs/example/crd.yaml
 	rm -rf config/chart/files/generated && mkdir config/chart/files/generated
 	cd config && tar -cf - $(CHART_COPIES) | tar -xf - -C chart/files/generated
 	go run ./test/contract/chart/settingsrules >config/chart/files/generated/settings.yaml

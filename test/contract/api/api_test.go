@@ -4,6 +4,8 @@ package api_test
 
 import (
 	"flag"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"maps"
 	"os"
@@ -51,11 +53,15 @@ func TestNoOtherPackageOfTheProductCanBeImported(t *testing.T) {
 	t.Parallel()
 	found := map[string]bool{}
 	require.NoError(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.Contains([]string{"cmd", "internal", "test", ".git"}, path) {
+		if err == nil && entry.IsDir() && (entry.Name() == "internal" || slices.Contains([]string{"test", ".git"}, path)) {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-			found[filepath.Dir(path)] = true
+			file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil, parser.PackageClauseOnly)
+			require.NoError(t, err)
+			if file.Name.Name != "main" {
+				found[filepath.Dir(path)] = true
+			}
 		}
 		return err
 	}))

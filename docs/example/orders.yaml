@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Database
+metadata:
+  name: orders
+spec:
+  id: orders-1
