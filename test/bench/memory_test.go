@@ -1,4 +1,5 @@
-// Package bench measures the operator binary against a real control plane. Run it with `make bench`.
+// Package bench measures the operator binary against a real control plane, and the library beside the usual way of
+// polling. Run it with `make bench`.
 package bench
 
 import (

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
@@ -32,25 +33,23 @@ func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*c
 		if visits := hold.Visits(pod); len(visits) > 0 && visits[len(visits)-1].TTY {
 			pauses = afterTerminalVisit
 		}
-		r.pollUntilPresent(pod, pauses)
+		r.watcher.PollNow(pod)
+		go r.pollUntilPresent(pod, pauses)
 	case before.Status.PodIP != pod.Status.PodIP || !equality.Semantic.DeepEqual(podstatus.Containers(before), podstatus.Containers(pod)):
 		// The tracker may have just started, and must not wait out the backoff from when it was down.
 		r.watcher.PollNow(pod)
 	}
 }
 
+// pollUntilPresent polls by key, and so with the latest copy of the pod, for as long as the watcher knows it.
 func (r *Reconciler) pollUntilPresent(pod *corev1.Pod, pauses []int) {
-	r.watcher.PollNow(pod)
-	if len(pauses) == 0 {
-		return
-	}
-	time.AfterFunc(time.Duration(pauses[0])*time.Millisecond, func() {
-		// The pod is read again, since a poll with an old copy would undo a newer container ID.
-		current, _ := r.cache.EnrolledPod(context.Background(), client.ObjectKeyFromObject(pod))
-		if current != nil && r.watcher.Get(current).State != watchers.Present {
-			r.pollUntilPresent(current, pauses[1:])
+	key := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(pod)}
+	for _, pause := range pauses {
+		time.Sleep(time.Duration(pause) * time.Millisecond)
+		if r.watcher.Get(pod).State == watchers.Present || !r.watcher.PollKey(key) {
+			return
 		}
-	})
+	}
 }
 
 // retryFailed polls a held pod whose last probe failed, and returns when to do so again, or zero. Under a low rate

@@ -25,6 +25,7 @@ import (
 type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	PollNow(*corev1.Pod)
+	PollKey(reconcile.Request) bool
 }
 
 // Reconciler is the PDBReconciler. Its requests name pods.

@@ -38,6 +38,7 @@ func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
 
 func (f *fixture) Get(*corev1.Pod) hold.Observation { return f.seen }
 func (f *fixture) PollNow(*corev1.Pod)              { f.polls++ }
+func (f *fixture) PollKey(reconcile.Request) bool   { f.polls++; return true }
 
 func (f *fixture) reconcile() reconcile.Result {
 	f.t.Helper()
