@@ -53,15 +53,20 @@ type reply[K comparable, V any] struct {
 	byKey map[K]Observation[V]
 }
 
-// begin makes c a new call under a deadline.
+// begin makes c a new call under a deadline. If c's last call had the same one, it passes on its context.
 func (c *call[K, T, V]) begin(p *Poller[K, T, V], d *deadline[K, T, V], now time.Time, targets ...*target[K, T, V]) {
 	p.numbered++
-	*c = call[K, T, V]{poller: p, number: p.numbered, began: now, deadline: d}
+	if c.deadline != d || c.ctx.Err() != nil {
+		if c.cancel != nil {
+			c.cancel()
+		}
+		c.ctx, c.cancel = context.WithCancel(d.ctx)
+	}
+	*c = call[K, T, V]{poller: p, number: p.numbered, began: now, deadline: d, ctx: c.ctx, cancel: c.cancel}
 	c.targets, c.values = append(c.oneTarget[:0], targets...), c.oneValue[:0]
 	for _, t := range targets {
 		c.values = append(c.values, t.value)
 	}
-	c.ctx, c.cancel = context.WithCancel(d.ctx)
 	d.calls = append(d.calls, c)
 	c.index = len(d.calls) - 1
 	if len(p.abandoned) > 0 {
@@ -137,7 +142,6 @@ func (c *call[K, T, V]) ask() (r reply[K, V]) {
 func (c *call[K, T, V]) finish(r reply[K, V], goOn bool) (next *call[K, T, V]) {
 	p := c.poller
 	late := c.ctx.Err() != nil
-	defer c.cancel()
 	p.mu.Lock()
 	defer p.unlock()
 	now := p.config.Clock.Now()
@@ -154,6 +158,9 @@ func (c *call[K, T, V]) finish(r reply[K, V], goOn bool) (next *call[K, T, V]) {
 	d := c.deadline
 	if goOn && c.job != nil {
 		next = p.nextCall(now, c)
+	}
+	if next == nil {
+		c.cancel()
 	}
 	p.dispatchAt(now)
 	if len(d.calls) == 0 {

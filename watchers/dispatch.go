@@ -58,16 +58,16 @@ func (p *Poller[K, T, V]) launch(q *queue, now time.Time, c *call[K, T, V]) *cal
 	if c == nil {
 		c = new(call[K, T, V])
 	}
-	switch owner := q.front().Value.(type) {
+	switch o := q.front().(type) {
 	case *target[K, T, V]:
-		c.begin(p, p.sharedDeadline(now, owner.job.requested), now, owner)
-		c.job = &owner.job
+		c.begin(p, p.sharedDeadline(now, o.job.requested), now, o)
+		c.job = &o.job
 	case *group[K, T, V]:
-		first, rest := p.distinct(owner.waiting)
-		c.begin(p, p.sharedDeadline(now, owner.job.requested), now, first...)
-		c.job, c.group, owner.waiting = &owner.job, owner, nil
+		first, rest := p.distinct(o.waiting)
+		c.begin(p, p.sharedDeadline(now, o.job.requested), now, first...)
+		c.job, c.group, o.waiting = &o.job, o, nil
 		for _, t := range rest {
-			owner.waiting.add(t)
+			o.waiting.add(t)
 		}
 	}
 	c.slot, c.job.cancel = p.pools.take(c.job), c.cancel

@@ -31,10 +31,9 @@ type namespace struct {
 }
 
 type slot struct {
-	namespace *namespace
-	from      *queue
-	slow      bool // it is in the slow pool
-	late      bool // its probe has taken a quarter of the timeout
+	from *queue
+	slow bool // it is in the slow pool
+	late bool // its probe has taken a quarter of the timeout
 }
 
 // join returns a new job in the namespace of that name.
@@ -43,10 +42,11 @@ func (p *pools) join(name string) job {
 	if n == nil {
 		n = &namespace{name: name}
 		n.responsive.lane, n.sluggish.lane, n.failing.lane = &p.responsive, &p.sluggish, &p.failing
+		n.responsive.namespace, n.sluggish.namespace, n.failing.namespace = n, n, n
 		p.namespaces[name] = n
 	}
 	n.jobs++
-	return job{namespace: n, requested: never}
+	return job{queue: &n.responsive, requested: never}
 }
 
 // leave takes a job, which must not be queued, out of its namespace and cancels its call.
@@ -54,7 +54,7 @@ func (p *pools) leave(j *job) {
 	if j.cancel != nil {
 		j.cancel()
 	}
-	n := j.namespace
+	n := j.namespace()
 	if n.jobs--; n.jobs == 0 {
 		delete(p.namespaces, n.name)
 		for _, q := range []*queue{&n.responsive, &n.sluggish, &n.failing} {
@@ -64,13 +64,14 @@ func (p *pools) leave(j *job) {
 	}
 }
 
-// enqueue puts j, which belongs to owner, in the queue for how its last call went.
-func (p *pools) enqueue(j *job, owner any) {
-	q := &j.namespace.responsive
+// enqueue puts o's job in the queue for how its last call went.
+func (p *pools) enqueue(o owner) {
+	j := o.scheduledAs()
+	q := &j.namespace().responsive
 	if j.failing {
-		q = &j.namespace.failing
+		q = &j.namespace().failing
 	} else if j.sluggish {
-		q = &j.namespace.sluggish
+		q = &j.namespace().sluggish
 	}
 	if q.empty() {
 		p.anyJob.add(q)
@@ -78,7 +79,7 @@ func (p *pools) enqueue(j *job, owner any) {
 	if j.urgent {
 		p.urgentJob.add(q)
 	}
-	q.update(func() { j.queue, j.element = q, q.list(j.urgent).PushBack(owner) })
+	q.update(func() { j.queue, j.queued, j.place = q, true, q.list(j.urgent).push(o) })
 }
 
 // idle reports whether no job waits.
@@ -119,7 +120,7 @@ func (p *pools) nextInTurn(size int, urgent bool) *queue {
 	}
 	for q := range order.inOrder() {
 		switch {
-		case q.empty() || urgent && q.urgent.Len() == 0:
+		case q.empty() || urgent && q.urgent.length == 0:
 			order.remove(q)
 		case p.hasRoom(q, size):
 			order.moveToBack(q)
@@ -185,7 +186,7 @@ func (p *pools) nextFast(size int) *queue {
 // take moves a job from its queue to a slot.
 func (p *pools) take(j *job) slot {
 	q := j.queue
-	s := slot{namespace: j.namespace, from: q, slow: q.lane == &p.failing}
+	s := slot{from: q, slow: q.lane == &p.failing}
 	if s.slow {
 		p.slow++
 	} else {
@@ -194,10 +195,10 @@ func (p *pools) take(j *job) slot {
 	}
 	p.started++
 	q.update(func() {
-		q.list(j.urgent).Remove(j.element)
+		q.list(j.urgent).remove(j.place)
 		q.slots, q.served = q.slots+1, p.started
 	})
-	j.queue, j.element, j.urgent, j.requested = nil, nil, false, never
+	j.queued, j.urgent, j.requested = false, false, never
 	return s
 }
 
@@ -227,7 +228,7 @@ func (p *pools) release(s *slot) {
 // judge adds to a namespace's lateness if the slot's target was thought responsive, and chooses the lane for
 // the others that are.
 func (p *pools) judge(s *slot, lateness int) {
-	n, to := s.namespace, &p.responsive
+	n, to := s.from.namespace, &p.responsive
 	if s.from != &n.responsive {
 		return
 	}

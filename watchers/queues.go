@@ -9,27 +9,56 @@ import (
 
 // job is what takes a slot in the pools: the probe of one target, or of a group's.
 type job struct {
-	namespace *namespace
-	queue     *queue             // where it waits for a slot, or nil
-	element   *list.Element      // its element there, whose value is the target or the group
+	queue     *queue             // where it waits for a slot, or last did
 	cancel    context.CancelFunc // set while its call is in flight
 	requested instant            // when its next call was last asked for; never if only by the timetable
+	place     uint32             // its place in queue
 
+	queued   bool
 	urgent   bool // its next call goes ahead of the sweep
 	sluggish bool // its last call took a quarter of the timeout
 	failing  bool
 }
 
+func (j *job) namespace() *namespace { return j.queue.namespace }
+
 func (j *job) dequeue() {
-	if q := j.queue; q != nil {
-		q.update(func() { q.list(j.urgent).Remove(j.element) })
-		j.queue, j.element = nil, nil
+	if j.queued {
+		j.queue.update(func() { j.queue.list(j.urgent).remove(j.place) })
+		j.queued = false
+	}
+}
+
+// owner is the target or the group that a job probes.
+type owner interface{ scheduledAs() *job }
+
+// fifo is the owners of some jobs, in order. One that leaves early leaves a nil, so that the others keep their places.
+type fifo struct {
+	owners []owner // never begins with nil
+	first  uint32  // the place of owners[0]; places may wrap round
+	length int
+}
+
+func (f *fifo) push(o owner) (place uint32) {
+	f.owners, f.length = append(f.owners, o), f.length+1
+	return f.first + uint32(len(f.owners)-1)
+}
+
+func (f *fifo) remove(place uint32) {
+	f.owners[place-f.first] = nil
+	if f.length--; f.length == 0 {
+		*f = fifo{}
+		return
+	}
+	for f.owners[0] == nil {
+		f.owners, f.first = f.owners[1:], f.first+1
 	}
 }
 
 // queue holds the jobs of one namespace and one kind that wait for a slot.
 type queue struct {
-	urgent, routine list.List
+	namespace       *namespace
+	urgent, routine fifo
 	routinesTurn    bool
 
 	slots  int    // held by its probes, in the pool where they started
@@ -39,21 +68,21 @@ type queue struct {
 	place ring.Ring // its place in its lane, while it has jobs
 }
 
-func (q *queue) empty() bool { return q.urgent.Len()+q.routine.Len() == 0 }
+func (q *queue) empty() bool { return q.urgent.length+q.routine.length == 0 }
 
-func (q *queue) list(urgent bool) *list.List {
+func (q *queue) list(urgent bool) *fifo {
 	if urgent {
 		return &q.urgent
 	}
 	return &q.routine
 }
 
-// front returns the next job's element. The two lists take turns, so that PollNow need not wait for a long sweep
+// front returns the next job's owner. The two lists take turns, so that PollNow need not wait for a long sweep
 // and cannot starve one either.
-func (q *queue) front() *list.Element {
-	urgent := q.urgent.Len() > 0 && (!q.routinesTurn || q.routine.Len() == 0)
-	q.routinesTurn = urgent && q.routine.Len() > 0
-	return q.list(urgent).Front()
+func (q *queue) front() owner {
+	urgent := q.urgent.length > 0 && (!q.routinesTurn || q.routine.length == 0)
+	q.routinesTurn = urgent && q.routine.length > 0
+	return q.list(urgent).owners[0]
 }
 
 // update makes a change to q, and keeps its place in its lane right.

@@ -59,6 +59,7 @@ func TestTheDebugLogSaysWhyEachEventWasPublished(t *testing.T) {
 		for _, b := range []behaviour{answers(Present, 1), answers(Present, 1), refuses, fails(context.Canceled)} {
 			r.set(b, "a")
 			r.Refresh(t.Context(), "a")
+			r.pass(0)
 		}
 		r.lists()
 		require.NoError(t, r.Sweep(t.Context()))

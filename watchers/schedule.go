@@ -117,13 +117,13 @@ func (p *Poller[K, T, V]) enqueue(t *target[K, T, V], requested instant, urgent 
 	t.waiting = true
 	j := t.scheduledAs()
 	j.requested = max(j.requested, requested)
-	if j.queue != nil && urgent && !j.urgent {
+	if j.queued && urgent && !j.urgent {
 		j.dequeue()
 	}
 	j.urgent = j.urgent || urgent
 	// A probe in flight may have read the target before the change that the caller has in mind. The job is queued
 	// when that probe ends.
-	if j.queue == nil && j.cancel == nil {
+	if !j.queued && j.cancel == nil {
 		p.queueJob(t)
 	}
 }
@@ -131,9 +131,9 @@ func (p *Poller[K, T, V]) enqueue(t *target[K, T, V], requested instant, urgent 
 // queueJob queues the job of t, which may be its group's.
 func (p *Poller[K, T, V]) queueJob(t *target[K, T, V]) {
 	if t.group != nil {
-		p.pools.enqueue(&t.group.job, t.group)
+		p.pools.enqueue(t.group)
 	} else {
-		p.pools.enqueue(&t.job, t)
+		p.pools.enqueue(t)
 	}
 }
 

@@ -32,8 +32,9 @@ func (c *call[K, T, V]) settle(r reply[K, V], now time.Time) {
 	failed, recovered := 0, 0
 	var lastErr error
 	for i, t := range c.targets {
-		answer, answered := r.all, false
+		answer := r.all
 		if r.byKey != nil {
+			var answered bool
 			if answer, answered = r.byKey[p.config.Topic.Key(c.values[i])]; !answered {
 				answer.Err = errLeftOut
 			}
@@ -102,7 +103,7 @@ func (c *call[K, T, V]) settleTarget(t *target[K, T, V], answer Observation[V], 
 // requeue queues c's job again if a probe was asked for while c was in flight.
 func (c *call[K, T, V]) requeue() {
 	switch t := c.targets[0]; {
-	case c.job == nil || c.job.queue != nil:
+	case c.job == nil || c.job.queued:
 	case c.group != nil && len(c.group.waiting) > 0:
 		c.poller.queueJob(c.group.waiting[0])
 	case c.group == nil && t.group == nil && t.waiting:

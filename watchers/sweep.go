@@ -18,6 +18,7 @@ var (
 // listings is the state of the calls of List.
 type listings struct {
 	count    uint32
+	found    int           // targets in the latest
 	returned chan struct{} // closed when the latest has returned
 	err      error         // of the latest
 }
@@ -131,7 +132,7 @@ func (p *Poller[K, T, V]) list(ctx context.Context, began time.Time) ([]T, error
 	var values []T
 	err := errListExited // so that runtime.Goexit does not read as an empty list
 	returned := make(chan struct{})
-	p.listings.count++
+	p.listings.count, p.listings.found = p.listings.count+1, 0
 	p.listings.returned = returned
 	p.spawn(func() {
 		defer close(returned)
@@ -153,18 +154,11 @@ func (p *Poller[K, T, V]) list(ctx context.Context, began time.Time) ([]T, error
 // dropUnlisted takes the lock, and drops and publishes the targets that the latest listing left out.
 func (p *Poller[K, T, V]) dropUnlisted() {
 	unlisted := func(t *target[K, T, V]) bool { return t.keepUntil < p.listings.count && !t.pinned }
-	targets, found := p.snapshot(), false
-	for i := range p.inBatches(len(targets)) {
-		if found = targets[i].dropped || unlisted(targets[i]); found {
-			break
-		}
-	}
-	if !found {
-		return
-	}
-
 	p.mu.Lock()
 	defer p.unlock()
+	if p.listings.found == len(p.targets.inOrder) {
+		return
+	}
 	// The keys come from the index, since a List that reuses its buffer changes those of earlier values.
 	done := 0
 	for key, first := range p.targets.byKey {

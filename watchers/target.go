@@ -95,6 +95,8 @@ type group[K comparable, T, V any] struct {
 	waiting unordered[K, T, V]
 }
 
+func (g *group[K, T, V]) scheduledAs() *job { return &g.job }
+
 // unordered is a set of targets, each of which knows its index in it.
 type unordered[K comparable, T, V any] []*target[K, T, V]
 

@@ -55,7 +55,7 @@ func (s *targets[K, T, V]) exactly(id identity[K]) (found *target[K, T, V]) {
 		if t.pinned {
 			return t
 		}
-		if t.uid == id.uid && t.job.namespace.name == id.namespace {
+		if t.uid == id.uid && t.job.namespace().name == id.namespace {
 			found = t
 		}
 	}
@@ -67,7 +67,7 @@ func (s *targets[K, T, V]) exactly(id identity[K]) (found *target[K, T, V]) {
 func (s *targets[K, T, V]) find(id identity[K], value T) (t *target[K, T, V], nameOnly bool) {
 	if id.uid == "" {
 		t = s.current(id.key)
-		if t != nil && t.job.namespace.name == id.namespace && (t.uid != "" || versionOf(value) == "" && versionOf(t.value) != "") {
+		if t != nil && t.job.namespace().name == id.namespace && (t.uid != "" || versionOf(value) == "" && versionOf(t.value) != "") {
 			return t, true
 		}
 	}
@@ -107,6 +107,9 @@ func (p *Poller[K, T, V]) adoptListed(value T) {
 		if stub := p.targets.exactly(identity[K]{key: id.key, namespace: id.namespace}); stub != nil && !stub.listed {
 			stub.keepUntil = 0 // A caller named this object before we knew it.
 		}
+	}
+	if !t.listed || t.keepUntil != p.listings.count {
+		p.listings.found++
 	}
 	t.listed, t.told, t.keepUntil = true, false, p.listings.count
 }
@@ -193,7 +196,7 @@ func (p *Poller[K, T, V]) joinGroup(t *target[K, T, V], name string) {
 	if g == nil {
 		p.targets.groupPhase = nextPhase(p.targets.groupPhase)
 		// A group's calls count towards the namespace of its first target.
-		g = &group[K, T, V]{name: name, job: p.pools.join(t.job.namespace.name), phase: p.targets.groupPhase}
+		g = &group[K, T, V]{name: name, job: p.pools.join(t.job.namespace().name), phase: p.targets.groupPhase}
 		p.targets.groups[name] = g
 	}
 	g.members++
