@@ -23,7 +23,7 @@ const libraryInterval = 10 * time.Second
 func BenchmarkLibraryUnchanged(b *testing.B) {
 	for _, way := range []string{"RequeueAfter", "Probe", "ProbeGroup"} {
 		b.Run(way, func(b *testing.B) {
-			o := newOutside(10_000)
+			o := newOutside(10_000, 100)
 			if way == "RequeueAfter" {
 				o.requeue(b, libraryInterval)
 			} else {
@@ -48,7 +48,7 @@ func BenchmarkLibraryPush(b *testing.B) {
 	for _, way := range []string{"RequeueAfter", "Set", "Webhook"} {
 		b.Run(way, func(b *testing.B) {
 			const changes = 2000
-			o, began := newOutside(10_000), time.Now()
+			o, began := newOutside(10_000, 100), time.Now()
 			var (
 				mu      sync.Mutex
 				delays  []time.Duration
@@ -124,10 +124,15 @@ func pushBy(b *testing.B, way string, o *outside) func(object, int64) {
 // six rounds, and the heap that is live between two rounds, less that of the objects themselves.
 func BenchmarkLibraryScheduling(b *testing.B) {
 	const interval = 5 * time.Second
-	for _, way := range []string{"RequeueAfter", "Sweeps", "Spread"} {
+	for _, way := range []string{"RequeueAfter", "Sweeps", "Spread", "OneNamespace"} {
 		b.Run(way, func(b *testing.B) {
-			o := newOutside(150_000)
-			n, empty := len(o.objects), liveHeap()
+			const n = 150_000
+			perNamespace := 100
+			if way == "OneNamespace" {
+				perNamespace = n
+			}
+			o := newOutside(n, perNamespace)
+			empty := liveHeap()
 			if way == "RequeueAfter" {
 				o.requeue(b, interval)
 			} else {
@@ -141,7 +146,7 @@ func BenchmarkLibraryScheduling(b *testing.B) {
 				time.Sleep(6 * interval)
 			}
 			b.ReportMetric(float64(ownCPU(b)-cpu)/1000/float64(o.calls.Load()-calls), "µs/probe")
-			b.ReportMetric(held/float64(n), "B/target")
+			b.ReportMetric(held/n, "B/target")
 		})
 	}
 }

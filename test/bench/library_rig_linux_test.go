@@ -31,7 +31,7 @@ type (
 	objectPoller = watchers.Poller[reconcile.Request, object, int64]
 )
 
-// outside is objects, 100 to a namespace, and an outside system that answers at once with a number for each.
+// outside is objects, and an outside system that answers at once with a number for each.
 type outside struct {
 	objects           []object
 	byKey             map[reconcile.Request]object // stands for the cache
@@ -41,11 +41,11 @@ type outside struct {
 	reconciled func(object, int64)
 }
 
-func newOutside(n int) *outside {
+func newOutside(n, perNamespace int) *outside {
 	o := &outside{byKey: map[reconcile.Request]object{}, read: func(object) int64 { return 0 }, reconciled: func(object, int64) {}}
 	for i := range n {
 		obj := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-			Namespace: fmt.Sprint("team-", i/100), Name: fmt.Sprint("object-", i), UID: uuid.NewUUID(), ResourceVersion: "1",
+			Namespace: fmt.Sprint("team-", i/perNamespace), Name: fmt.Sprint("object-", i), UID: uuid.NewUUID(), ResourceVersion: "1",
 		}}
 		o.objects, o.byKey[keyOf(obj)] = append(o.objects, obj), obj
 	}

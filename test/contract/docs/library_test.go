@@ -11,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache/informertest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -22,7 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// This file runs the samples of the README and docs/guides/library.md. TestManual checks that it has them word for word.
+// This file runs the sample of the README. TestManual checks that it has it word for word.
 
 var service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 
@@ -44,13 +42,8 @@ func setUpDrainer(mgr manager.Manager, reconciler reconcile.Reconciler) error {
 	return errors.Join(mgr.Add(watcher), mgr.AddHealthzCheck("backends", watcher.Check), controller.Complete(reconciler))
 }
 
-// emptyCluster has no Service to report, so only the watcher can cause a reconcile.
-type emptyCluster struct{ manager.Manager }
-
-func (emptyCluster) GetCache() cache.Cache { return &informertest.FakeInformers{} }
-
 func TestSampleWatcherReachesItsReconciler(t *testing.T) {
-	mgr, requests := emptyCluster{bustest.NewManager(t)}, make(chan reconcile.Request, 1)
+	mgr, requests := bustest.NewManager(t), make(chan reconcile.Request, 1)
 	require.NoError(t, setUpDrainer(mgr, reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
 		requests <- request
 		return reconcile.Result{}, nil
@@ -62,20 +55,4 @@ func TestSampleWatcherReachesItsReconciler(t *testing.T) {
 	case <-time.After(time.Minute):
 		require.FailNow(t, "nothing was reconciled")
 	}
-}
-
-func TestSampleInjectionReturnsTheReconcilersResult(t *testing.T) {
-	topic := bus.NewObjectTopic[*corev1.Service]("backends")
-	reconciler := reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
-		return reconcile.Result{RequeueAfter: time.Hour}, nil
-	})
-
-	mgr, observed := bustest.NewManager(t), bustest.Observe(reconciler)
-	require.NoError(t, builder.ControllerManagedBy(mgr).Named("drainer").
-		WatchesRawSource(topic.Source("drainer")).Complete(observed))
-	bustest.Start(t, mgr)
-	result, err := bustest.Inject(t, topic, observed, service)
-
-	require.NoError(t, err)
-	assert.Equal(t, time.Hour, result.RequeueAfter)
 }

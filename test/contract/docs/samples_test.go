@@ -30,7 +30,11 @@ func (p *page) check(s manual.Sample) {
 		assert.NoError(p, err, "%s\n%s\n%s", s, out, sampleAdvice)
 	case "go":
 		squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-		for _, code := range testSources(p.T) {
+		sources := testSources(p.T)
+		for _, file := range []string{"docs/example/setup.go", "docs/example/reconciler.go"} { // The example's tests run these.
+			sources[file] = read(p.T, file)
+		}
+		for _, code := range sources {
 			if strings.Contains(squeeze(code), squeeze(s.Text)) {
 				return
 			}

@@ -28,6 +28,7 @@ var scripts = map[string]func(*page){
 	"docs/guides/heartbeats.md":      heartbeatsGuide,
 	"docs/guides/holds.md":           holdsGuide,
 	"docs/guides/install.md":         installGuide,
+	"docs/guides/library.md":         libraryGuide,
 	"docs/guides/machines.md":        machinesGuide,
 	"docs/guides/mirrors.md":         mirrorsGuide,
 	"docs/guides/rollouts.md":        optsIn,
@@ -79,6 +80,21 @@ func holdsGuide(p *page) {
 	p.await("cat parent", "holdfast:hold")
 
 	optsIn(p)
+}
+
+func libraryGuide(p *page) {
+	address := p.address()
+	p.standIn("127.0.0.1:9000", address.Port(9000))
+	p.standIn("127.0.0.1:9001", address.Port(9001))
+	p.run("crd.yaml")
+	p.sh("kubectl wait --for=condition=Established crd/databases.example.com")
+	defer p.start("bin/mockapi").Kill()
+	defer p.start("bin/example").Kill()
+	p.runUntil("get databases", "orders-1 +Ready")
+	p.run("-X PUT")
+	p.await("kubectl get databases", "orders-1 +Failed")
+	assert.Regexp(p, `(?s)"interval": "30s".*"rate": 4.*"key": "default/orders"`, p.run("/debug/watchers"))
+	assert.YAMLEq(p, read(p.T, "docs/example/tuning.yaml"), p.take("rate: 240/m").Text)
 }
 
 func optsIn(p *page) {

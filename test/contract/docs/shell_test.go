@@ -26,7 +26,7 @@ import (
 const patience, tick = 90 * time.Second, 200 * time.Millisecond
 
 // tools are all that is on the shell's PATH, beside kubectl and our own commands.
-var tools = []string{"base64", "cat", "chmod", "grep", "gunzip", "gzip", "helm", "install", "ln", "mkdir", "nohup", "openssl", "sed"}
+var tools = []string{"base64", "cat", "chmod", "curl", "grep", "gunzip", "gzip", "helm", "install", "ln", "mkdir", "nohup", "openssl", "sed"}
 
 // prelude carries variables from one command to the next. It runs go in the checkout, where its
 // cache is warm, and turns sudo into a prefix for absolute paths.
@@ -37,7 +37,7 @@ go() { HOME=$OUTER_HOME PATH=$OUTER_PATH command go -C "$CHECKOUT" "$@"; }
 sudo() { [[ $1 == install ]] || { echo "only install can be run under sudo" >&2; return 1; }; "${@/#\//$HOME/root/}"; }
 `
 
-// shell runs commands in a home folder of its own, from a folder that has a copy of config/.
+// shell runs commands in a home folder of its own, from a folder that has a copy of config/ and the example.
 type shell struct {
 	home, dir string
 	env       []string
@@ -56,6 +56,7 @@ func newShell(t *testing.T) *shell {
 	)
 	require.NoError(t, errors.Join(
 		os.CopyFS(filepath.Join(s.dir, "config"), os.DirFS(filepath.Join(checkout, "config"))),
+		os.CopyFS(filepath.Join(s.dir, "docs/example"), os.DirFS(filepath.Join(checkout, "docs/example"))),
 		os.Mkdir(filepath.Join(home, "tools"), 0o700),
 		os.WriteFile(filepath.Join(home, "variables"), nil, 0o600),
 	))

@@ -1,0 +1,4 @@
+watchers:
+  databases:
+    interval: 30s
+    rate: 240/m
