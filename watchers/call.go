@@ -69,8 +69,12 @@ func (c *call[K, T, V]) begin(p *Poller[K, T, V], d *deadline[K, T, V], now time
 	}
 	d.calls = append(d.calls, c)
 	c.index = len(d.calls) - 1
-	if len(p.abandoned) > 0 {
-		c.earlier = slices.Clone(p.abandoned[c.subject()])
+}
+
+// noteEarlier finds the abandoned calls that c must wait for.
+func (c *call[K, T, V]) noteEarlier() {
+	if len(c.poller.abandoned) > 0 {
+		c.earlier = slices.Clone(c.poller.abandoned[c.subject()])
 	}
 }
 
@@ -113,6 +117,9 @@ func (c *call[K, T, V]) ask() (r reply[K, V]) {
 		case <-c.ctx.Done():
 		}
 	}
+	if len(c.earlier) > 0 {
+		c.poller.awaitTurn(c.ctx) // Its first turn is long past, and many such calls may be set free together.
+	}
 	config := &c.poller.config
 	switch {
 	case c.ctx.Err() != nil:
@@ -126,6 +133,9 @@ func (c *call[K, T, V]) ask() (r reply[K, V]) {
 	}
 	err := recovering(c.ctx, "ProbeGroup", func() (err error) {
 		r.byKey, err = config.ProbeGroup(c.ctx, slices.Clone(c.values)) // It may well sort them.
+		for _, answer := range r.byKey {
+			mustBeUsable(answer.Err)
+		}
 		return err
 	})
 	if err != nil {
@@ -178,5 +188,14 @@ func recovering(ctx context.Context, name string, f func() error) (err error) {
 			log.FromContext(ctx).Error(err, "Recovered from a panic", "stack", string(debug.Stack()))
 		}
 	}()
-	return f()
+	err = f()
+	mustBeUsable(err)
+	return err
+}
+
+// mustBeUsable has an error that is a nil pointer panic where that is recovered, and not later under the lock.
+func mustBeUsable(err error) {
+	if err != nil {
+		_ = err.Error()
+	}
 }

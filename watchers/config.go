@@ -19,7 +19,7 @@ type Tuning struct {
 	// Interval is the longest time between the starts of two sweeps; jitter shortens it by up to a tenth. The
 	// default is 2s.
 	Interval time.Duration
-	// Timeout is the deadline of one probe. The default is 1s.
+	// Timeout is the deadline of one probe, which may get up to a hundredth less. The default is 1s.
 	Timeout time.Duration
 	// Concurrency is the size of each of two worker pools, one for responsive targets and one for slow and
 	// failing ones, so up to twice as many probes run at once. If the targets have a method GetNamespace() string,
@@ -29,7 +29,8 @@ type Tuning struct {
 	// These two go first, in that order, but leave every fifth turn to the rest. Waiting for a turn does not count
 	// towards Timeout, and changes no observation. The default is no limit.
 	Rate float64
-	// Burst is how many calls may begin at once under Rate, after a quiet time. The default is 1.
+	// Burst is how many calls may begin at once under Rate, after a quiet time. The default is 1. Timers are
+	// late by about a millisecond, so to reach a Rate over 100, set at least a hundredth of it.
 	Burst int
 	// Spread gives each target, or group, its own moment in the interval, so that a sweep is no burst of calls.
 	// A target's first probe does not wait for that moment.
@@ -83,7 +84,8 @@ type Config[K comparable, T, V any] struct {
 	// It is asked again after each observation of the target, and at each sweep.
 	Interval func(target T, last Observation[V]) time.Duration
 	// DependsOn returns all that a probe's result depends on, such as the ID of the outside resource that the target
-	// names. When an edit changes it, the old observation is forgotten and the target is probed at once.
+	// names. When an edit changes it, the old observation is forgotten and the target is probed at once,
+	// unless it is paused.
 	DependsOn func(target T) string
 	// EveryReplica runs the poller on standbys too. Each replica has its own observations, and its own Rate.
 	EveryReplica bool

@@ -39,12 +39,12 @@ func (p *Poller[K, T, V]) newDeadline(parent context.Context, now time.Time, req
 
 // sharedDeadline returns the deadline for a scheduled call that begins now.
 func (p *Poller[K, T, V]) sharedDeadline(now time.Time, requested instant) *deadline[K, T, V] {
-	d := p.deadline
+	d, parent := p.deadline, p.callContext()
 	// An injected clock may have stood still while the real time that it allows a call ran out.
-	if d != nil && isReal(p.config.Clock) && d.requested == requested && d.timeout == p.tuning.Timeout && now.Sub(d.began) < d.timeout/100 && d.ctx.Err() == nil {
+	if d != nil && isReal(p.config.Clock) && d.parent == parent && d.requested == requested && d.timeout == p.tuning.Timeout && now.Sub(d.began) < d.timeout/100 && d.ctx.Err() == nil {
 		return d
 	}
-	d = p.newDeadline(p.run.ctx, now, requested)
+	d = p.newDeadline(parent, now, requested)
 	p.deadline = d
 	p.spawn(func() {
 		if sleepUntil(p.config.Clock, now.Add(d.timeout/4), d.ctx.Done()) {

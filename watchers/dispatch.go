@@ -1,15 +1,34 @@
 package watchers
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // dispatch starts as many calls as are due and have a slot and a turn. It must follow every change to any of these.
 func (p *Poller[K, T, V]) dispatch() { p.dispatchAt(p.config.Clock.Now()) }
 
 func (p *Poller[K, T, V]) dispatchAt(now time.Time) {
+	p.startCalls(now)
+	p.sweepers.notify()
+}
+
+func (p *Poller[K, T, V]) startCalls(now time.Time) {
 	for c := p.nextCall(now, nil); c != nil; c = p.nextCall(now, nil) {
 		p.spawn(c.work)
 	}
 	p.setAlarm(now)
+}
+
+// callContext returns the context of scheduled calls, or nil if there are to be none.
+func (p *Poller[K, T, V]) callContext() context.Context {
+	switch {
+	case p.run != nil:
+		return p.run.ctx
+	case len(p.sweepers.contexts) > 0:
+		return p.sweepers.contexts[0]
+	}
+	return nil
 }
 
 // nextCall gives out turns until one goes to a job, and returns that job's call for the caller to run. It returns
@@ -33,9 +52,9 @@ func (p *Poller[K, T, V]) nextCall(now time.Time, spare *call[K, T, V]) *call[K,
 
 // nextQueue chooses the queue that gets the next turn. It returns nil if that is for a caller of Refresh, or nobody.
 func (p *Poller[K, T, V]) nextQueue() (q *queue, urgent bool) {
-	size := p.tuning.Concurrency
-	switch {
-	case !p.running() || p.turns.collecting:
+	size := p.turns.slots(p.tuning.Concurrency)
+	switch ctx := p.callContext(); {
+	case ctx == nil || ctx.Err() != nil || p.turns.collecting:
 		return nil, false
 	case p.turns.limiter == nil:
 		return p.pools.next(size), false
@@ -70,11 +89,28 @@ func (p *Poller[K, T, V]) launch(q *queue, now time.Time, c *call[K, T, V]) *cal
 			o.waiting.add(t)
 		}
 	}
+	c.noteEarlier()
 	c.slot, c.job.cancel = p.pools.take(c.job), c.cancel
 	for _, t := range c.targets {
 		t.waiting, t.probing = false, true
 	}
 	return c
+}
+
+// distinct splits targets so that no two of the first part share a key, since ProbeGroup answers by key.
+func (p *Poller[K, T, V]) distinct(targets []*target[K, T, V]) (first, rest []*target[K, T, V]) {
+	if p.targets.live == len(p.targets.byKey) {
+		return targets, nil
+	}
+	taken := map[K]bool{}
+	for _, t := range targets {
+		if key := p.config.Topic.Key(t.value); taken[key] {
+			rest = append(rest, t)
+		} else {
+			taken[key], first = true, append(first, t)
+		}
+	}
+	return first, rest
 }
 
 // alarm is the one timer for the timetable, Rate and RetryAfter.

@@ -107,6 +107,22 @@ func TestPollsThatWaitForTheirGroupShareItsNextCall(t *testing.T) {
 	})
 }
 
+func TestAGroupWithItsOwnIntervalComesTogetherAgain(t *testing.T) {
+	withRig(t, Tuning{Interval: time.Hour}, func(t *testing.T, r *rig) {
+		r.inGroups()
+		r.config.Interval = func(thing, Observation[int]) time.Duration { return time.Minute }
+		r.lists(things("t", 20)...)
+		r.start()
+		for _, target := range things("t", 20) {
+			r.PollNow(target)
+			r.pass(time.Second)
+		}
+		r.called()
+		r.pass(10 * time.Minute)
+		assert.Len(t, r.called(), 10)
+	})
+}
+
 func TestProbeTakesTargetsThatAreAloneOrInNoGroup(t *testing.T) {
 	withRig(t, Tuning{Interval: time.Hour}, func(t *testing.T, r *rig) {
 		r.inGroups()

@@ -1,9 +1,12 @@
 package watchers
 
 import (
+	"reflect"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // identity tells an object from its successor of the same name. Both can be tracked at once, so a caller with
@@ -47,4 +50,23 @@ func ownCopy[T any](value T) T {
 		}
 	}
 	return value
+}
+
+// hasOnlyAName reports whether value is a Kubernetes object with nothing but a name, a namespace and perhaps a kind.
+func hasOnlyAName[T any](value T) bool {
+	object, ok := any(value).(client.Object)
+	if !ok || object.GetUID() != "" || object.GetResourceVersion() != "" {
+		return false
+	}
+	// The type comes from a copy, since value may only embed an object, and its zero value a nil one.
+	named, ok := reflect.New(reflect.TypeOf(object.DeepCopyObject()).Elem()).Interface().(client.Object)
+	if !ok {
+		return false
+	}
+	named.SetName(object.GetName())
+	named.SetNamespace(object.GetNamespace())
+	if kind := object.GetObjectKind().GroupVersionKind(); !kind.Empty() {
+		named.GetObjectKind().SetGroupVersionKind(kind)
+	}
+	return reflect.DeepEqual(named, object)
 }

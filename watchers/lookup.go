@@ -5,11 +5,12 @@ import "iter"
 // Get returns the latest observation of target without waiting for a probe. That is the zero Observation if there
 // is none, as on a standby. An object with only a namespace and a name stands for the one that the poller knows.
 //
-// If an edit has changed what [Config.DependsOn] returns for target, there is no observation of it yet. Get then
-// asks for a probe, whose result is published.
+// If [Config.DependsOn] returns something else for target than it did for the poller's copy, there is no observation
+// of it. Get then asks for a probe, unless target is the older copy or is paused.
 func (p *Poller[K, T, V]) Get(target T) Observation[V] {
 	seen, edited := p.read(target)
 	if edited {
+		target = ownCopy(target)
 		p.mu.Lock()
 		defer p.unlock()
 		p.adopt(target)
@@ -27,7 +28,10 @@ func (p *Poller[K, T, V]) read(target T) (seen Observation[V], edited bool) {
 	case t == nil:
 		return seen, false
 	case !nameOnly && p.config.dependencyOf(target) != t.dependsOn():
-		return seen, true
+		// If versions do not tell which copy is newer, only one caller is believed until the next listing. Two with
+		// different copies would otherwise keep waking each other.
+		order := compareVersions(target, t.value)
+		return seen, order > 0 || order == 0 && !t.told
 	}
 	return t.observation(), false
 }

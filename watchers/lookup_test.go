@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -118,6 +119,49 @@ func TestANameThatCameBeforeItsObjectGivesWayToIt(t *testing.T) {
 		h.lists(web("u", "1", "a"))
 		require.NoError(t, h.Sweep(t.Context()))
 		assert.Equal(t, []string{"a"}, h.probes())
+	})
+}
+
+func TestANameIsNeverProbedOnceWholeObjectsAreListed(t *testing.T) {
+	withHosts(t, web("", "", "a"), func(t *testing.T, h *hosts) {
+		h.PollNow(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "dev", Name: "unlisted"}})
+		h.PollNow(web("", "", ""))
+		assert.Equal(t, []string{"a"}, h.probes())
+	})
+}
+
+func TestWhatCountsAsOnlyAName(t *testing.T) {
+	named := &unstructured.Unstructured{}
+	named.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Service"))
+	named.SetName("web")
+	assert.True(t, hasOnlyAName(named))
+	named.Object["spec"] = map[string]any{}
+	assert.False(t, hasOnlyAName(named))
+	assert.False(t, hasOnlyAName(struct{ *corev1.Service }{web("", "", "")}))
+	assert.False(t, hasOnlyAName("web"))
+}
+
+func TestRefreshProbesTheCopyThatItWasGiven(t *testing.T) {
+	withHosts(t, web("u", "5", "gone"), func(t *testing.T, h *hosts) {
+		h.Poller.mu.Lock()
+		h.config.DependsOn = nil
+		h.Poller.mu.Unlock()
+		h.Tune(Tuning{Interval: time.Second, Rate: 0.1})
+		for _, given := range []*corev1.Service{web("u", "6", "newer"), web("u", "5", "edited"), web("u", "4", "older"), web("", "", "made up")} {
+			assert.Equal(t, given.Spec.ExternalName, h.Refresh(t.Context(), given).Value)
+		}
+		h.Tune(Tuning{Interval: time.Hour})
+		h.probes()
+	})
+}
+
+func TestTwoCopiesWithoutVersionsDoNotKeepReplacingEachOther(t *testing.T) {
+	withHosts(t, web("u", "", "a"), func(t *testing.T, h *hosts) {
+		for range 10 {
+			h.Get(web("u", "", "b"))
+			h.Get(web("u", "", "a"))
+		}
+		assert.Equal(t, []string{"b"}, h.probes())
 	})
 }
 

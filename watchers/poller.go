@@ -55,6 +55,7 @@ type Poller[K comparable, T, V any] struct {
 	tuning    Tuning
 	run       *run // nil unless running
 	listings  listings
+	sweepers  sweepers
 	targets   targets[K, T, V]
 	timetable timetable[K, T, V]
 	pools     pools

@@ -108,11 +108,14 @@ func TestAnyHistoryEndsWithEveryTargetKnownAndNothingLeft(t *testing.T) {
 			r.pass(time.Minute)
 			assert.Subset(t, r.scrape(), map[string]float64{"present": 0, "absent": 0, "unknown": 0})
 			s, p := &r.targets, &r.pools
-			require.Equal(t, make([]int, 14), []int{
-				s.live, len(s.byKey), len(s.byDependency), len(s.groups), len(s.inOrder), len(r.timetable.moments), len(r.abandoned), r.turns.callers.Len(),
-				len(p.namespaces), len(p.anyJob.places) + len(p.urgentJob.places), p.fast + p.slow, len(p.demoting), p.responsive.slots + p.sluggish.slots + p.failing.slots,
+			for i, left := range []int{
+				s.live, len(s.byKey), len(s.byDependency), len(s.groups), len(s.inOrder), len(r.timetable.moments), len(r.abandoned),
+				r.turns.callers.Len(), len(r.sweepers.contexts), len(p.namespaces), len(p.anyJob.places), len(p.urgentJob.places),
+				p.fast, p.slow, len(p.demoting), p.responsive.slots + p.sluggish.slots + p.failing.slots,
 				p.responsive.waiting + p.sluggish.waiting + p.failing.waiting,
-			})
+			} {
+				require.Zero(t, left, i)
+			}
 		})
 	})
 }

@@ -1,22 +1,21 @@
 package watchers
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
 )
-
-// quietFailures is how many failures pass between the events for an error whose text is new each time, as one with
-// a request ID is.
-const quietFailures = 32
 
 // record stores an answer about t, publishes t if that is a change, and returns the resulting observation. If
 // logged is set, a change to or from Unknown is logged.
 func (p *Poller[K, T, V]) record(t *target[K, T, V], answer Observation[V], number uint64, now time.Time, logged bool) Observation[V] {
 	before, first := t.observation(), t.recorded == 0
 	after := before.after(answer, now)
-	repeated := p.store(t, after, number)
+	var previousError string
+	if t.failure != nil {
+		previousError = t.failure.text
+	}
+	p.store(t, after, number)
 	if failed := after.Err != nil; logged && failed != (before.Err != nil) || p.debugging() {
 		p.logRecord(t, before, after, logged)
 	}
@@ -29,7 +28,7 @@ func (p *Poller[K, T, V]) record(t *target[K, T, V], answer Observation[V], numb
 		change = "its state has changed"
 	case f == nil && !p.equal(t.published, t.latest):
 		change = "its value has changed"
-	case f != nil && f.text != f.published && (repeated || f.quiet == 0):
+	case f != nil && f.isNews(previousError):
 		change, f.quiet = "its error has changed", quietFailures
 	default:
 		return after
@@ -41,8 +40,8 @@ func (p *Poller[K, T, V]) record(t *target[K, T, V], answer Observation[V], numb
 	return after
 }
 
-// store makes o the observation of t, and reports whether it has the same error as the one before.
-func (p *Poller[K, T, V]) store(t *target[K, T, V], o Observation[V], number uint64) (repeated bool) {
+// store makes o the observation of t.
+func (p *Poller[K, T, V]) store(t *target[K, T, V], o Observation[V], number uint64) {
 	if o.State != t.state() {
 		p.count(t.state(), -1)
 		p.count(o.State, 1)
@@ -51,15 +50,13 @@ func (p *Poller[K, T, V]) store(t *target[K, T, V], o Observation[V], number uin
 	t.recorded, t.job.failing = number, o.Err != nil
 	if o.Err == nil {
 		t.failure = nil
-		return false
+		return
 	}
 	if t.failure == nil {
 		t.failure = &failure{}
 	}
-	f, text := t.failure, fmt.Sprint(o.Err) // Unlike Error, Sprint survives a nil pointer.
-	repeated = text == f.text
-	f.err, f.text, f.quiet = o.Err, text, max(f.quiet-1, 0)
-	return repeated
+	f := t.failure
+	f.err, f.text, f.quiet = o.Err, o.Err.Error(), max(f.quiet-1, 0)
 }
 
 // equal logs a panic and takes it for a change, since an extra event does no harm.
@@ -89,7 +86,7 @@ func (p *Poller[K, T, V]) logRecord(t *target[K, T, V], before, after Observatio
 	p.log(func(log logr.Logger) {
 		switch {
 		case atInfo && after.Err != nil && before.Err == nil:
-			log.Info("Target became unknown", "target", key, "last", after.Last.String(), "error", fmt.Sprint(after.Err))
+			log.Info("Target became unknown", "target", key, "last", after.Last.String(), "error", after.Err.Error())
 		case atInfo && after.Err == nil && before.Err != nil:
 			log.Info("Target is known again", "target", key, "state", after.State.String())
 		default:

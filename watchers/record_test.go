@@ -42,6 +42,9 @@ func TestAChangedErrorIsPublishedWithoutAFlood(t *testing.T) {
 		assert.Equal(t, 1, events("401"), "the first change is published at once")
 		assert.Zero(t, events("401", "401"))
 
+		assert.Equal(t, 1, events("429, request 7f3a-01", "429, request 9b2c-02", "429, request 11de-03"))
+		assert.Equal(t, 1, events("401, request 5e6f-04", "401, request 0a1b-05", "401, request c3d4-06"))
+
 		var unique []string
 		for i := range 100 {
 			unique = append(unique, fmt.Sprint("500, request ", i))
@@ -66,7 +69,7 @@ func TestTheDebugLogSaysWhyEachEventWasPublished(t *testing.T) {
 		var reasons []string
 		for _, line := range r.logs() {
 			if _, rest, found := strings.Cut(line, `"target"="a" "because"="`); found {
-				reasons = append(reasons, rest[:strings.Index(rest, `"`)])
+				reasons = append(reasons, strings.Split(rest, `"`)[0])
 			}
 		}
 		assert.Equal(t, []string{
@@ -123,6 +126,21 @@ func TestWhatIsSetBeforeStartIsKeptAndCounted(t *testing.T) {
 	})
 }
 
+func TestPinKeepsAllThatItIsGivenAndSetStillChangesIt(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.config.DependsOn = thing.key
+		failing := Observation[int]{Err: errDown, Last: Present, Value: 7, Since: time.Now().Add(-time.Hour), At: time.Now().Add(-time.Minute)}
+		r.Pin("a/1", Observation[int]{State: Absent})
+		r.Pin("a/2", failing)
+		assert.Equal(t, failing, r.Get("a/1"))
+		assert.Equal(t, []thing{"a/2"}, r.Dependents("a"))
+
+		r.Set("a/2", Present, 8)
+		assert.Equal(t, 8, r.Refresh(t.Context(), "a/2").Value)
+		assert.Equal(t, []thing{"a/2"}, r.published())
+	})
+}
+
 func TestAPinnedTargetIsNeverProbedOrDropped(t *testing.T) {
 	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
 		r.lists("inflight")
@@ -133,7 +151,6 @@ func TestAPinnedTargetIsNeverProbedOrDropped(t *testing.T) {
 		r.pass(time.Minute)
 		r.lists("a/uid")
 		r.PollNow("a/uid")
-		r.Set("a/uid", Present, 0)
 		require.NoError(t, r.Sweep(t.Context()))
 		r.pass(time.Minute)
 		assert.Equal(t, 7, r.Refresh(t.Context(), "a/uid").Value)

@@ -1,19 +1,19 @@
 package watchers
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-
-	"golang.org/x/sync/errgroup"
 )
 
 var errSetUnknown = errors.New("the observation was set to unknown")
 
 // PollNow asks for a probe of target ahead of the sweep and regardless of backoff, and returns without
 // waiting. If a probe is in flight, another follows it. A target that List does not return yet is kept until
-// the second sweep from now. PollNow does nothing if the poller is not running.
+// the second sweep from now, unless it is only an object's name and List has returned whole objects. PollNow does
+// nothing if the poller is not running.
 func (p *Poller[K, T, V]) PollNow(target T) {
+	target = ownCopy(target)
 	p.mu.Lock()
 	defer p.unlock()
 	if p.run != nil {
@@ -74,23 +74,50 @@ func (p *Poller[K, T, V]) pollNow(t *target[K, T, V]) {
 // first, its observation stands and is returned. A poller that is not running stores nothing, unless Set or Sweep
 // has given it the target. If ctx ends first, the result is Unknown with the context's error and is not recorded.
 func (p *Poller[K, T, V]) Refresh(ctx context.Context, target T) Observation[V] {
-	t, pinned := p.toRefresh(target)
-	if pinned {
+	target = ownCopy(target)
+	id, requested := p.identify(target), p.instant(p.config.Clock.Now())
+	if !p.isPinned(id) {
+		p.awaitTurn(ctx)
+	}
+	c := p.beginRefresh(ctx, id, target, requested)
+	if c == nil {
 		return p.Get(target)
 	}
-	return p.probeNow(ctx, t).result
+	go c.work() // If there was no turn, ctx has ended, and the call asks nothing.
+	c.deadline.enforce()
+	return c.result
 }
 
-// toRefresh takes the lock, and returns a target that is already dropped if its result is not to be recorded.
-func (p *Poller[K, T, V]) toRefresh(value T) (t *target[K, T, V], pinned bool) {
+// isPinned takes the lock.
+func (p *Poller[K, T, V]) isPinned(id identity[K]) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	t := p.targets.exactly(id)
+	return t != nil && t.pinned
+}
+
+// beginRefresh takes the lock, and returns a call outside the pools, or nil if the target is pinned.
+func (p *Poller[K, T, V]) beginRefresh(ctx context.Context, id identity[K], value T, requested instant) *call[K, T, V] {
 	p.mu.Lock()
 	defer p.unlock()
-	if known, _ := p.targets.find(p.identify(value), value); known != nil || p.run != nil {
-		if t = p.adopt(value); t != nil {
-			return t, t.pinned
-		}
+	t, nameOnly := p.targets.find(id, value)
+	switch {
+	case nameOnly && t.pinned:
+		return nil
+	case nameOnly:
+		value = t.value
+	case t != nil || p.run != nil:
+		t = p.adopt(value)
+		p.dispatch()
 	}
-	return &target[K, T, V]{value: value, dropped: true}, false
+	if t == nil {
+		t = &target[K, T, V]{dropped: true} // Its result is not recorded.
+	}
+	now, c := p.config.Clock.Now(), new(call[K, T, V])
+	c.begin(p, p.newDeadline(ctx, now, requested), now, t)
+	c.values[0] = value
+	c.noteEarlier()
+	return c
 }
 
 // Set records an observation that came from elsewhere, such as an event stream or a test, and publishes it if it
@@ -104,14 +131,12 @@ func (p *Poller[K, T, V]) Set(target T, state State, value V) {
 	if state == Unknown {
 		answer.Err = errSetUnknown
 	}
+	target = ownCopy(target)
 	p.mu.Lock()
 	defer p.unlock()
 	t, now := p.adopt(target), p.config.Clock.Now()
-	if t == nil || t.pinned {
+	if t == nil {
 		return
-	}
-	if t.polled == never {
-		t.polled = p.instant(now)
 	}
 	p.numbered++
 	p.record(t, answer, p.numbered, now, true)
@@ -119,81 +144,36 @@ func (p *Poller[K, T, V]) Set(target T, state State, value V) {
 	p.dispatch()
 }
 
-// Pin is for tests, which usually call it through bustest.InjectObservation. It makes the State, Value and Err of
-// seen the observation of every target with this one's key, and publishes nothing. Until the poller stops, only Pin
-// changes that observation: the target is never probed or dropped, and Refresh returns what was pinned.
+// Pin is for tests, which usually call it through bustest.InjectObservation. It makes seen the observation of every
+// target with this one's key, and publishes nothing. Fields that seen leaves zero are filled in as after a probe.
+// Until the poller stops, the target is never probed or dropped. Refresh returns its observation, which only Pin and
+// Set change.
 func (p *Poller[K, T, V]) Pin(target T, seen Observation[V]) {
 	if seen.State == Unknown && seen.Err == nil {
 		seen.Err = errSetUnknown
 	}
+	target = ownCopy(target)
 	p.mu.Lock()
 	defer p.unlock()
-	id := p.identify(target)
-	t := p.targets.current(id.key)
-	if t == nil {
-		t = p.add(id, "")
-		t.value = ownCopy(target)
+	key, before := p.config.Topic.Key(target), Observation[V]{}
+	if t := p.targets.current(key); t != nil {
+		if before = t.observation(); hasOnlyAName(target) {
+			target = t.value
+		}
 	}
-	t.pinned = true
-	p.unschedule(t)
+	if seen.Last != Unknown {
+		before.Last, before.Value = seen.Last, seen.Value
+	}
+	after := before.after(seen, p.config.Clock.Now())
+	after.Since, after.At = cmp.Or(seen.Since, after.Since), cmp.Or(seen.At, after.At)
+
+	dependsOn := p.config.dependencyOf(target)
+	for p.targets.byKey[key] != nil {
+		p.remove(key, p.targets.byKey[key])
+	}
+	t := p.add(p.identify(target), dependsOn)
+	t.value, t.published, t.pinned = target, after.Value, true
 	p.numbered++
-	p.store(t, t.observation().after(seen, p.config.Clock.Now()), p.numbered)
-}
-
-// Sweep lists the targets, probes all that are not paused, and returns when every result is recorded and
-// published. Its probes ignore backoff, take their turns like those of Refresh, and have Concurrency slots of their
-// own. It also works before Start, so a test need not run the poller at all.
-//
-// Sweep fails if List does, or if ctx ends first. A failed probe is only an Unknown observation.
-func (p *Poller[K, T, V]) Sweep(ctx context.Context) error {
-	p.awaitResume(ctx)
-	listErr := p.relist(ctx)
-
-	var calls errgroup.Group
-	calls.SetLimit(p.currentTuning().Concurrency)
-	for _, targets := range p.allCalls() {
-		calls.Go(func() error { return p.probeNow(ctx, targets...).cancelled })
-	}
-	if err := errors.Join(listErr, calls.Wait()); err != nil {
-		return fmt.Errorf("sweeping watcher %q: %w", p.config.Name, err)
-	}
-	return nil
-}
-
-// allCalls takes the lock, and divides the targets that may be probed between calls.
-func (p *Poller[K, T, V]) allCalls() (calls [][]*target[K, T, V]) {
-	p.mu.Lock()
-	defer p.unlock()
-	groups := map[*group[K, T, V]][]*target[K, T, V]{}
-	for t := range p.targets.all() {
-		switch {
-		case t.pinned || p.intervalOf(t) == Paused:
-		case t.group == nil:
-			calls = append(calls, []*target[K, T, V]{t})
-		default:
-			groups[t.group] = append(groups[t.group], t)
-		}
-	}
-	for _, rest := range groups {
-		for len(rest) > 0 {
-			var first []*target[K, T, V]
-			first, rest = p.distinct(rest)
-			calls = append(calls, first)
-		}
-	}
-	return calls
-}
-
-// probeNow takes the lock, waits for a turn and makes a call outside the pools. It returns that call, settled.
-func (p *Poller[K, T, V]) probeNow(ctx context.Context, targets ...*target[K, T, V]) *call[K, T, V] {
-	requested := p.instant(p.config.Clock.Now())
-	p.awaitTurn(ctx)
-	p.mu.Lock()
-	now, c := p.config.Clock.Now(), new(call[K, T, V])
-	d := p.newDeadline(ctx, now, requested)
-	c.begin(p, d, now, targets...)
-	p.spawn(c.work) // If there was no turn, ctx has ended, and the call asks nothing.
-	p.unlock()
-	d.enforce()
-	return c
+	p.store(t, after, p.numbered)
+	p.dispatch()
 }

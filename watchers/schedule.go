@@ -78,7 +78,8 @@ func (t *target[K, T, V]) due(interval time.Duration, spread bool) instant {
 	interval = min(interval, 1<<61) // That is 73 years, and leaves room for the sums below.
 	step := instant(max(interval/steps, 1))
 	latest := max(t.retryBy(interval), t.polled.add(time.Duration(step*steps)))
-	if !spread {
+	// A group keeps to its phase, so that targets which were once probed apart come to share a call again.
+	if !spread && t.group == nil {
 		return latest - latest%step
 	}
 	period := step * steps
@@ -151,5 +152,5 @@ func (p *Poller[K, T, V]) unschedule(t *target[K, T, V]) {
 	}
 	j := t.scheduledAs()
 	j.dequeue()
-	j.urgent = false
+	j.urgent, j.requested = false, never
 }

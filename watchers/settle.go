@@ -52,6 +52,9 @@ func (c *call[K, T, V]) settle(r reply[K, V], now time.Time) {
 	}
 
 	c.requeue()
+	if p.turns.sincePause++; now.Before(p.turns.pausedUntil) {
+		p.turns.sincePause = 0
+	}
 	if p.run != nil && c.cancelled == nil {
 		p.run.series.duration.Observe(now.Sub(c.began).Seconds())
 		if r.all.Err != nil || r.byKey == nil && r.all.State != Absent && r.all.State != Present {
@@ -80,7 +83,7 @@ func (c *call[K, T, V]) settleTarget(t *target[K, T, V], answer Observation[V], 
 	switch {
 	case c.cancelled != nil || t.dropped && t.recorded < c.number:
 		c.result = t.observation().after(answer, now)
-	case t.pinned || t.recorded > c.number:
+	case t.recorded > c.number:
 		c.result = t.observation()
 		t.polled = max(t.polled, p.instant(c.began))
 	default:
@@ -90,11 +93,11 @@ func (c *call[K, T, V]) settleTarget(t *target[K, T, V], answer Observation[V], 
 			t.failure.count++
 		}
 		if j := t.scheduledAs(); t.waiting && !j.urgent && j.requested <= t.polled && c.job == nil {
-			p.unschedule(t) // Refresh or Sweep has done what the target was waiting for.
+			p.unschedule(t) // Refresh has done what the target was waiting for.
 		}
-		// Only the first refusal is retried straight after the pause. Further ones back off as well.
-		if throttled && t.failure.count == 1 && p.run != nil {
-			p.enqueue(t, p.instant(now), true)
+		if throttled && t.failure.count <= promptRetries && p.run != nil {
+			// An urgent job is the only kind that a paused target keeps.
+			p.enqueue(t, never, p.intervalOf(t) == Paused)
 		}
 	}
 	p.schedule(t, p.instant(now))

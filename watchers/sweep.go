@@ -3,207 +3,99 @@ package watchers
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"slices"
-	"time"
-
-	"github.com/go-logr/logr"
 )
 
-var (
-	errListRunning = errors.New("an earlier call of List is still running")
-	errListExited  = errors.New("the goroutine of List exited")
-)
+var errStopped = errors.New("the poller has stopped")
 
-// listings is the state of the calls of List.
-type listings struct {
-	count    uint32
-	found    int           // targets in the latest
-	returned chan struct{} // closed when the latest has returned
-	err      error         // of the latest
-}
-
-func (p *Poller[K, T, V]) loop(r *run) {
-	// It lets the wait between sweeps end on one channel.
-	defer context.AfterFunc(r.ctx, p.wakeLoop)()
-	for r.ctx.Err() == nil {
-		began := p.config.Clock.Now()
-		p.sweep(r, began)
-		p.awaitNextSweep(r, began)
-	}
-}
-
-func (p *Poller[K, T, V]) wakeLoop() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
-
-// awaitNextSweep takes the lock, and waits until the sweep after the one at began is due.
-func (p *Poller[K, T, V]) awaitNextSweep(r *run, began time.Time) {
-	jitter := rand.Float64() / 10 //nolint:gosec // Jitter need not be secret.
-	for r.ctx.Err() == nil {
-		p.mu.Lock()
-		next := began.Add(p.tuning.Interval - time.Duration(jitter*float64(p.tuning.Interval)))
-		if next.Before(p.turns.pausedUntil) {
-			next = p.turns.pausedUntil
-		}
-		r.nextSweep = next
-		p.unlock()
-		if !p.config.Clock.Now().Before(next) {
-			return
-		}
-		p.loopDue.Store(&next)
-		sleepUntil(p.config.Clock, next, p.wake)
-	}
-}
-
-// sweep takes the lock, lists the targets and queues those that are due. It waits for no probe.
-func (p *Poller[K, T, V]) sweep(r *run, began time.Time) {
-	// Twice the timeout, since a caller of Sweep may be listing first.
-	timeout := p.currentTuning().listTimeout()
-	p.loopDue.Store(new(began.Add(timeout).Add(timeout)))
-	_ = p.relist(r.ctx) // It is logged, and the known targets are polled.
-	if r.ctx.Err() != nil {
-		return
-	}
-
-	targets, at := p.snapshot(), p.instant(began)
-	for i := range p.inBatches(len(targets)) {
-		if i == 0 {
-			p.pools.beginSweep()
-			p.turns.collecting = p.config.ProbeGroup != nil
-		}
-		p.scheduleInSweep(targets[i], at)
-	}
-	p.mu.Lock()
-	defer p.unlock()
-	p.turns.collecting = false
-	p.dispatch()
-}
-
-// relist takes the lock, and makes what List returns the set of targets.
-func (p *Poller[K, T, V]) relist(ctx context.Context) error {
-	select {
-	case p.listTurn <- struct{}{}:
-		defer func() { <-p.listTurn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	began := p.config.Clock.Now()
-	values, err := p.list(ctx, began)
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err == nil {
-		// A nil target fails the listing, and does not crash the process.
-		err = recovering(ctx, "List", func() error {
-			for i := range p.inBatches(len(values)) {
-				p.adoptListed(values[i])
-			}
-			return nil
-		})
-	}
-	if err == nil {
-		p.dropUnlisted()
-	}
-
-	p.mu.Lock()
-	defer p.unlock()
-	p.obey(err, p.config.Clock.Now())
-	p.reportList(began, len(values), err)
-	return err
-}
-
-// list takes the lock, calls List and gives up on it at the deadline. One call runs at a time.
-func (p *Poller[K, T, V]) list(ctx context.Context, began time.Time) ([]T, error) {
-	p.mu.Lock()
-	if earlier := p.listings.returned; earlier != nil && !isClosed(earlier) {
-		p.unlock()
-		return nil, errListRunning
-	}
-	timeout := p.tuning.listTimeout()
-	deadline := began.Add(timeout)
-	p.listDue.Store(&deadline)
-	ctx, cancel := withTimeout(ctx, p.config.Clock, began, timeout)
+// Sweep lists the targets, probes all that are not paused, and returns when every result is recorded and
+// published. It ignores backoff and the targets' own intervals, but keeps to Concurrency, Rate and [RetryAfter].
+// It also works before Start, so a test need not run the poller at all.
+//
+// Sweep fails if List does, or if ctx ends or the poller stops first. A failed probe is only an Unknown observation.
+func (p *Poller[K, T, V]) Sweep(ctx context.Context) error {
+	// This context is the call's own, so it can be told from that of another call.
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	p.awaitResume(ctx)
+	err := p.relist(ctx)
+	if ctx.Err() == nil {
+		err = errors.Join(err, p.probeAll(ctx))
+	}
+	if err != nil {
+		return fmt.Errorf("sweeping watcher %q: %w", p.config.Name, err)
+	}
+	return nil
+}
 
-	var values []T
-	err := errListExited // so that runtime.Goexit does not read as an empty list
-	returned := make(chan struct{})
-	p.listings.count, p.listings.found = p.listings.count+1, 0
-	p.listings.returned = returned
-	p.spawn(func() {
-		defer close(returned)
-		defer p.listDue.CompareAndSwap(&deadline, nil)
-		err = recovering(ctx, "List", func() (err error) {
-			values, err = p.config.List(ctx)
-			return err
-		})
-	})
-	p.unlock()
-	select {
-	case <-returned:
-		return values, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+// sweepers is the calls of Sweep that are waiting for probes.
+type sweepers struct {
+	contexts []context.Context
+	changed  chan struct{} // closed at the next dispatch, or nil
+}
+
+func (s *sweepers) notify() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
 	}
 }
 
-// dropUnlisted takes the lock, and drops and publishes the targets that the latest listing left out.
-func (p *Poller[K, T, V]) dropUnlisted() {
-	unlisted := func(t *target[K, T, V]) bool { return t.keepUntil < p.listings.count && !t.pinned }
+// probeAll takes the lock, queues every target and waits for each in turn.
+func (p *Poller[K, T, V]) probeAll(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.unlock()
-	if p.listings.found == len(p.targets.inOrder) {
-		return
+	p.sweepers.contexts = append(p.sweepers.contexts, ctx)
+	defer p.leaveSweepers(ctx)
+
+	r, targets, numbered, began := p.run, p.targets.inOrder, p.numbered, p.instant(p.config.Clock.Now())
+	pending := func(t *target[K, T, V]) bool {
+		return t.recorded <= numbered && !t.dropped && !t.pinned && p.intervalOf(t) != Paused
 	}
-	// The keys come from the index, since a List that reuses its buffer changes those of earlier values.
-	done := 0
-	for key, first := range p.targets.byKey {
-		left := false
-		for t := first; t != nil; t = t.sibling {
-			if !t.dropped && unlisted(t) {
-				p.remove(key, t)
-				p.publish(t, "it has left the list")
-				left = true
-			}
+	for _, t := range targets {
+		if pending(t) {
+			p.enqueue(t, began, false)
 		}
-		// If an object was replaced by one of the same name, we have just published the old one. Events merge by
-		// key, so publish the new one after it.
-		if left {
-			if t := p.targets.current(key); t != nil && t.recorded > 0 {
-				p.publish(t, "it replaces a target of the same key")
-			}
-		}
-		done++
-		p.endBatch(done)
 	}
-	// A new slice, since the old one may be someone's snapshot.
-	p.targets.inOrder = slices.AppendSeq(make([]*target[K, T, V], 0, p.targets.live), p.targets.all())
+	for _, t := range targets {
+		for pending(t) {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if !t.waiting && !t.probing {
+				p.enqueue(t, began, false) // Its probe was cancelled along with another call of Sweep.
+			}
+			p.awaitDispatch(ctx)
+		}
+	}
+	if r != nil && r != p.run {
+		return errStopped
+	}
+	return nil
 }
 
-func (p *Poller[K, T, V]) reportList(began time.Time, targets int, err error) {
-	failed := p.listings.err != nil
-	if p.listings.err = err; p.run == nil {
-		return
+// awaitDispatch starts what can be started, and lets go of the lock until something has changed.
+func (p *Poller[K, T, V]) awaitDispatch(ctx context.Context) {
+	p.startCalls(p.config.Clock.Now()) // Not dispatch, or two calls of Sweep would keep waking each other.
+	if p.sweepers.changed == nil {
+		p.sweepers.changed = make(chan struct{})
 	}
-	p.log(func(log logr.Logger) {
-		switch {
-		case err != nil && !failed:
-			log.Error(err, "Cannot list targets; polling the known ones")
-		case err != nil:
-			log.V(1).Info("Still cannot list targets", "error", err.Error())
-		case failed:
-			log.Info("Listing targets works again", "targets", targets)
-		default:
-			log.V(1).Info("Sweeping", "targets", targets)
+	changed := p.sweepers.changed
+	p.unlock()
+	defer p.mu.Lock()
+	select {
+	case <-changed:
+	case <-ctx.Done():
+	}
+}
+
+func (p *Poller[K, T, V]) leaveSweepers(ctx context.Context) {
+	p.sweepers.contexts = slices.DeleteFunc(p.sweepers.contexts, func(other context.Context) bool { return other == ctx })
+	if p.callContext() == nil {
+		for t := range p.targets.all() {
+			p.unschedule(t)
 		}
-	})
-	if err != nil {
-		p.run.series.errors.Inc()
-	} else {
-		p.run.series.lastSweep.Set(float64(began.UnixMilli()) / 1000)
 	}
+	p.dispatch()
 }

@@ -3,6 +3,7 @@ package watchers
 import (
 	"context"
 	"maps"
+	"net/url"
 	"runtime"
 	"sync"
 	"testing"
@@ -66,7 +67,45 @@ func TestSweepDoesTheWorkOfASweepThatIsWaiting(t *testing.T) {
 		r.start()
 		require.NoError(t, r.Sweep(t.Context()))
 		r.pass(time.Minute)
-		assert.Less(t, len(r.probed(all...)), 65)
+		assert.Len(t, r.probed(all...), 51)
+	})
+}
+
+func TestSweepFailsIfThePollerStops(t *testing.T) {
+	withRig(t, Tuning{Rate: 1}, func(t *testing.T, r *rig) {
+		all := things("t", 50)
+		r.lists(all...)
+		r.start()
+		time.AfterFunc(1500*time.Millisecond, r.stop)
+		require.ErrorIs(t, r.Sweep(t.Context()), errStopped)
+		r.pass(time.Minute)
+		assert.Len(t, r.probed(all...), 2)
+	})
+}
+
+func TestASweepOutlivesAnotherWhoseProbesItShared(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.lists("a", "b")
+		r.set(answersAfter(500*time.Millisecond, Present), "a", "b")
+		ctx, cancel := context.WithTimeout(t.Context(), 700*time.Millisecond)
+		defer cancel()
+		go func() { _ = r.Sweep(ctx) }()
+		r.pass(time.Millisecond)
+		r.set(answersAfter(500*time.Millisecond, Absent), "a", "b")
+		require.NoError(t, r.Sweep(t.Context()))
+		assert.Equal(t, []State{Absent, Absent}, []State{r.Get("a").State, r.Get("b").State})
+	})
+}
+
+func TestATargetThatCausesAPanicHidesNoOther(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.config.DependsOn = func(target thing) string { return string(target[1]) }
+		r.lists("a1", "b", "c1", "d")
+		r.set(fails((*url.Error)(nil)), "a1")
+		r.start()
+		assert.ErrorContains(t, r.Get("a1").Err, "Probe panicked")
+		assert.Equal(t, Present, r.Get("c1").State)
+		require.ErrorContains(t, r.Sweep(t.Context()), "index out of range")
 	})
 }
 

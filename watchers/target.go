@@ -39,14 +39,6 @@ type target[K comparable, T, V any] struct {
 	dropped bool
 }
 
-// failure is what is kept of a target while its probes fail.
-type failure struct {
-	err             error
-	text, published string // of the latest error, and of the last one published
-	count           int    // failures in a row, for backoff
-	quiet           int    // failures to come before a text that is new each time is published again
-}
-
 func (t *target[K, T, V]) state() State {
 	if t.failure != nil {
 		return Unknown

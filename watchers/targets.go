@@ -3,6 +3,8 @@ package watchers
 import (
 	"iter"
 	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // targets indexes a poller's records.
@@ -62,12 +64,13 @@ func (s *targets[K, T, V]) exactly(id identity[K]) (found *target[K, T, V]) {
 	return found
 }
 
-// find returns the target that a caller means by value, or nil. nameOnly says that value must not take the place
-// of what is known of that target: it lacks the UID, or under a fake client the resource version.
+// find returns the target that a caller means by value, or nil. If nameOnly is set, value stands for that target
+// and must not take its place.
 func (s *targets[K, T, V]) find(id identity[K], value T) (t *target[K, T, V], nameOnly bool) {
 	if id.uid == "" {
 		t = s.current(id.key)
-		if t != nil && t.job.namespace().name == id.namespace && (t.uid != "" || versionOf(value) == "" && versionOf(t.value) != "") {
+		_, isObject := any(value).(client.Object)
+		if t != nil && t.job.namespace().name == id.namespace && (hasOnlyAName(value) || !isObject && t.uid != "") {
 			return t, true
 		}
 	}
@@ -75,15 +78,17 @@ func (s *targets[K, T, V]) find(id identity[K], value T) (t *target[K, T, V], na
 	return t, t != nil && t.pinned
 }
 
-// adopt returns the target of a value that a caller has given, which it adds or updates. It returns nil for an
-// outdated copy that depends on something else than the target now does.
+// adopt returns the target of a value that a caller has given, which it adds or updates. It returns nil for a mere
+// name that it does not know, and for an outdated copy that depends on something else than the target now does.
 func (p *Poller[K, T, V]) adopt(value T) *target[K, T, V] {
 	id := p.identify(value)
 	t, nameOnly := p.targets.find(id, value)
 	switch {
 	case nameOnly:
+	case t == nil && p.listings.wholeObjects && hasOnlyAName(value):
+		return nil
 	case t == nil || compareVersions(value, t.value) >= 0:
-		t = p.update(t, id, ownCopy(value))
+		t = p.update(t, id, value)
 		t.told = true
 	case p.config.dependencyOf(value) != t.dependsOn():
 		return nil
@@ -103,6 +108,7 @@ func (p *Poller[K, T, V]) adoptListed(value T) {
 	if t == nil || !t.pinned && (!t.told || compareVersions(value, t.value) >= 0) {
 		t = p.update(t, id, value)
 	}
+	p.listings.wholeObjects = p.listings.wholeObjects || !hasOnlyAName(value)
 	if !t.listed && id.uid != "" {
 		if stub := p.targets.exactly(identity[K]{key: id.key, namespace: id.namespace}); stub != nil && !stub.listed {
 			stub.keepUntil = 0 // A caller named this object before we knew it.
@@ -126,9 +132,12 @@ func (p *Poller[K, T, V]) update(t *target[K, T, V], id identity[K], value T) *t
 	}
 	t.value = value
 	if g := t.group; grouped != (g != nil) || grouped && g.name != groupName {
-		p.leaveGroup(t)
-		if grouped {
+		waiting, was := t.waiting, *t.scheduledAs()
+		if p.leaveGroup(t); grouped {
 			p.joinGroup(t, groupName)
+		}
+		if waiting {
+			p.enqueue(t, was.requested, was.urgent)
 		}
 	}
 	if old != nil && old != t {
@@ -203,7 +212,7 @@ func (p *Poller[K, T, V]) joinGroup(t *target[K, T, V], name string) {
 	t.group = g
 }
 
-// leaveGroup also ends t's wait for a probe, in a group or not. The next sweep schedules it again.
+// leaveGroup also ends t's wait for a probe, in a group or not.
 func (p *Poller[K, T, V]) leaveGroup(t *target[K, T, V]) {
 	p.unschedule(t)
 	if g := t.group; g != nil {
@@ -213,20 +222,4 @@ func (p *Poller[K, T, V]) leaveGroup(t *target[K, T, V]) {
 		}
 		t.group = nil
 	}
-}
-
-// distinct splits targets so that no two of the first part share a key, since ProbeGroup answers by key.
-func (p *Poller[K, T, V]) distinct(targets []*target[K, T, V]) (first, rest []*target[K, T, V]) {
-	if p.targets.live == len(p.targets.byKey) {
-		return targets, nil
-	}
-	taken := map[K]bool{}
-	for _, t := range targets {
-		if key := p.config.Topic.Key(t.value); taken[key] {
-			rest = append(rest, t)
-		} else {
-			taken[key], first = true, append(first, t)
-		}
-	}
-	return first, rest
 }

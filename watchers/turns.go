@@ -16,11 +16,18 @@ const (
 	maxPause = 24 * time.Hour
 	// maxStreak is how many turns in a row Refresh and PollNow may take while other probes wait.
 	maxStreak = 4
+	// promptRetries is how many refusals in a row are retried straight after their pause. One target that is always
+	// refused must back off, or it would keep the whole poller paused.
+	promptRetries = 3
+	// callsPerSlot is how many calls must end after a pause for one more to run at once.
+	callsPerSlot = 8
 )
 
 // RetryAfter returns err, marked with how long the outside system has asked to be left alone. When Probe,
 // ProbeGroup or List returns it, wrapped or not, the poller calls none of them for d, or for a day if d is longer.
-// The targets of that call are Unknown, and are retried after the pause. Other observations stay as they are.
+// The targets of that call are Unknown, and other observations stay as they are. After the pause, calls begin one
+// at a time and then speed up. The refused targets are among the first, unless they have failed over three times
+// in a row.
 //
 // If d is not positive, the result is an ordinary error. err may be nil.
 func RetryAfter(d time.Duration, err error) error {
@@ -41,6 +48,7 @@ func (e *retryAfterError) Unwrap() error { return e.error }
 type turns struct {
 	limiter     *rate.Limiter // nil if there is no Rate
 	pausedUntil time.Time
+	sincePause  int       // calls that have ended since then
 	callers     list.List // of a chan struct{} for each Refresh that waits, which is closed at its turn
 	streak      int       // turns in a row that went to Refresh and PollNow
 	collecting  bool      // a sweep is still adding targets to their groups, so no job may start
@@ -70,6 +78,15 @@ func (p *turns) wait(now time.Time) time.Duration {
 	return time.Duration(math.Ceil(min(seconds, maxPause.Seconds()) * float64(time.Second)))
 }
 
+// slots returns the size of the pools. It starts at one after a pause, or most of a sweep would be refused at once,
+// and the same targets every time.
+func (p *turns) slots(concurrency int) int {
+	if p.pausedUntil.IsZero() {
+		return concurrency
+	}
+	return min(concurrency, 1+p.sincePause/callsPerSlot)
+}
+
 // take uses up the turn that wait has just found free.
 func (p *turns) take(now time.Time, ahead bool) {
 	if p.limiter != nil {
@@ -95,7 +112,7 @@ func (p *Poller[K, T, V]) obey(err error, now time.Time) bool {
 		})
 	}
 	if until := now.Add(asked.pause); until.After(p.turns.pausedUntil) {
-		p.turns.pausedUntil = until
+		p.turns.pausedUntil, p.turns.sincePause = until, 0
 	}
 	return true
 }

@@ -73,6 +73,8 @@ func TestRefreshAndThenPollNowGoAheadOfEveryNamespace(t *testing.T) {
 		r.lists(tenants("n", 20, 10)...)
 		began := time.Now()
 		r.start()
+		go func() { _ = r.Sweep(t.Context()) }()
+		r.pass(0)
 		r.PollNow("n18:9")
 		r.PollNow("n19:9")
 		assert.Equal(t, Present, r.Refresh(t.Context(), "n17:9").State)
@@ -197,6 +199,58 @@ func TestRetryAfterIsObeyedFromAnywhereWithinItsLimits(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRetryAfterAloneGetsEveryTargetReadUnderAQuota(t *testing.T) {
+	for _, interval := range []time.Duration{2 * time.Second, time.Hour} {
+		t.Run(interval.String(), func(t *testing.T) {
+			withRig(t, Tuning{Interval: interval}, func(t *testing.T, r *rig) {
+				all, quota := things("t", 100), rate.NewLimiter(10, 10)
+				r.lists(all...)
+				r.set(func(context.Context) (State, int, error) {
+					if time.Sleep(5 * time.Millisecond); !quota.Allow() {
+						return Unknown, 0, RetryAfter(time.Second, errDown)
+					}
+					return Present, 0, nil
+				}, all...)
+				r.start()
+				r.pass(25 * time.Second)
+				for _, target := range all {
+					assert.Equal(t, Present, r.Get(target).Last, target)
+				}
+				assert.Less(t, r.scrape()["poll_errors_total"], 150.0)
+			})
+		})
+	}
+}
+
+func TestAPauseOutlastsARestart(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.set(fails(RetryAfter(time.Minute, errDown)), "a")
+		r.Refresh(t.Context(), "a")
+		r.lists("b")
+		r.start()
+		_, _, listed := r.Lookup("b")
+		assert.False(t, listed)
+		r.pass(time.Minute)
+		assert.Equal(t, Present, r.Get("b").State)
+	})
+}
+
+func TestCallsThatWaitedForAbandonedOnesKeepToTheRate(t *testing.T) {
+	withRig(t, Tuning{Rate: 10, Timeout: time.Minute, Interval: time.Hour}, func(t *testing.T, r *rig) {
+		all, release := things("t", 20), make(chan struct{})
+		r.lists(all...)
+		r.set(func(context.Context) (State, int, error) { <-release; return Present, 0, nil }, all...)
+		r.start()
+		r.pass(2 * time.Minute)
+		r.pollAll()
+		r.pass(10 * time.Second)
+		close(release)
+		r.pass(10 * time.Second)
+		assert.Len(t, r.probed(all...), 40)
+		assert.Equal(t, 10, r.busiestSecond(all...))
+	})
 }
 
 func TestATargetThatIsAlwaysRefusedBacksOff(t *testing.T) {

@@ -120,11 +120,12 @@ func (h *webhook[K, T, V]) authenticate(w http.ResponseWriter, r *http.Request) 
 		return nil, http.StatusUnauthorized, "the header " + h.config.Header + " is missing"
 	}
 	secret, err := h.config.Secret(r.Context())
-	if secret = bytes.TrimSpace(secret); err != nil || len(secret) == 0 {
+	trimmed := bytes.TrimSpace(secret)
+	if err != nil || len(trimmed) == 0 {
 		h.logSecretError(cmp.Or(err, errors.New("it is empty")))
 		return nil, http.StatusServiceUnavailable, "the receiver cannot read its secret"
 	}
-	if !h.config.HMAC && !hasToken(h.config.Header, proof, secret) {
+	if !h.config.HMAC && !hasToken(h.config.Header, proof, trimmed) {
 		return nil, http.StatusUnauthorized, "the token is wrong"
 	}
 
@@ -138,7 +139,8 @@ func (h *webhook[K, T, V]) authenticate(w http.ResponseWriter, r *http.Request) 
 		return nil, http.StatusRequestEntityTooLarge, fmt.Sprintf("the limit is %d bytes", h.config.MaxBytes)
 	case err != nil:
 		return nil, http.StatusBadRequest, "the body is cut short"
-	case h.config.HMAC && !hasSignature(proof, secret, body):
+	// In a binary key, a byte that looks like space belongs to the key.
+	case h.config.HMAC && !hasSignature(proof, trimmed, body) && !hasSignature(proof, secret, body):
 		return nil, http.StatusUnauthorized, "the signature is wrong"
 	}
 	return body, http.StatusOK, ""

@@ -138,6 +138,15 @@ func TestAWebhookKeepsToItsLimits(t *testing.T) {
 	})
 }
 
+func TestABinaryKeyMayBeginWithSpace(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.start()
+		key := []byte("\t\xfe\x01")
+		handler := r.webhook(WebhookConfig[thing]{HMAC: true, Secret: func(context.Context) ([]byte, error) { return key, nil }})
+		assert.Equal(t, http.StatusAccepted, post(handler, "X-Hub-Signature-256", hex.EncodeToString(hmac.New(sha512.New, key).Sum(nil)), nil).Code)
+	})
+}
+
 func TestAWebhookWithoutASecretAdmitsNobody(t *testing.T) {
 	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
 		_, err := r.Webhook(WebhookConfig[thing]{})

@@ -60,11 +60,11 @@ spec:
             description: DatabaseStatus is what the cloud last said.
             properties:
               error:
-                description: Error is why the phase is Unknown.
+                description: Error is why the phase is Missing or Unknown.
                 type: string
               phase:
                 description: Phase is the cloud's word for the database's state, or
-                  Unknown.
+                  else Missing or Unknown.
                 type: string
             type: object
         required:

@@ -19,6 +19,7 @@ var (
 	cloudURL   = flag.String("cloud", "http://127.0.0.1:9000", "URL of the database service.")
 	tuningFile = flag.String("tuning", "", "File that tunes the watcher.")
 	listen     = flag.String("listen", "127.0.0.1:9001", "Address of /webhook and /debug/watchers. The latter has no authentication.")
+	health     = flag.String("health", "0", "Address of /healthz, or 0 for none.")
 	secretFile = flag.String("webhook-secret", "", "File with the key that signs webhooks. Without one, all are refused.")
 )
 
@@ -34,7 +35,9 @@ func main() {
 }
 
 func run() error {
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{Scheme: api.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}})
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+		Scheme: api.Scheme(), HealthProbeBindAddress: *health, Metrics: metricsserver.Options{BindAddress: "0"},
+	})
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,26 @@ func TestAFailingCloudIsReportedAndLeftAlone(t *testing.T) {
 	})
 }
 
-// The guide and the README give this figure.
+func TestARefusedCreationWaitsAsLongAsItIsTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service, cluster := mock.New(), newCluster(database("orders"))
+		var attempts atomic.Int32
+		start(t, cluster, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPost && attempts.Add(1) <= 2 {
+				w.Header().Set("Retry-After", "600")
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			service.ServeHTTP(w, r)
+		}))
+		assert.Equal(t, api.DatabaseStatus{Phase: "Missing", Error: "the quota is used up"}, statusOf(t, cluster, "orders"))
+		assert.EqualValues(t, 2, attempts.Load(), "writing the status causes one more reconcile")
+		time.Sleep(10 * time.Minute)
+		assert.Equal(t, cloud.Ready, statusOf(t, cluster, "orders").Phase)
+	})
+}
+
+// The guide gives this figure.
 func TestTheGlueIsAtMostThirtyLines(t *testing.T) {
 	source, err := os.ReadFile("setup.go")
 	require.NoError(t, err)

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -17,37 +19,52 @@ type reconciler struct {
 	databases *poller
 }
 
-// Reconcile never asks to be requeued, since the poller publishes every change.
+// Reconcile does not poll with RequeueAfter, since the poller publishes every change.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	db := &api.Database{}
 	if err := r.client.Get(ctx, request.NamespacedName, db); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	seen := r.databases.Get(db)
-	if seen.At.IsZero() {
+	switch seen := r.databases.Get(db); {
+	case seen.At.IsZero():
 		r.databases.PollNow(db) // The object is new, and need not wait for the next sweep.
 		return reconcile.Result{}, nil
-	}
-	if seen.State == watchers.Absent {
-		seen = r.databases.Refresh(ctx, db) // Look again before an action that cannot be undone.
+	case seen.State == watchers.Unknown:
+		return reconcile.Result{}, r.report(ctx, db, api.DatabaseStatus{Phase: "Unknown", Error: seen.Err.Error()})
+	case seen.State == watchers.Present:
+		return reconcile.Result{}, r.report(ctx, db, api.DatabaseStatus{Phase: seen.Value})
 	}
 
-	status := api.DatabaseStatus{Phase: seen.Value}
-	switch seen.State {
-	case watchers.Unknown:
-		status = api.DatabaseStatus{Phase: "Unknown", Error: seen.Err.Error()}
-	case watchers.Absent:
-		created, err := r.sdk.Create(ctx, db.Spec.ID)
-		if err != nil {
-			return reconcile.Result{}, err
-		}
-		r.databases.Set(db, watchers.Present, created.Phase)
-		status.Phase = created.Phase
-	}
-	if status == db.Status {
+	err := r.create(ctx, db)
+	if err == nil {
 		return reconcile.Result{}, nil
+	}
+	reportErr := r.report(ctx, db, api.DatabaseStatus{Phase: "Missing", Error: err.Error()})
+	if quota, ok := errors.AsType[*cloud.QuotaError](err); ok && reportErr == nil {
+		return reconcile.Result{RequeueAfter: max(quota.Wait, time.Second)}, nil
+	}
+	return reconcile.Result{}, errors.Join(err, reportErr)
+}
+
+// create looks again before an action that cannot be undone. Whatever the poller then learns, it publishes.
+func (r *reconciler) create(ctx context.Context, db *api.Database) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // Refresh would wait out a pause of any length.
+	defer cancel()
+	if r.databases.Refresh(ctx, db).State != watchers.Absent {
+		return ctx.Err()
+	}
+	created, err := r.sdk.Create(ctx, db.Spec.ID)
+	if err == nil {
+		r.databases.Set(db, watchers.Present, created.Phase)
+	}
+	return err
+}
+
+func (r *reconciler) report(ctx context.Context, db *api.Database, status api.DatabaseStatus) error {
+	if status == db.Status {
+		return nil
 	}
 	patch := client.MergeFrom(db.DeepCopy())
 	db.Status = status
-	return reconcile.Result{}, client.IgnoreNotFound(r.client.Status().Patch(ctx, db, patch))
+	return client.IgnoreNotFound(r.client.Status().Patch(ctx, db, patch))
 }

@@ -116,7 +116,11 @@ func missedTurn(f hold.Facts, v hold.Verdict, tty settings.Watcher) bool {
 		return false
 	}
 	// With a timeout as long as our wait, a hung tracker looks the same, and holds.unknownTimeout must still end that.
-	return v.Unsure || (v.Reason == hold.ReasonUnknownTimeout && tty.Timeout < probeTimeout)
+	// The verdict alone would not say so on a standby, where each failure seems to be the first.
+	if tty.Timeout >= probeTimeout && !v.UnknownSince.IsZero() && f.Now.Sub(v.UnknownSince) >= f.Options.UnknownTimeout {
+		return false
+	}
+	return v.Unsure || v.Reason == hold.ReasonUnknownTimeout
 }
 
 // pod reads a pod live, so that a release or a restarted container counts at once, and from the cache

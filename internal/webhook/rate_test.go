@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -81,6 +82,21 @@ func TestUnderARateOnlyAProbeThatMayNotHaveRunKeepsAPod(t *testing.T) {
 	e.watchWith(e)
 	e.seen = e.Unreachable(watchers.Absent)
 	assert.Empty(t, e.evict("dev"), "a probe that ran and failed leaves the last known state")
+}
+
+func TestUnderARateAStandbyStillLetsGoOfAHungTracker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := fakepods.Pod("dev")
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+			Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour)),
+		})
+		e := newEvictions(t, pod)
+		e.Clock.SetTime(time.Now())
+		e.Configure("watchers: {tty: {rate: 1000, timeout: 5s}}")
+		e.polled = e.Unreachable(watchers.Unknown)
+		e.watchWith(waiting{e})
+		assert.Empty(t, e.evict("dev"))
+	})
 }
 
 // waiting is a watcher whose live probes end only when the caller gives up.

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/env.sh"
 
 KUBERNETES_VERSION=1.34
-PACKAGES=(buildah busybox-static containerd containernetworking-plugins iproute2 iptables
+PACKAGES=(buildah busybox-static containerd containernetworking-plugins curl iproute2 iptables
   ncurses-base netavark openssh-client openssl procps tmux util-linux)
 
 ((EUID == 0)) || die "needs root"

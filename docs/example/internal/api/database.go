@@ -35,9 +35,9 @@ type DatabaseSpec struct {
 
 // DatabaseStatus is what the cloud last said.
 type DatabaseStatus struct {
-	// Phase is the cloud's word for the database's state, or Unknown.
+	// Phase is the cloud's word for the database's state, or else Missing or Unknown.
 	Phase string `json:"phase,omitempty"`
-	// Error is why the phase is Unknown.
+	// Error is why the phase is Missing or Unknown.
 	Error string `json:"error,omitempty"`
 }
 
