@@ -46,7 +46,7 @@ func (s *topicSource[K, T, R]) Start(ctx context.Context, queue workqueue.TypedR
 		s.subscription.Close()
 		return fmt.Errorf("starting %s: its handler is nil", s)
 	}
-	s.handler.Started(ctx)
+	s.handler.Started(ctx, queue)
 	// No buffer: behind a slow handler, events wait where they can be merged.
 	channel := source.TypedChannel[T, R](s.subscription.Events(ctx), s.handler, source.WithBufferSize[T, R](0))
 	if err := channel.Start(ctx, queue); err != nil {

@@ -16,10 +16,9 @@ type warmable interface {
 // controller runs a controller of controller-runtime. It tells Start when the sources have synced, and Inject
 // which sources are its own.
 type controller struct {
-	inner    warmable
-	name     string
-	observed bool // Its reconciler is an Observed.
-	synced   chan struct{}
+	inner  warmable
+	name   string
+	synced chan struct{}
 }
 
 // wrapController returns nil if r is not a controller. The type of controllers is internal to
@@ -38,7 +37,6 @@ func wrapController(r manager.Runnable) *controller {
 	warmup.Set(reflect.ValueOf(new(true)))
 	c := &controller{inner: inner, name: name.String(), synced: make(chan struct{})}
 	if observed, ok := reconciler.Interface().(interface{ attach(*controller) }); ok {
-		c.observed = true
 		observed.attach(c)
 	}
 	return c
@@ -46,8 +44,11 @@ func wrapController(r manager.Runnable) *controller {
 
 type controllerKey struct{}
 
-// controllerOf returns the controller that started a source with ctx, or nil if that is not known.
+// controllerOf returns the controller that ctx comes from, or nil if ctx is nil or that is not known.
 func controllerOf(ctx context.Context) *controller {
+	if ctx == nil {
+		return nil
+	}
 	c, _ := ctx.Value(controllerKey{}).(*controller)
 	return c
 }

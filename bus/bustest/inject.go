@@ -11,59 +11,39 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// doubtTime is how long Inject waits for a further reconcile when it cannot tell if one is due.
-const doubtTime = time.Second
-
-// Inject publishes value, waits for the reconciles that it causes, and returns what they returned; a panic is
-// returned as an error. Those are the reconciles, begun after the event, of the requests that the sources of the
-// observed controller enqueued for it before their handlers returned. Through a plain subscription or a feed
-// the requests cannot be seen, so Inject waits for the topic's key.
+// Inject publishes value, waits for a reconcile of its key that began after the publication, and returns what
+// that reconcile returned; a panic is returned as an error. If the observed controller's handlers enqueue other
+// requests for the event and not the key, Inject waits for all of those instead, and returns their joined errors
+// and the result with the soonest RequeueAfter.
 //
-// For several requests, the error joins all their errors, and the result is the one with the soonest
-// RequeueAfter, or that of the first request if none has one.
+// After 30 seconds Inject fails the test and says where the event stopped, so call it from the test's goroutine.
 //
-// Inject fails the test at once if the handlers enqueued nothing or no subscriber could deliver the event, and
-// after 30 seconds if a reconcile has not ended. So call it from the test's goroutine.
-//
-// Inject knows which sources are the observed controller's if the manager is from this package and observed
-// is the controller's very reconciler. Otherwise, if several controllers subscribe to the topic, it returns once
-// observed has reconciled all the requests of one source, having waited a second for any source with more.
+// Only a manager from this package tells which controller is the observed one. With any other, Inject returns as
+// soon as the rule above is met for the key or for the handlers of any one controller.
 func Inject[K comparable, T any](t testing.TB, topic *bus.Topic[K, T], observed *Observed[K], value T) (reconcile.Result, error) {
 	t.Helper()
 	return InjectMapped(t, topic, observed, value)
 }
 
 // InjectMapped is [Inject] for a controller whose requests need not be of the type of the topic's key, as
-// [bus.MappedSource] allows.
+// [bus.MappedSource] allows. If the types differ, it fails as soon as the handlers have enqueued nothing.
 func InjectMapped[K comparable, T any, R comparable](t testing.TB, topic *bus.Topic[K, T], observed *Observed[R], value T) (reconcile.Result, error) {
 	t.Helper()
 	in := publish(topic, observed, value)
 	deadline := time.After(timeout)
-	for waited := false; ; {
-		p := in.progress()
-		var doubt <-chan time.Time
-		switch {
-		case p.hopeless:
-			err := in.failure()
-			t.Fatalf("bustest: %v", err)
-			return reconcile.Result{}, err
-		case p.complete == nil || p.reconciling:
-		case p.doubtful && !waited:
-			doubt = time.After(doubtTime)
-		default:
-			return p.complete.outcome()
+	for timedOut := false; ; {
+		ended, possible := in.answer(timedOut)
+		if ended != nil {
+			return outcome(ended)
+		}
+		if timedOut || !possible {
+			t.Fatalf("bustest: %s", in.diagnosis())
+			return reconcile.Result{}, context.DeadlineExceeded
 		}
 		select {
 		case <-in.changed:
-			waited = false
-		case <-doubt:
-			waited = true
 		case <-deadline:
-			if p = in.progress(); p.complete != nil && !p.reconciling {
-				return p.complete.outcome()
-			}
-			t.Fatalf("bustest: %v", in.failure())
-			return reconcile.Result{}, context.DeadlineExceeded
+			timedOut = true
 		}
 	}
 }

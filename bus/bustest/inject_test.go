@@ -39,6 +39,14 @@ func mapTo(topic *bus.Topic[string, string], requests ...string) source.TypedSou
 	return bus.MappedSource(topic, "mapped", mapping(func(string) []string { return requests }))
 }
 
+var quiet = reconcile.TypedFunc[string](func(context.Context, string) (reconcile.Result, error) { return reconcile.Result{}, nil })
+
+// onBothManagers runs test in a bubble with a manager of bustest, and with one that it cannot see into.
+func onBothManagers(t *testing.T, test func(*testing.T, manager.Manager)) {
+	t.Run("ours", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, bustest.NewManager(t)) }) })
+	t.Run("another", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, newOtherManager(t, nil)) }) })
+}
+
 // echo takes a while and then fails with its request, so that Inject's error shows what it waited for.
 func echo() *bustest.Observed[string] {
 	return observe(func(request string) error {
@@ -55,48 +63,61 @@ func echoed(err error) (requests []string) {
 	return requests
 }
 
-// failsAtOnce returns how inject failed the test. It must run in a synctest bubble.
-func failsAtOnce(t *testing.T, inject func(testing.TB) (reconcile.Result, error)) string {
+// failure returns how InjectMapped failed the test, and checks when. It must run in a synctest bubble.
+func failure[K comparable](t *testing.T, topic *bus.Topic[K, string], observed *bustest.Observed[string], after time.Duration) string {
 	f, began := failures{t, make(chan string, 1)}, time.Now()
-	_, err := inject(f)
+	_, err := bustest.InjectMapped(f, topic, observed, "key")
 	require.Error(t, err)
-	require.Zero(t, time.Since(began), "on the bubble's clock")
+	require.Equal(t, after, time.Since(began), "on the bubble's clock")
 	require.Len(t, f.messages, 1)
 	return <-f.messages
 }
 
 func TestInjectWaitsForTheRequestsOfItsOwnController(t *testing.T) {
-	managers := map[string]func(*testing.T) manager.Manager{
-		"ours":    func(t *testing.T) manager.Manager { return bustest.NewManager(t) },
-		"another": func(t *testing.T) manager.Manager { return newOtherManager(t, nil) },
-	}
-	for name, newManager := range managers {
-		t.Run(name, func(t *testing.T) {
-			for _, want := range [][]string{{"a"}, {"a", "b", "c"}, {"d"}} {
-				synctest.Test(t, func(t *testing.T) {
-					mgr, topic, observed := newManager(t), newTopic(), echo()
-					quiet := reconcile.TypedFunc[string](func(context.Context, string) (reconcile.Result, error) { return reconcile.Result{}, nil })
-					control(t, mgr, observed, mapTo(topic, want...))
-					for _, others := range [][]string{nil, {"a"}, {"a", "z"}, {"key"}} {
-						control(t, mgr, quiet, mapTo(topic, others...))
-					}
-					defer topic.Subscribe("plain").Close()
-					bustest.Start(t, mgr)
-					_, err := bustest.Inject(t, topic, observed, "key")
-					assert.Equal(t, want, echoed(err))
-				})
-			}
-		})
+	for _, wrapped := range []bool{false, true} {
+		for _, want := range [][]string{{"a"}, {"a", "b", "c"}, {"d"}} {
+			synctest.Test(t, func(t *testing.T) {
+				mgr, topic, observed := bustest.NewManager(t), newTopic(), echo()
+				var reconciler reconcile.TypedReconciler[string] = observed
+				if wrapped {
+					reconciler = reconcile.TypedFunc[string](observed.Reconcile)
+				}
+				control(t, mgr, reconciler, mapTo(topic, want...))
+				for _, others := range [][]string{nil, {"a"}, {"a", "z"}, {"key"}} {
+					control(t, mgr, quiet, mapTo(topic, others...))
+				}
+				defer topic.Subscribe("plain").Close()
+				bustest.Start(t, mgr)
+				_, err := bustest.Inject(t, topic, observed, "key")
+				assert.Equal(t, want, echoed(err))
+			})
+		}
 	}
 }
 
 func TestInjectWaitsForEverySourceOfItsController(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		mgr, topic, observed := bustest.NewManager(t), newTopic(), echo()
-		control(t, mgr, observed, topic.Source("keys"), mapTo(topic), mapTo(topic, "owner"))
+	onBothManagers(t, func(t *testing.T, mgr manager.Manager) {
+		topic, observed := newTopic(), echo()
+		control(t, mgr, observed, mapTo(topic, "parent"), mapTo(topic), mapTo(topic, "owner", "parent"))
+		control(t, mgr, quiet, topic.Source("keys"), mapTo(topic, "other"))
+		topic.Source("forgotten")
 		bustest.Start(t, mgr)
 		_, err := bustest.Inject(t, topic, observed, "key")
-		assert.ElementsMatch(t, []string{"key", "owner"}, echoed(err))
+		assert.ElementsMatch(t, []string{"parent", "owner"}, echoed(err))
+	})
+}
+
+func TestInjectIgnoresAnUnrelatedReconcileOfTheKeyWhileAHandlerMaps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mgr, topic, unrelated, observed := bustest.NewManager(t), newTopic(), newTopic(), echo()
+		control(t, mgr, observed, unrelated.Source("unrelated"), bus.MappedSource(topic, "slow", mapping(func(key string) []string {
+			unrelated.Publish(key)
+			time.Sleep(5 * time.Second)
+			return []string{"owner"}
+		})))
+		bustest.Start(t, mgr)
+		_, err := bustest.Inject(t, topic, observed, "key")
+		assert.Equal(t, []string{"owner"}, echoed(err))
 	})
 }
 
@@ -156,45 +177,45 @@ func TestInjectFollowsAFeedByTheTopicsKey(t *testing.T) {
 	})
 }
 
-func TestInjectFailsAtOnceWithTheCause(t *testing.T) {
+// failsWithTheCause checks each way in which a topic with that key can lead nowhere.
+func failsWithTheCause[K comparable](t *testing.T, key func(string) K, after time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		mgr, observed := bustest.NewManager(t), echo()
-		filtered, foreign, forgotten, numbers := newTopic(), newTopic(), newTopic(), newTopic()
-		control(t, mgr, observed, mapTo(filtered))
-		control(t, mgr, echo(), filtered.Source("other"), foreign.Source("other"))
-		forgotten.Source("forgotten")
+		topic := func() *bus.Topic[K, string] { return bus.NewTopic("names", key) }
+		filtered, foreign, numbers, plain, fed := topic(), topic(), topic(), topic(), topic()
+		control(t, mgr, observed, bus.MappedSource(filtered, "mapped", mapping(func(string) []string { return nil })))
+		control(t, mgr, quiet, bus.MappedSource(filtered, "other", mapping(strings.Fields)), bus.MappedSource(foreign, "other", mapping(strings.Fields)))
 		bus.MappedSource(numbers, "numbers", mapping(func(string) []int { return nil }))
+		defer plain.Subscribe("plain").Close()
+		require.NoError(t, mgr.Add(fed.Feed("feed", make(chan event.TypedGenericEvent[string]))))
 		bustest.Start(t, mgr)
-		for topic, want := range map[*bus.Topic[string, string]]string{
-			filtered:   `the handler of source "mapped" enqueued nothing`,
-			foreign:    `"other" belongs to a controller with another reconciler`,
-			forgotten:  `"forgotten" was not given to the observed controller`,
-			numbers:    `"numbers" does not enqueue requests of type string`,
-			newTopic(): "the topic has no subscriber",
+		for topic, want := range map[*bus.Topic[K, string]]string{
+			filtered: `the handler of source "mapped" enqueued nothing`,
+			foreign:  `"other" belongs to a controller with another reconciler`,
+			numbers:  `"numbers" does not enqueue requests of type string`,
+			plain:    `"plain" is a plain subscription`,
+			fed:      "could only wait for the topic's key there: bus.MappedSource lets it follow a mapping",
+			topic():  "the topic has no subscriber",
 		} {
-			assert.Contains(t, failsAtOnce(t, func(t testing.TB) (reconcile.Result, error) {
-				return bustest.Inject(t, topic, observed, "key")
-			}), want)
+			assert.Contains(t, failure(t, topic, observed, after), want)
 		}
-
-		lengths := bus.NewTopic("lengths", func(value string) int { return len(value) })
-		defer lengths.Subscribe("plain").Close()
-		assert.Contains(t, failsAtOnce(t, func(t testing.TB) (reconcile.Result, error) {
-			return bustest.InjectMapped(t, lengths, observed, "key")
-		}), `"plain" is a plain subscription`)
 	})
 }
 
-func TestInjectFailsAtOnceOnAnotherManager(t *testing.T) {
+func TestInjectGivesTheCauseAtTheTimeout(t *testing.T) {
+	failsWithTheCause(t, func(value string) string { return value }, 30*time.Second)
+}
+
+func TestInjectGivesTheCauseAtOnceIfTheKeyIsNoRequest(t *testing.T) {
+	failsWithTheCause(t, func(value string) int { return len(value) }, 0)
+}
+
+func TestInjectNamesTheMappedRequestThatIsLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		mgr, filtered, observed := newOtherManager(t, nil), newTopic(), echo()
-		control(t, mgr, observed, mapTo(filtered))
+		mgr, topic, observed := bustest.NewManager(t), newTopic(), echo()
+		control(t, mgr, observed, handling(topic, func(_ string, q queue) { q.AddAfter("owner", time.Hour) }))
 		bustest.Start(t, mgr)
-		for topic, want := range map[*bus.Topic[string, string]]string{filtered: "enqueued nothing", newTopic(): "no subscriber"} {
-			assert.Contains(t, failsAtOnce(t, func(t testing.TB) (reconcile.Result, error) {
-				return bustest.Inject(t, topic, observed, "key")
-			}), want)
-		}
+		assert.Contains(t, failure(t, topic, observed, 30*time.Second), "no reconcile of owner began within 30s")
 	})
 }
 

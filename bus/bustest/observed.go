@@ -3,6 +3,7 @@ package bustest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -19,15 +20,6 @@ type Observed[K comparable] struct {
 	controllers []*controller      // those that are known to call it
 }
 
-// waiter follows one reconcile. It is guarded by Observed.mu.
-type waiter[K comparable] struct {
-	request      K
-	notify       func()
-	began, ended bool
-	result       reconcile.Result
-	err          error
-}
-
 // Observe wraps reconciler. Give the controller the wrapper in its place.
 func Observe[K comparable](reconciler reconcile.TypedReconciler[K]) *Observed[K] {
 	return &Observed[K]{reconciler: reconciler, waiting: map[K][]*waiter[K]{}}
@@ -35,6 +27,10 @@ func Observe[K comparable](reconciler reconcile.TypedReconciler[K]) *Observed[K]
 
 // Reconcile calls the wrapped reconciler and passes on its result or panic.
 func (o *Observed[K]) Reconcile(ctx context.Context, key K) (result reconcile.Result, err error) {
+	// A controller that reaches o through another reconciler is known only by its context.
+	if c := controllerOf(ctx); c != nil {
+		o.attach(c)
+	}
 	o.mu.Lock()
 	waiters := o.waiting[key]
 	delete(o.waiting, key)
@@ -58,5 +54,14 @@ func (o *Observed[K]) Reconcile(ctx context.Context, key K) (result reconcile.Re
 func (o *Observed[K]) attach(c *controller) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.controllers = append(o.controllers, c)
+	if !slices.Contains(o.controllers, c) {
+		o.controllers = append(o.controllers, c)
+	}
+}
+
+// expect returns a waiter for the next reconcile of key to begin. It must be called with mu held.
+func (o *Observed[K]) expect(key K, notify func()) *waiter[K] {
+	w := &waiter[K]{request: key, notify: notify}
+	o.waiting[key] = append(o.waiting[key], w)
+	return w
 }

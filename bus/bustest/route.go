@@ -1,88 +1,47 @@
 package bustest
 
 import (
-	"errors"
-	"fmt"
+	"reflect"
 	"slices"
-	"strings"
-
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// route is one way in which an event may reach the observed reconciler. It is guarded by Observed.mu.
+// route is what the sources of one controller have done with an event so far.
 type route[R comparable] struct {
-	sources  []string // none for a plain subscription
-	handling int      // how many of their handlers have yet to return
-	idle     bool     // Its source was not started when the event was published.
-	waiters  []*waiter[R]
+	queue        any  // It identifies the controller, and is nil for sources that were not started.
+	own, foreign bool // Neither is set if it is not known whether the controller calls the observed reconciler.
+	sources      []string
+	handling     bool // A handler has yet to return.
+	waiters      []*waiter[R]
 }
 
+// routes groups the deliveries by controller. That cannot be done once and for all at the publication, because a
+// source may start later. A controller starts all its sources before its first reconcile, which is soon enough.
+func (in *injection[R]) routes() []*route[R] {
+	var routes []*route[R]
+	for _, d := range in.deliveries {
+		ctx, queue := d.Source.Origin()
+		owner := controllerOf(ctx)
+		own := slices.Contains(in.observed.controllers, owner)
+		i := slices.IndexFunc(routes, func(r *route[R]) bool { return r.own && own || sameQueue(r.queue, queue) })
+		if i < 0 {
+			i = len(routes)
+			routes = append(routes, &route[R]{queue: queue, own: own, foreign: !own && owner != nil && len(in.observed.controllers) > 0})
+		}
+		r := routes[i]
+		r.sources = append(r.sources, d.Subscriber)
+		r.handling = r.handling || !d.handled
+		r.waiters = appendNew(r.waiters, d.waiters...)
+	}
+	return routes
+}
+
+// sameQueue does not panic on a custom queue whose type cannot be compared.
+func sameQueue(a, b any) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }
+
 // empty reports whether the handlers have returned without enqueuing anything.
-func (r *route[R]) empty() bool { return r.handling == 0 && len(r.waiters) == 0 }
+func (r *route[R]) empty() bool { return !r.handling && len(r.waiters) == 0 }
 
 // complete reports whether something was enqueued and all of it has been reconciled.
 func (r *route[R]) complete() bool {
-	return r.handling == 0 && len(r.waiters) > 0 && !slices.ContainsFunc(r.waiters, func(w *waiter[R]) bool { return !w.ended })
+	return !r.handling && len(r.waiters) > 0 && !slices.ContainsFunc(r.waiters, func(w *waiter[R]) bool { return !w.ended })
 }
-
-// reconciling reports whether one of its reconciles has begun and not ended.
-func (r *route[R]) reconciling() bool {
-	return slices.ContainsFunc(r.waiters, func(w *waiter[R]) bool { return w.began && !w.ended })
-}
-
-func (r *route[R]) has(request R) bool {
-	return slices.ContainsFunc(r.waiters, func(w *waiter[R]) bool { return w.request == request })
-}
-
-// mayExtend reports whether r has, or may yet get, all the requests of other and more.
-func (r *route[R]) mayExtend(other *route[R]) bool {
-	if r.handling > 0 {
-		return !r.idle
-	}
-	return len(r.waiters) > len(other.waiters) &&
-		!slices.ContainsFunc(other.waiters, func(w *waiter[R]) bool { return !r.has(w.request) })
-}
-
-// outcome merges what the reconciles of a complete route returned.
-func (r *route[R]) outcome() (reconcile.Result, error) {
-	result := r.waiters[0].result
-	if len(r.waiters) == 1 {
-		return result, r.waiters[0].err
-	}
-	var errs []error
-	for _, w := range r.waiters {
-		if after := w.result.RequeueAfter; after > 0 && (result.RequeueAfter <= 0 || after < result.RequeueAfter) {
-			result = w.result
-		}
-		if w.err != nil {
-			errs = append(errs, fmt.Errorf("reconciling %v: %w", w.request, w.err))
-		}
-	}
-	return result, errors.Join(errs...)
-}
-
-// obstacle says why a route is not complete.
-func (r *route[R]) obstacle() string {
-	switch {
-	case r.empty():
-		return fmt.Sprintf("the handler of source %s enqueued nothing for this event", r.names())
-	case r.handling > 0 && r.idle:
-		return fmt.Sprintf("source %s was not started: give it to the controller, and start the manager", r.names())
-	case r.handling > 0:
-		return fmt.Sprintf("the handler of source %s has not returned after %s", r.names(), timeout)
-	}
-	for _, w := range r.waiters {
-		if w.began && !w.ended {
-			return fmt.Sprintf("the reconcile of %v began but has not returned after %s", w.request, timeout)
-		}
-	}
-	missing := r.waiters[slices.IndexFunc(r.waiters, func(w *waiter[R]) bool { return !w.began })]
-	advice := "check that the controller was given the observed reconciler, and that the handler adds no long delay"
-	if len(r.sources) == 0 {
-		advice = "check that the manager is started, that the controller watches this topic and enqueues its key, " +
-			"and that it was given the observed reconciler"
-	}
-	return fmt.Sprintf("no reconcile of %v began within %s: %s", missing.request, timeout, advice)
-}
-
-func (r *route[R]) names() string { return `"` + strings.Join(r.sources, `" or "`) + `"` }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,10 +20,6 @@ const (
 	// maxYields is far more than the scheduler needs to run a goroutine that is ready.
 	maxYields = 1 << 20
 )
-
-// runningManagers counts the managers that Start runs. While there is none, a test may be calling an observed
-// reconciler itself, so Inject cannot tell that a reconcile will never come.
-var runningManagers atomic.Int64
 
 // Start runs mgr in the background. The test's cleanup stops the manager and waits for it. An error from the
 // manager fails the test, and ends the wait below.
@@ -45,10 +40,8 @@ func Start(t testing.TB, mgr manager.Manager) {
 	}
 	// Not t.Context, which would stop the manager ahead of later cleanups.
 	ctx, cancel := context.WithCancel(context.Background())
-	runningManagers.Add(1)
 	go func() {
 		defer close(s.stopped)
-		defer runningManagers.Add(-1)
 		if err := mgr.Start(ctx); err != nil {
 			t.Errorf("bustest: the manager failed: %v", err)
 		}

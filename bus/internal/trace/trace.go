@@ -23,7 +23,7 @@ type Delivery struct {
 
 // Source is what a [Handler] offers whatever its type parameters are.
 type Source interface {
-	Context() context.Context
+	Origin() (ctx context.Context, queue any)
 }
 
 // Publisher is set by package bus. It returns the func(T, func(Delivery)) of a topic of T, and is untyped
@@ -46,22 +46,23 @@ type Handler[T any, R comparable] struct {
 
 	mu           sync.Mutex
 	ctx          context.Context
+	queue        any
 	handled      uint64
 	interceptors map[uint64][]Interceptor[R] // several if events were merged
 }
 
-// Started notes the context with which the source was started.
-func (h *Handler[T, R]) Started(ctx context.Context) {
+// Started notes the context and the queue with which the source was started.
+func (h *Handler[T, R]) Started(ctx context.Context, queue any) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.ctx = ctx
+	h.ctx, h.queue = ctx, queue
 }
 
-// Context returns the context with which the source was started, or nil if it was not.
-func (h *Handler[T, R]) Context() context.Context {
+// Origin returns what Started noted, which tells the source's controller. Both are nil until then.
+func (h *Handler[T, R]) Origin() (ctx context.Context, queue any) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.ctx
+	return h.ctx, h.queue
 }
 
 // Intercept has f handle the delivery of that number.
