@@ -80,6 +80,7 @@ type exampleT struct {
 
 func (*exampleT) Helper()                           {}
 func (*exampleT) Log(...any)                        {}
+func (*exampleT) Logf(string, ...any)               {}
 func (*exampleT) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
 func (*exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 func (t *exampleT) Cleanup(f func())                { t.cleanups = append([]func(){f}, t.cleanups...) }

@@ -227,7 +227,7 @@ func TestInjectSaysWhereAnEventIsStuck(t *testing.T) {
 			return nil
 		})))
 		_, _ = bustest.Inject(f, topic, observed, "key")
-		assert.Contains(t, <-f.messages, `source "stuck" was not started`)
+		assert.Contains(t, <-f.messages, `controller "names" has not started, or its watches have not synced; source "stuck" was not started`)
 		bustest.Start(t, mgr)
 		_, _ = bustest.Inject(f, topic, observed, "key")
 		assert.Contains(t, <-f.messages, `the handler of source "stuck" has not returned`)

@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // runnables holds the pollers and controllers of a manager.
@@ -13,7 +15,11 @@ type runnables struct {
 	controllers []*controller
 }
 
-type poller interface{ Running() bool }
+// poller requires a Watcher because Running can mean anything on a user's own runnable.
+type poller interface {
+	watchers.Watcher
+	Running() bool
+}
 
 // track notes r if it is a poller or a controller, and returns what the manager should run in its place.
 func (rs *runnables) track(r manager.Runnable) manager.Runnable {

@@ -2,7 +2,6 @@ package bustest
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"testing"
 	"time"
@@ -13,20 +12,27 @@ import (
 const (
 	// timeout is how long Start and Inject wait for what should happen at once.
 	timeout = 30 * time.Second
+	// syncWait is how long Start waits for all controllers. It is short because a source may be waiting for the test.
+	syncWait = 500 * time.Millisecond
 	// electionWait is how long a manager may take to be elected before it counts as a standby.
 	electionWait = 2 * time.Second
 	// settleTime lets the runnables of an elected manager begin, which its interface does not report.
 	settleTime = 100 * time.Millisecond
 	// maxYields is far more than the scheduler needs to run a goroutine that is ready.
 	maxYields = 1 << 20
+
+	syncAdvice = "check that each kind is in the manager's scheme and can be listed"
 )
 
 // Start runs mgr in the background. The test's cleanup stops the manager and waits for it. An error from the
 // manager fails the test, and ends the wait below.
 //
-// With a manager from [NewManager] or [NewManagerOn], even a wrapped one, Start returns once the watches of
-// every controller have synced and every poller runs, that is, every runnable with a method Running() bool
-// reports true. If that takes 30 seconds, Start fails the test, so call it from the test's goroutine.
+// With a manager from [NewManager] or [NewManagerOn], even a wrapped one, Start waits up to half a second for the
+// watches of the controllers to sync, and then up to 30 seconds for each poller to run. It only logs
+// those that are late, since they may be waiting for the test. If the manager's own cache does not sync in 30
+// seconds, Start fails the test, so call it from the test's goroutine.
+//
+// A poller may not have listed its targets yet when Start returns. To be sure of them, call its Sweep first.
 //
 // Any other manager does not tell what it runs. Start waits up to 30 seconds for its caches, up to 2 seconds
 // for its election, and then a tenth of a second; a standby is no failure. That makes it likely that pollers
@@ -57,9 +63,10 @@ func Start(t testing.TB, mgr manager.Manager) {
 		}
 		return
 	}
-	// A manager that has stopped has already reported the cause.
-	if err := s.awaitRunnables(mgr.Elected()); err != nil && !isClosed(s.stopped) {
-		t.Fatalf("bustest: %v", err)
+	if s.await(mgr.Elected(), timeout) {
+		s.awaitRunnables(t)
+	} else if !isClosed(s.stopped) { // A manager that has stopped has already reported the cause.
+		t.Fatalf("bustest: the manager's cache has not synced after %s: %s", timeout, syncAdvice)
 	}
 }
 
@@ -90,24 +97,22 @@ func (s *startup) await(done <-chan struct{}, limit time.Duration) bool {
 	return false
 }
 
-// awaitRunnables returns an error that names the first thing that does not start in time.
-func (s *startup) awaitRunnables(elected <-chan struct{}) error {
-	const advice = "check that each kind is in the manager's scheme and can be listed"
-	if !s.await(elected, timeout) {
-		return fmt.Errorf("the manager's cache has not synced after %s: %s", timeout, advice)
-	}
+// awaitRunnables waits for the controllers and the pollers, and logs each that does not start in time.
+func (s *startup) awaitRunnables(t testing.TB) {
+	t.Helper()
 	pollers, controllers := s.added.list()
+	deadline := time.Now().Add(syncWait)
 	for _, c := range controllers {
-		if !s.await(c.synced, timeout) {
-			return fmt.Errorf("the watches of controller %q have not synced after %s: %s", c.name, timeout, advice)
+		s.await(c.synced, time.Until(deadline))
+		if !isClosed(c.synced) && !isClosed(s.stopped) {
+			t.Logf("bustest: the watches of controller %q have not synced yet: if they never do, %s", c.name, syncAdvice)
 		}
 	}
 	for _, p := range pollers {
-		if !s.awaitPoller(p) {
-			return fmt.Errorf("%T is not running after %s", p, timeout)
+		if !s.awaitPoller(p) && !isClosed(s.stopped) {
+			t.Logf("bustest: %T is not running after %s", p, timeout)
 		}
 	}
-	return nil
 }
 
 func (s *startup) awaitPoller(p poller) bool {

@@ -3,6 +3,7 @@ package bustest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -25,15 +26,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/bus/bustest"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // slowPoller runs only after a delay.
 type slowPoller struct {
+	watchers.Watcher
 	delay   time.Duration
 	running atomic.Bool
 }
 
 func (p *slowPoller) Running() bool { return p.running.Load() }
+
+func (*slowPoller) NeedLeaderElection() bool { return true }
 
 func (p *slowPoller) Start(ctx context.Context) error {
 	select {
@@ -66,7 +71,7 @@ func (takenLock) Get(context.Context) (*resourcelock.LeaderElectionRecord, []byt
 }
 
 func TestStartWaitsForPollersAndControllersThroughAWrapper(t *testing.T) {
-	for _, delays := range [][2]time.Duration{{time.Second, 0}, {0, time.Second}} {
+	for _, delays := range [][2]time.Duration{{time.Second, 0}, {0, 300 * time.Millisecond}} {
 		synctest.Test(t, func(t *testing.T) {
 			mgr, poller := struct{ manager.Manager }{bustest.NewManager(t)}, &slowPoller{delay: delays[0]}
 			var watching atomic.Bool
@@ -96,18 +101,58 @@ func TestStartStopsWaitingWhenTheManagerFails(t *testing.T) {
 	})
 }
 
-func TestStartNamesWhatDidNotStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f, mgr := failures{t, make(chan string, 2)}, bustest.NewManager(t)
-		require.NoError(t, mgr.Add(&slowPoller{delay: time.Hour}))
-		bustest.Start(f, mgr)
-		assert.Contains(t, <-f.messages, "slowPoller is not running")
+// job is a user's own runnable, whose Running means that it is busy.
+type job struct{}
 
-		mgr = bustest.NewManagerOn(t, newFakeClient(t).Build())
+func (job) Start(ctx context.Context) error { <-ctx.Done(); return nil }
+func (job) Running() bool                   { return false }
+
+func TestStartDoesNotTakeAnyRunnableForAPoller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mgr, began := bustest.NewManager(t), time.Now()
+		require.NoError(t, mgr.Add(job{}))
+		bustest.Start(t, mgr)
+		assert.Less(t, time.Since(began), time.Second, "on the bubble's clock")
+	})
+}
+
+func TestStartLeavesSourcesThatWaitForTheTestButNotPollers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mgr, topic, observed, released := bustest.NewManager(t), newTopic(), echo(), make(chan struct{})
+		gate := source.TypedFunc[string](func(context.Context, queue) error { <-released; return nil })
+		control(t, mgr, observed, topic.Source("keys"), gate)
+		for range 10 {
+			control(t, mgr, quiet, gate)
+		}
+		poller, began := &slowPoller{delay: time.Second}, time.Now()
+		require.NoError(t, mgr.Add(poller))
+		bustest.Start(t, mgr)
+		assert.True(t, poller.Running())
+		assert.Less(t, time.Since(began), 2*time.Second, "on the bubble's clock")
+
+		close(released)
+		_, err := bustest.Inject(t, topic, observed, "key")
+		assert.Equal(t, []string{"key"}, echoed(err))
+	})
+}
+
+// notes records what Start logs.
+type notes struct {
+	testing.TB
+	text string
+}
+
+func (n *notes) Logf(format string, args ...any) { n.text += fmt.Sprintf(format, args...) }
+
+func TestStartLogsWhatDidNotStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logged, mgr := &notes{TB: t}, bustest.NewManagerOn(t, newFakeClient(t).Build())
+		require.NoError(t, mgr.Add(&slowPoller{delay: time.Hour}))
 		type unknown struct{ corev1.Pod }
 		require.NoError(t, builder.ControllerManagedBy(mgr).Named("lost").Watches(&unknown{}, &handler.EnqueueRequestForObject{}).Complete(&requestLog{}))
-		bustest.Start(f, mgr)
-		assert.Contains(t, <-f.messages, `controller "lost" have not synced`)
+		bustest.Start(logged, mgr)
+		assert.Contains(t, logged.text, "slowPoller is not running")
+		assert.Contains(t, logged.text, `controller "lost" have not synced`)
 	})
 }
 
