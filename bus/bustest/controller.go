@@ -16,9 +16,10 @@ type warmable interface {
 // controller runs a controller of controller-runtime. It tells Start when the sources have synced, and Inject
 // which sources are its own.
 type controller struct {
-	inner  warmable
-	name   string
-	synced chan struct{}
+	inner      warmable
+	name       string
+	reconciler reflect.Value // It is the field of inner, and can be set.
+	synced     chan struct{}
 }
 
 // wrapController returns nil if r is not a controller. The type of controllers is internal to
@@ -35,12 +36,15 @@ func wrapController(r manager.Runnable) *controller {
 	}
 	// Warmup is the only call that returns once the sources have synced, and it does nothing unless enabled.
 	warmup.Set(reflect.ValueOf(new(true)))
-	c := &controller{inner: inner, name: name.String(), synced: make(chan struct{})}
+	c := &controller{inner: inner, name: name.String(), reconciler: reconciler, synced: make(chan struct{})}
 	if observed, ok := reconciler.Interface().(interface{ attach(*controller) }); ok {
 		observed.attach(c)
 	}
 	return c
 }
+
+// requestType returns the type of the second parameter of the reconciler's only method.
+func (c *controller) requestType() reflect.Type { return c.reconciler.Type().Method(0).Type.In(1) }
 
 type controllerKey struct{}
 

@@ -1,6 +1,7 @@
 package bustest
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"sync"
@@ -84,6 +85,11 @@ func (m *testManager) Add(r manager.Runnable) error {
 		return nil
 	}
 	return m.Manager.Add(m.added.track(r))
+}
+
+func (m *testManager) Start(ctx context.Context) error {
+	m.added.markStarted()
+	return m.Manager.Start(ctx)
 }
 
 func (m *testManager) GetAPIReader() client.Reader { return m.reader }

@@ -13,6 +13,7 @@ type runnables struct {
 	mu          sync.Mutex
 	pollers     []poller
 	controllers []*controller
+	started     bool
 }
 
 // poller requires a Watcher because Running can mean anything on a user's own runnable.
@@ -40,4 +41,19 @@ func (rs *runnables) list() ([]poller, []*controller) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return rs.pollers, rs.controllers
+}
+
+func (rs *runnables) names() []string {
+	_, controllers := rs.list()
+	names := make([]string, len(controllers))
+	for i, c := range controllers {
+		names[i] = c.name
+	}
+	return names
+}
+
+func (rs *runnables) markStarted() {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rs.started = true
 }

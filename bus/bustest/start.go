@@ -39,7 +39,7 @@ const (
 // run. To be certain, wait for their Running method.
 func Start(t testing.TB, mgr manager.Manager) {
 	t.Helper()
-	s := &startup{cachesSynced: make(chan struct{}), stopped: make(chan struct{})}
+	s := newStartup()
 	if err := mgr.Add(s); err != nil {
 		t.Errorf("bustest: the manager failed: %v", err)
 		return
@@ -76,6 +76,10 @@ type startup struct {
 	added        *runnables // set by a manager of this package
 	cachesSynced chan struct{}
 	stopped      chan struct{}
+}
+
+func newStartup() *startup {
+	return &startup{cachesSynced: make(chan struct{}), stopped: make(chan struct{})}
 }
 
 // Start is called by any other manager once its caches have synced.
