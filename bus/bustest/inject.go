@@ -48,8 +48,9 @@ func InjectMapped[K comparable, T any, R comparable](t testing.TB, topic *bus.To
 	}
 }
 
-// InjectObservation makes seen the poller's observation of target, and then is [InjectMapped] on the poller's
-// topic. From then on the poller never probes that target, and its Get and Refresh return seen.
+// InjectObservation makes seen the poller's observation of target, with every field that is not zero, and then is
+// [InjectMapped] on the poller's topic. From then on the poller never probes that target. Its Get and Refresh
+// return that observation until another is injected or [watchers.Poller.Set] changes it, as a reconciler may.
 //
 // The poller need not be added to the manager. One that is added probes the targets that it lists until they are
 // pinned, so to rule out every probe, leave it out or call [watchers.Poller.Pin] before [Start].

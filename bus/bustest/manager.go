@@ -46,6 +46,9 @@ func NewManager(t testing.TB) manager.Manager {
 //
 // A custom kind counts as namespaced unless the RESTMapper of c says otherwise. Add every kind that is watched
 // to the scheme beforehand, even an unstructured one, since a scheme is not safe to change while in use.
+//
+// Importing this package raises watch.DefaultChanSize of apimachinery to at least 10,000 for the whole test binary.
+// A fake client panics when more events than that wait in a watch, and a loop of writes can outrun the default.
 func NewManagerOn(t testing.TB, c client.WithWatch) manager.Manager {
 	t.Helper()
 	mgr := newManager(t, newMapper(c.Scheme(), c.RESTMapper()), manager.Options{
