@@ -3,10 +3,11 @@ package main
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus/bustest"
 	"github.com/holdfast-operator/holdfast/docs/example/internal/api"
@@ -17,28 +18,32 @@ import (
 
 func TestOnlyAnAbsentDatabaseIsCreated(t *testing.T) {
 	for name, c := range map[string]struct {
-		seen  watchers.Observation[string]
-		want  api.DatabaseStatus
-		calls mock.Calls
+		seen    watchers.Observation[string]
+		want    api.DatabaseStatus
+		created int
 	}{
-		"present": {watchers.Observation[string]{State: watchers.Present, Value: cloud.Ready}, api.DatabaseStatus{Phase: cloud.Ready}, mock.Calls{}},
-		"unknown": {watchers.Observation[string]{Err: errors.New("401")}, api.DatabaseStatus{Phase: "Unknown", Error: "401"}, mock.Calls{}},
-		"absent":  {watchers.Observation[string]{State: watchers.Absent}, api.DatabaseStatus{Phase: cloud.Creating}, mock.Calls{Answered: 1, Created: 1}},
+		"present": {watchers.Observation[string]{State: watchers.Present, Value: cloud.Ready}, api.DatabaseStatus{Phase: cloud.Ready}, 0},
+		"unknown": {watchers.Observation[string]{Err: errors.New("401")}, api.DatabaseStatus{Phase: "Unknown", Error: "401"}, 0},
+		"absent":  {watchers.Observation[string]{State: watchers.Absent}, api.DatabaseStatus{Phase: cloud.Creating}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			service, orders := mock.New(), database("orders")
-			cluster, sdk := newCluster(orders), inMemory(t, service)
-			databases, err := setUp(bustest.NewManagerOn(t, cluster), sdk, "") // That manager is never started.
-			require.NoError(t, err)
+			synctest.Test(t, func(t *testing.T) {
+				service, orders := mock.New(), database("orders")
+				cluster := newCluster(orders)
 
-			mgr, observed := bustest.NewManager(t), bustest.Observe(&reconciler{cluster, sdk, databases})
-			require.NoError(t, builder.ControllerManagedBy(mgr).Named("test").WatchesRawSource(databases.Topic().Source("test")).Complete(observed))
-			bustest.Start(t, mgr)
-			_, err = bustest.InjectObservation(t, databases, observed, orders, c.seen)
+				mgr := bustest.NewManagerOn(t, cluster)
+				databases, err := setUp(mgr, inMemory(t, service), "")
+				require.NoError(t, err)
+				observed := bustest.ObserveController[reconcile.Request](t, mgr, "database")
+				databases.Pin(orders, watchers.Observation[string]{State: watchers.Present}) // Or the first sweep would probe it.
+				bustest.Start(t, mgr)
+				_, err = bustest.InjectObservation(t, databases, observed, orders, c.seen)
 
-			require.NoError(t, err)
-			assert.Equal(t, c.want, statusOf(t, cluster, "orders"))
-			assert.Equal(t, c.calls, service.Calls())
+				require.NoError(t, err)
+				synctest.Wait() // A creation leads to one more reconcile.
+				assert.Equal(t, c.want, statusOf(t, cluster, "orders"))
+				assert.Equal(t, mock.Calls{Answered: 1 + c.created, Created: c.created}, service.Calls(), "one call opens the stream, and none is a probe")
+			})
 		})
 	}
 }
