@@ -35,6 +35,8 @@ type call[K comparable, T, V any] struct {
 	cancel   context.CancelFunc
 	earlier  []chan struct{} // the abandoned calls that it must wait for
 
+	firstAfterPause bool
+
 	// Only a scheduled call has a job and a slot.
 	job   *job
 	group *group[K, T, V]
@@ -62,7 +64,7 @@ func (c *call[K, T, V]) begin(p *Poller[K, T, V], d *deadline[K, T, V], now time
 		}
 		c.ctx, c.cancel = context.WithCancel(d.ctx)
 	}
-	*c = call[K, T, V]{poller: p, number: p.numbered, began: now, deadline: d, ctx: c.ctx, cancel: c.cancel}
+	*c = call[K, T, V]{poller: p, number: p.numbered, began: now, firstAfterPause: p.turns.sincePause == 0, deadline: d, ctx: c.ctx, cancel: c.cancel}
 	c.targets, c.values = append(c.oneTarget[:0], targets...), c.oneValue[:0]
 	for _, t := range targets {
 		c.values = append(c.values, t.value)

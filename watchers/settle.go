@@ -89,8 +89,9 @@ func (c *call[K, T, V]) settleTarget(t *target[K, T, V], answer Observation[V], 
 	default:
 		c.result = p.record(t, answer, c.number, now, logged)
 		t.polled = p.instant(c.began)
-		if t.failure != nil {
-			t.failure.count++
+		// A refusal that follows other calls is not the target's fault, since those may have used up the quota.
+		if f := t.failure; f != nil && (!throttled || c.firstAfterPause || f.count > promptRetries) {
+			f.count++
 		}
 		if j := t.scheduledAs(); t.waiting && !j.urgent && j.requested <= t.polled && c.job == nil {
 			p.unschedule(t) // Refresh has done what the target was waiting for.

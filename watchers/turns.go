@@ -26,8 +26,7 @@ const (
 // RetryAfter returns err, marked with how long the outside system has asked to be left alone. When Probe,
 // ProbeGroup or List returns it, wrapped or not, the poller calls none of them for d, or for a day if d is longer.
 // The targets of that call are Unknown, and other observations stay as they are. After the pause, calls begin one
-// at a time and then speed up. The refused targets are among the first, unless they have failed over three times
-// in a row.
+// at a time and then speed up. The refused targets are among the first, unless they keep failing even then.
 //
 // If d is not positive, the result is an ordinary error. err may be nil.
 func RetryAfter(d time.Duration, err error) error {

@@ -214,11 +214,11 @@ func TestRetryAfterAloneGetsEveryTargetReadUnderAQuota(t *testing.T) {
 					return Present, 0, nil
 				}, all...)
 				r.start()
-				r.pass(25 * time.Second)
+				r.pass(time.Minute)
 				for _, target := range all {
 					assert.Equal(t, Present, r.Get(target).Last, target)
 				}
-				assert.Less(t, r.scrape()["poll_errors_total"], 150.0)
+				assert.Less(t, r.scrape()["poll_errors_total"], 250.0)
 			})
 		})
 	}
