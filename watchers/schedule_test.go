@@ -16,7 +16,9 @@ func TestSpreadEvensOutEverySweepButTheFirst(t *testing.T) {
 		r.lists(all...)
 		r.start()
 		assert.Len(t, r.published(), 100)
+		r.world.Lock()
 		clear(r.begun)
+		r.world.Unlock()
 		r.pass(time.Minute)
 		assert.LessOrEqual(t, r.busiestSecond(all...), 11)
 		for _, target := range all {
