@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
@@ -40,7 +41,10 @@ func DebugHandler(watchers ...Watcher) http.Handler {
 		}
 		filter, err := parseDebugFilter(r.URL.Query(), names)
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
+			// kubectl get --raw shows the cause of a 400 only if it comes as a Status.
+			status := apierrors.NewBadRequest(err.Error()).Status()
+			status.APIVersion, status.Kind = "v1", "Status"
+			answerJSON(w, http.StatusBadRequest, status)
 			return
 		}
 		reports := []watcherReport{}
@@ -49,12 +53,17 @@ func DebugHandler(watchers ...Watcher) http.Handler {
 				reports = append(reports, watcher.report(filter))
 			}
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(map[string][]watcherReport{"watchers": reports}) // The client has gone.
+		answerJSON(w, http.StatusOK, map[string][]watcherReport{"watchers": reports})
 	})
+}
+
+func answerJSON[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(body) // The client has gone.
 }
 
 type debugFilter struct {

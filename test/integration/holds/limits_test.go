@@ -90,4 +90,6 @@ func TestSecureMetricsAndTargetsAnswerOnlyThoseWhoMayGetThem(t *testing.T) {
 	for _, watcher := range []string{"tty", "heartbeat", "instance", "machine", "orphan", "remote"} {
 		assert.Contains(t, all, `"`+watcher+`"`)
 	}
+	_, err = cluster.Kubectl(t.Context(), "get", "--raw", "/debug/watchers?state=idle", "--server", server, "--insecure-skip-tls-verify", "--token", good)
+	assert.ErrorContains(t, err, `unknown state "idle"; allowed: present, absent, unknown`)
 }
