@@ -17,7 +17,8 @@ import (
 type HeartbeatConfig[K comparable] struct {
 	// Name labels the scanner's logs and metrics. Required.
 	Name string
-	// Members gets a member whenever its Verdict changes, if it is or was stale, marked or unreadable. Required.
+	// Members gets a member whenever its Verdict changes, if it is or was stale, marked or unreadable. It also
+	// gets a stale member when an open breaker or a slow fleet stops keeping it. Required.
 	Members *bus.Topic[K, K]
 	// Fleets, if set, gets a fleet's name whenever its Census changes.
 	Fleets *bus.Topic[string, string]

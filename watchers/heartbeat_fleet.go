@@ -140,7 +140,7 @@ func (f *Fleet[K]) DueIn(key K) (wait time.Duration, known bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	m := f.members[key]
-	if m == nil || !f.judging() || m.verdict.Health != Stale || f.census.SlowPeriod > 0 || (f.census.BreakerOpen && !m.Approved) {
+	if m == nil || !f.judging() || m.verdict.Health != Stale || f.census.keeps(m) {
 		return 0, false
 	}
 	now := f.scanner.now()

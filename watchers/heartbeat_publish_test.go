@@ -76,6 +76,46 @@ func TestOnlyMembersThatNeedAttentionArePublished(t *testing.T) {
 	})
 }
 
+func TestAStaleMemberIsPublishedWhenItsWaitBecomesKnown(t *testing.T) {
+	for name, c := range map[string]struct {
+		config     poolConfig
+		begin, end func(*pool)
+	}{
+		"the breaker closes": {
+			poolConfig{size: 5, grace: time.Hour},
+			func(p *pool) { p.silence(1, 2, 3, 4) }, func(p *pool) { p.revive(1, 2, 3, 4) },
+		},
+		"the fleet speeds up": {
+			poolConfig{size: 5, grace: time.Hour, maxStale: "100%", requirePace: true},
+			func(p *pool) { p.period = 100 }, func(p *pool) { p.period = 1 },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := runningPool(t, c.config)
+				members := listen(t, p.topic)
+				p.silence(0)
+				c.begin(p)
+				p.run(10 * staleAfter)
+				before := p.Verdict(0)
+				_, known := p.DueIn(0)
+				require.False(t, known)
+				members()
+
+				c.end(p)
+				p.run(5 * time.Second)
+				_, known = p.DueIn(0)
+				require.True(t, known)
+				require.Equal(t, before, p.Verdict(0))
+				require.Contains(t, members(), 0)
+
+				p.run(staleAfter)
+				require.Empty(t, members(), "it is published only once")
+			})
+		})
+	}
+}
+
 func TestAHeartbeatScannerInAManagerLeadsItsReconcilerToADeadMember(t *testing.T) {
 	topic := bus.NewTopic("runners", itself[string])
 	scanner, err := watchers.NewHeartbeatScanner(watchers.HeartbeatConfig[string]{

@@ -25,6 +25,9 @@ type Census struct {
 	UnseenSignals []int
 }
 
+// keeps reports whether an open breaker or a slow fleet keeps a stale member from being due, for however long it lasts.
+func (c *Census) keeps(m *member) bool { return c.SlowPeriod > 0 || (c.BreakerOpen && !m.Approved) }
+
 // Counts counts a fleet's members.
 type Counts struct {
 	Members, Healthy, Pending, Stale, Exempt, Unreadable, Marked int
@@ -153,11 +156,10 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 
 	allowance := f.breaker.update(census, late, f.config.MaxStale, now)
 	census.SlowPeriod = paces.slowPeriod(census.Limit, f.census.SlowPeriod)
-	timely := census.SlowPeriod == 0 && !paces.inDoubt()
 	horizon := never
 	for i := range stale {
 		s := &stale[i]
-		s.verdict.Due = timely && (!census.BreakerOpen || s.member.Approved) && f.breaker.waitedEnough(s.member, now)
+		s.verdict.Due = !census.keeps(s.member) && !paces.inDoubt() && f.breaker.waitedEnough(s.member, now)
 		if s.verdict.Due {
 			horizon = max(horizon, f.breaker.recoveryEnd(s.member))
 		}
@@ -167,6 +169,10 @@ func (f *Fleet[K]) judgeAll(census *Census, now instant, resumed bool) {
 		s.member.inOutage = s.member.inOutage || census.BreakerOpen
 		s.verdict.Due = s.verdict.Due && (s.member.Approved || f.breaker.recoveryEnd(s.member) <= quorum)
 		f.setVerdict(s.key, s.member, s.verdict, now)
+		if f.census.keeps(s.member) && !census.keeps(s.member) {
+			// DueIn is known again. A subscriber to Fleets may never see that it was not, since events merge.
+			f.scanner.config.Members.Publish(s.key)
+		}
 	}
 }
 

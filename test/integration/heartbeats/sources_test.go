@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 )
 
 // updated is a condition in Gardener's shape.
@@ -116,13 +117,17 @@ func TestAnObjectThatCanHaveNoLeaseIsLeftAlone(t *testing.T) {
 func TestTheMarkAndItsEventsGiveTheRealTimeOfDeletion(t *testing.T) {
 	f := parallelFleet(t)
 	f.add(down, "a", "b", "c")
-	p := f.policy(timing("6s", "0s"), func(s *spec) { s.MaxStale = count(1) })
+	p := f.policy(timing("1s", "1h"), func(s *spec) { s.MaxStale = count(1) })
 	f.AwaitEvent("c", "MarkedForDeletion", "no time of deletion while HeartbeatPolicy "+p.Name+" has its breaker open")
+	// This takes seconds, so a time that is counted from the mark, and not from the recovery, is too early.
+	f.stays("a* b* c*")
 
-	recovered := time.Now()
+	recovered := time.Now().Truncate(time.Second)
 	f.set(up, "a", "b")
 	f.AwaitEvent("c", "DeletionScheduled", "at the earliest")
-	f.await("a b")
-	assert.Regexp(t, `deleted in [1-6]s at the earliest`, f.Kubectl("get", "events", "--field-selector=reason=DeletionScheduled,involvedObject.name=c"))
-	assert.GreaterOrEqual(t, time.Since(recovered), 6*time.Second)
+	c := f.object("c")
+	require.True(t, f.Get("c", c))
+	mark, _ := heartbeat.ReadMark(c)
+	assert.WithinRange(t, mark.NotBefore, recovered.Add(time.Hour), time.Now().Add(time.Hour))
+	f.AwaitEvent("c", "DeletionScheduled", "at the earliest, at "+mark.NotBefore.Format(time.RFC3339))
 }

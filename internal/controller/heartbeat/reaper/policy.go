@@ -52,7 +52,7 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		return requeue.Result(ctx, err)
 	}
 	if problem == nil {
-		if err := r.follow(ctx, policy, run); err != nil {
+		if err := r.followApproval(ctx, policy, run); err != nil {
 			return requeue.Result(ctx, err)
 		}
 	}
@@ -64,16 +64,6 @@ func (r *policyReconciler) Reconcile(ctx context.Context, req reconcile.Request)
 		return requeue.Result(ctx, nil, requeue.ProblemRetry)
 	}
 	return requeue.Result(ctx, err)
-}
-
-// follow acts on the changes that alter a marked object's time of deletion, but not yet its verdict.
-func (r *policyReconciler) follow(ctx context.Context, policy *v1alpha1.HeartbeatPolicy, run *run) error {
-	census := run.fleet.Census()
-	paused := census.BreakerOpen || census.SlowPeriod > 0
-	if wasPaused := run.paused.Swap(paused); wasPaused && !paused {
-		run.fleet.Republish()
-	}
-	return r.followApproval(ctx, policy, run)
 }
 
 // republish has every stale, marked or unreadable object reconciled, since a policy that matched it may have changed.

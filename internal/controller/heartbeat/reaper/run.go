@@ -32,8 +32,6 @@ type run struct {
 	feeds atomic.Pointer[[]*kinds.Feed]
 	// denied is set when a request was forbidden, until the policy's access has been checked again.
 	denied atomic.Bool
-	// paused is whether the breaker was open or the fleet slow, as of the policy's last reconcile.
-	paused atomic.Bool
 
 	// mu keeps a write from beginning once Stop has begun to wait for the writes in progress.
 	mu      sync.Mutex

@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// markedRecheck keeps a mark's message up to date, since no Machine is queued when the breaker opens or closes.
+	// markedRecheck keeps a mark's message up to date, since no Machine is queued when the breaker opens.
 	markedRecheck = 5 * time.Second
 	// removeRetry is for a deletion that was put off because the monitor's watch was behind.
 	removeRetry = time.Second
