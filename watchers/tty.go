@@ -26,6 +26,22 @@ const (
 	SessionCommand SessionKind = "Command"
 	// SessionBusy is work that the pod itself reports through its busy probe.
 	SessionBusy SessionKind = "Busy"
+
+	// The kinds below are reported only for a pod with TTYEndpoints.Work.
+
+	// SessionExec is a command that the container runtime started without a terminal, as for `kubectl cp`.
+	SessionExec SessionKind = "Exec"
+	// SessionSSH is an ssh connection without a terminal.
+	SessionSSH SessionKind = "SSH"
+	// SessionPortForward stands for the connections that are forwarded to Session.Port.
+	SessionPortForward SessionKind = "PortForward"
+	// SessionCPU is sustained CPU use.
+	SessionCPU SessionKind = "CPU"
+	// SessionPort stands for the connections to Session.Port.
+	SessionPort SessionKind = "Port"
+	// SessionExtension is a request for more time, whose Command is a duration such as "30m". It is no work,
+	// and is listed only beside some.
+	SessionExtension SessionKind = "Extension"
 )
 
 // Session is one sign of work in a pod. Its text comes from inside the pod; control characters have
@@ -42,6 +58,18 @@ type Session struct {
 	Since time.Time
 	// Reason is what a busy probe gave. A new reason alone is not published, since it may tick.
 	Reason string
+	// Port is set for SessionPortForward and SessionPort.
+	Port int
+	// LastActive is when an idle session was last active. It is zero for one that is in use, and a new value
+	// alone is not published.
+	LastActive time.Time
+}
+
+// BusyProbe asks an application whether it is in use.
+type BusyProbe interface {
+	// Busy returns a SessionBusy, or nil if the application has nothing to report. A session with a
+	// LastActive is in use only until TTYEndpoints.IdleTimeout after that.
+	Busy(context.Context) (*Session, error)
 }
 
 // TTYEndpoints says where to ask about one pod.
@@ -53,8 +81,13 @@ type TTYEndpoints struct {
 	Node netip.AddrPort
 	// BusyURL, if set, answers {"busy": true, "reason": "..."} and is asked as well as the tracker.
 	BusyURL string
-	// IdleTimeout is how long a terminal counts without input or real CPU use. Zero means for ever.
+	// Busy, if set, is asked in place of BusyURL.
+	Busy BusyProbe
+	// IdleTimeout is how long a session counts without activity. Zero means for ever.
 	IdleTimeout time.Duration
+	// Work says what counts, as the annotation holdfast.dev/work does: "terminal,exec,port:8888". Empty means
+	// terminals. Held commands and the busy probe always count.
+	Work string
 }
 
 // TTYConfig configures a TTYWatcher. Topic, List and Locate are required.
@@ -68,7 +101,9 @@ type TTYConfig struct {
 	Locate func(context.Context, *corev1.Pod) (TTYEndpoints, error)
 	// NodeTLS is the client configuration for node trackers, which demand a certificate.
 	NodeTLS *tls.Config
-	// ListIdle makes the value of an Absent pod list its idle terminals. Otherwise that value is empty.
+	// Ignore, if set, leaves out sessions that a tracker cannot tell from work, such as the kubelet's exec probes.
+	Ignore func(*corev1.Pod, Session) bool
+	// ListIdle makes the value of an Absent pod list its idle sessions. Otherwise that value is empty.
 	ListIdle bool
 	Tuning   Tuning
 }
@@ -102,7 +137,7 @@ func NewTTYWatcher(config TTYConfig) (*TTYWatcher, error) {
 
 func sameSessions(a, b []Session) bool {
 	return slices.EqualFunc(a, b, func(a, b Session) bool {
-		a.Reason = b.Reason
+		a.Reason, a.LastActive = b.Reason, b.LastActive
 		return a == b
 	})
 }

@@ -26,12 +26,30 @@ const (
 	WarnCancelled WarningKind = "cancelled"
 	// WarnEvicting is the last message before an eviction.
 	WarnEvicting WarningKind = "evicting"
+	// WarnUpdatePending says that the rollout of RequestedBy waits for the pod, with no deadline.
+	WarnUpdatePending WarningKind = "updatePending"
+)
+
+// Cause says why a pod is deleted. It is empty for an eviction.
+type Cause string
+
+// The causes. A tracker takes one that it does not know for a CauseDelete.
+const (
+	// CauseDelete is a delete by the user RequestedBy.
+	CauseDelete Cause = "delete"
+	// With these, RequestedBy is an object, such as "deployment/web" or "namespace/team".
+	CauseRollout   Cause = "rollout"
+	CauseScaleDown Cause = "scaleDown"
+	// CauseParentDeleted is the deletion of the pod's owner or namespace.
+	CauseParentDeleted Cause = "parentDeleted"
 )
 
 // Warning tells the people in a pod that it is about to be evicted. It has no free text: the tracker
 // writes the sentences, since a sidecar cannot know who is calling.
 type Warning struct {
 	Kind WarningKind `json:"kind,omitempty"`
+	// Cause goes with WarnDrain and WarnEvicting.
+	Cause Cause `json:"cause,omitempty"`
 	// Pod is NAMESPACE/NAME.
 	Pod      string    `json:"pod,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -48,7 +66,7 @@ type Warning struct {
 
 // Path returns where w must be posted.
 func (w Warning) Path() string {
-	if w.Kind == WarnExpired || w.Kind == WarnCancelled || w.Kind == WarnEvicting {
+	if w.Kind == WarnExpired || w.Kind == WarnCancelled || w.Kind == WarnEvicting || w.Kind == WarnUpdatePending {
 		return NoticePath
 	}
 	return WarnPath
