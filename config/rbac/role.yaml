@@ -6,6 +6,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
   resourceNames:
   - kube-system
   resources:
@@ -63,11 +71,19 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - daemonsets
+  - deployments
   - statefulsets
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  verbs:
+  - get
 - apiGroups:
   - apps
   resources:

@@ -14,3 +14,4 @@ patches:
     patch: |
       - {op: remove, path: /webhooks/0/clientConfig/service/path}
       - {op: remove, path: /webhooks/1/clientConfig/service/path}
+      - {op: remove, path: /webhooks/2/clientConfig/service/path}

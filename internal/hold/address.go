@@ -25,14 +25,14 @@ func Address(pod *corev1.Pod, port int) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(ip, uint16(port)), nil
 }
 
-// BusyURL returns the address of the pod's busy probe, or "" if it has none.
-func (o Options) BusyURL(pod *corev1.Pod) (string, error) {
-	if o.busyPort == 0 {
+// URL returns where e is reached on pod, or "" for the zero Endpoint.
+func (e Endpoint) URL(pod *corev1.Pod) (string, error) {
+	if e.Port == 0 {
 		return "", nil
 	}
-	address, err := Address(pod, o.busyPort)
+	address, err := Address(pod, e.Port)
 	if err != nil {
 		return "", err
 	}
-	return "http://" + address.String() + o.busyPath, nil
+	return "http://" + address.String() + e.Path, nil
 }

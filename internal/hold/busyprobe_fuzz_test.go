@@ -18,8 +18,8 @@ func FuzzBusyProbeAnnotation(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		pod := podWith(text{hold.AnnotationBusyProbe: value})
 		pod.Status.PodIP = "127.0.0.9"
-		options := hold.OptionsFor(pod, nil, settings.Default())
-		address, err := options.BusyURL(pod)
+		options := hold.OptionsFor(pod, hold.Membership{}, settings.Default())
+		address, err := options.BusyProbe.URL(pod)
 		require.NoError(t, err)
 		if address == "" {
 			require.Len(t, options.Problems, 1)

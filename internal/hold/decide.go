@@ -2,6 +2,7 @@ package hold
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +18,7 @@ type Observation = watchers.Observation[[]watchers.Session]
 // Facts is everything that the decision depends on. Package podcache gathers it.
 type Facts struct {
 	Pod *corev1.Pod
-	// OptedOut is set if neither the pod nor its StatefulSet asks for holds any more.
+	// OptedOut is set if neither the pod nor a parent asks for holds any more.
 	OptedOut bool
 	Options  Options
 	Seen     Observation
@@ -54,22 +55,30 @@ type Verdict struct {
 	ReleasedUpTo time.Time
 	// ReleaseSpent is set when a release for one hold has done its job, and must be removed.
 	ReleaseSpent bool
+	// Manual and Extended are ConditionManual and ConditionExtended, if the pod should have them.
+	Manual, Extended *corev1.PodCondition
+
+	// active is set while there is work, whether or not it holds the pod.
+	active bool
 }
 
 // Decide is the one place that says whether a pod is held.
 func Decide(f Facts) Verdict {
-	v := decideUse(f)
+	use, manual := decideUse(f), manualCondition(f)
+	v := holdByHand(f, manual, use)
 	if f.Options.ReleaseOnce {
 		v = releaseOnce(f, v)
 	}
-	v.Drain, v.Working = WaitingDrain(f.Pod, f.Options), v.Held || v.Unsure
+	v.Manual, v.active = manual, use.Reason == ReasonInUse || use.Reason == ReasonFlapping
+	v.Extended = extension(f, DrainOf(f.Pod, f.Options))
+	v.Drain, v.Working = earlier(WaitingDrain(f.Pod, f.Options), WaitingDeletion(f.Pod, f.Options)), v.Held || v.Unsure
 	if !v.Working {
 		return v
 	}
 	var tooOldAt time.Time
 	v.OverAge, tooOldAt = overAge(f)
 	v.expireBy(tooOldAt)
-	switch v.Drain = earlier(v.Drain, ageLimit(v.OverAge, f.Options)); {
+	switch v.Drain = earlier(v.Drain, ageLimit(f.Pod, v.OverAge, f.Options)); {
 	case v.Drain == nil:
 	case f.Now.Before(v.Drain.Deadline):
 		v.expireBy(v.Drain.Deadline)
@@ -78,6 +87,8 @@ func Decide(f Facts) Verdict {
 		v.Reason, v.Message = ReasonDeadline, "the drain deadline passed at "+Timestamp(v.Drain.Deadline)
 		if v.Drain.Cause == CauseMaxHold {
 			v.Message = v.OverAge.Message + ", and its deadline passed at " + Timestamp(v.Drain.Deadline)
+		} else if v.Drain.Cause.Deletes() {
+			v.Message = fmt.Sprintf("the deadline of %s passed at %s", v.Drain.Deletion(), Timestamp(v.Drain.Deadline))
 		}
 	}
 	return v
@@ -100,7 +111,7 @@ func decideUse(f Facts) Verdict {
 	case f.Flapping:
 		return Verdict{Held: true, Reason: ReasonFlapping, Message: "in use on and off: it stays held until its tracker gives a steady answer", Sessions: reportedSessions(f.Pod)}
 	case f.Seen.State == watchers.Present:
-		return inUse(f.Pod, f.Seen.Value, time.Time{})
+		return inUse(f.Pod, slices.DeleteFunc(slices.Clone(f.Seen.Value), isExtension), time.Time{})
 	}
 	session, until := attached(f)
 	switch {
@@ -109,7 +120,7 @@ func decideUse(f Facts) Verdict {
 	case f.Seen.State != watchers.Absent:
 		return decideUnknown(f)
 	}
-	open := f.Seen.Value
+	open := openTerminals(f.Seen)
 	if len(open) == 0 && !until.IsZero() {
 		open = []watchers.Session{session}
 	}
@@ -121,23 +132,47 @@ func inUse(pod *corev1.Pod, seen []watchers.Session, until time.Time) Verdict {
 	return Verdict{Held: true, Reason: ReasonInUse, Message: "in use: " + describe(sessions), Sessions: sessions, Expires: until}
 }
 
-func reportedSessions(pod *corev1.Pod) []ReportedSession {
+// openTerminals returns the terminals among an idle pod's sessions.
+func openTerminals(seen Observation) []watchers.Session {
+	return slices.DeleteFunc(slices.Clone(seen.Value), func(s watchers.Session) bool { return s.Kind != watchers.SessionTerminal })
+}
+
+// reportedSessions returns the work that was last recorded on pod.
+func reportedSessions(pod *corev1.Pod) (sessions []ReportedSession) {
 	if report := ReadReport(pod); report != nil {
-		return report.Sessions
+		for _, s := range report.Sessions {
+			if s.Kind != SessionManual {
+				sessions = append(sessions, s)
+			}
+		}
 	}
-	return nil
+	return sessions
+}
+
+// recordedHold reports whether an earlier process found work in the pod.
+func recordedHold(f Facts) bool {
+	// The cache may show a budget for a moment after the hold that it was made for.
+	const budgetLag = 5 * time.Second
+	switch held := podstatus.Condition(f.Pod, ConditionHeld); {
+	case held == nil:
+		return f.HasBudget && !f.Now.Before(f.Options.Manual.Until)
+	case held.Status == corev1.ConditionTrue:
+		return held.Reason != ReasonManual
+	default:
+		return f.HasBudget && !f.Now.Before(f.Options.Manual.Until) && f.Now.Sub(held.LastTransitionTime.Time) > budgetLag
+	}
 }
 
 func decideUnknown(f Facts) Verdict {
 	v := Verdict{Unsure: true, Reason: ReasonUnknown, Held: f.Seen.Last == watchers.Present}
 	if f.Seen.Last == watchers.Unknown {
 		// This process has had no answer yet, so the last known state is what an earlier one recorded.
-		v.Held = f.HasBudget || podstatus.IsTrue(f.Pod, ConditionHeld)
+		v.Held = recordedHold(f)
 	}
 	if v.Held {
 		v.Sessions = reportedSessions(f.Pod)
 	} else if f.Seen.Last == watchers.Absent {
-		v.IdleTerminals = attribute(f.Pod, f.Seen.Value)
+		v.IdleTerminals = attribute(f.Pod, openTerminals(f.Seen))
 	}
 	if f.Seen.Since.IsZero() {
 		v.Message = "the pod has not been probed yet"

@@ -35,7 +35,8 @@ func Leaving(node *corev1.Node) bool {
 // DrainOf returns the earliest deadline that is recorded on pod, or nil. Only its start is stored, so a new
 // annotation or setting moves the deadline, and nothing moves it past the maximum.
 func DrainOf(pod *corev1.Pod, options Options) *Drain {
-	return earlier(WaitingDrain(pod, options), ageLimit(podstatus.Condition(pod, ConditionMaxHold), options))
+	waiting := earlier(WaitingDrain(pod, options), WaitingDeletion(pod, options))
+	return earlier(waiting, ageLimit(pod, podstatus.Condition(pod, ConditionMaxHold), options))
 }
 
 // WaitingDrain is DrainOf for refused evictions alone.
@@ -45,7 +46,7 @@ func WaitingDrain(pod *corev1.Pod, options Options) *Drain {
 		return nil
 	}
 	since := c.LastTransitionTime.UTC()
-	drain := &Drain{RequestedBy: c.Message, Since: since, Deadline: since.Add(options.DrainDeadline)}
+	drain := &Drain{RequestedBy: c.Message, Since: since, Deadline: removalDeadline(pod, options, since)}
 	if removal := podstatus.Condition(pod, ConditionRemoval); removal != nil && removal.LastProbeTime.Time.Before(drain.Deadline) {
 		drain.Deadline = removal.LastProbeTime.UTC()
 	}

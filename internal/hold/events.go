@@ -12,7 +12,10 @@ import (
 )
 
 // EventHeld says that a hold has begun.
-func EventHeld(v Verdict) events.Event {
+func EventHeld(v Verdict, options Options) events.Event {
+	if options.GuardsDeletes {
+		return events.Event{Reason: ReasonHeld, Message: "Evictions and deletes are refused, " + v.Message}
+	}
 	return events.Event{Reason: ReasonHeld, Message: "Evictions are refused, " + v.Message}
 }
 
@@ -32,7 +35,7 @@ func EventTrackerUnreachable(cause string) events.Event {
 	return events.Event{Warning: true, Reason: ReasonTrackerUnreachable, Message: "Cannot tell whether the pod is in use: " + cause}
 }
 
-// EventInvalidLabel reports the error of OptedIn.
+// EventInvalidLabel reports the error of ProtectionOf.
 func EventInvalidLabel(err error) events.Event {
 	return events.Event{Warning: true, Reason: ReasonInvalidLabel, Message: err.Error()}
 }
@@ -85,6 +88,42 @@ func EventDrainCancelled(why string) events.Event {
 	return events.Event{Reason: ReasonDrainCancelled, Message: "The drain deadline is cancelled: " + why}
 }
 
+// EventDeleteRequested says that a refused delete has started a deadline.
+func EventDeleteRequested(drain Drain) events.Event {
+	return events.Event{Warning: true, Reason: ReasonDeleteRequested, Message: fmt.Sprintf(
+		"The pod is in use, so %s waits. At the latest, %s", drain.Deletion(), drain.Ending())}
+}
+
+// EventDeleteCancelled says why a refused delete's deadline no longer applies.
+func EventDeleteCancelled(why string) events.Event {
+	return events.Event{Reason: ReasonDeleteCancelled, Message: "No delete is waiting any more: " + why}
+}
+
+// EventDeleted records that we repeated a delete whose sender was backing off.
+func EventDeleted(d Deletion) events.Event {
+	return events.Event{Reason: ReasonDeleted, Message: fmt.Sprintf("The hold has ended, so the pod is deleted for %s", d)}
+}
+
+// EventRemovedWhileHeld says that work was lost. v is the hold as it was.
+func EventRemovedWhileHeld(how string, v Verdict) events.Event {
+	return events.Event{Warning: true, Reason: ReasonRemovedWhileHeld, Message: fmt.Sprintf("The pod was removed by %s while it was held, %s", how, v.Message)}
+}
+
+// EventExtended says how much time people inside the pod have added in all.
+func EventExtended(c *corev1.PodCondition) events.Event {
+	return events.Event{Reason: ReasonExtended, Message: "Someone in the pod asked for more time, and has now had " + c.Message}
+}
+
+// EventNotified says what AnnotationNotify's endpoint was told.
+func EventNotified(event string) events.Event {
+	return events.Event{Reason: ReasonNotified, Message: "Told the pod's application of its deadline: " + event}
+}
+
+// EventNotifyFailed says why AnnotationNotify's endpoint could not be told.
+func EventNotifyFailed(err error) events.Event {
+	return events.Event{Warning: true, Reason: ReasonNotifyFailed, Message: "Could not tell the pod of its deadline: " + err.Error()}
+}
+
 // EventRolloutWaiting names one thing that a rollout waits for. pod may be nil.
 func EventRolloutWaiting(pod *corev1.Pod, what string) events.Event {
 	n := events.Event{Reason: ReasonRolloutWaiting, Message: "Waiting: " + what}
@@ -113,5 +152,5 @@ func EventRolloutComplete(revision string) events.Event {
 func EventRolloutBypassesHolds(strategy appsv1.StatefulSetUpdateStrategyType) events.Event {
 	return events.Event{Warning: true, Reason: ReasonRolloutBypassesHolds, Message: fmt.Sprintf(
 		"With updateStrategy %s, Kubernetes deletes pods without consulting PodDisruptionBudgets, even while they are held. "+
-			"Set spec.updateStrategy.type to OnDelete and holdfast will roll them", strategy)}
+			"Set the label %s to all, or set spec.updateStrategy.type to OnDelete and holdfast will roll them", strategy, LabelProtect)}
 }

@@ -18,13 +18,26 @@ var hints = map[string]string{
 	corev1.PodDeletionCost:                           strconv.Itoa(math.MaxInt32),
 }
 
-// SetHints puts the autoscaler annotations on pod, or puts back what was there. What they replace is
+// Hints chooses among the hints. The zero value is none.
+type Hints struct {
+	// Autoscalers is all of them, and DeletionCost only that one.
+	Autoscalers, DeletionCost bool
+	// NodeLeaving leaves off do-not-disrupt. Karpenter would not evict such a pod, which starts the deadline and
+	// the warnings. It would delete the pod when the node's own time is up.
+	NodeLeaving bool
+}
+
+func (h Hints) has(key string) bool {
+	if key == corev1.PodDeletionCost {
+		return h.Autoscalers || h.DeletionCost
+	}
+	return h.Autoscalers && (key != doNotDisrupt || !h.NodeLeaving)
+}
+
+// SetHints puts the annotations that want chooses on pod, or puts back what was there. What they replace is
 // saved in the same patch, so no crash can lose it. A value that someone sets meanwhile is the one
 // that stays in the end.
-//
-// On a node that is leaving, Karpenter would not evict a do-not-disrupt pod, which starts the deadline and the
-// warnings. It would delete the pod when the node's own time is up. So that hint is left off there.
-func SetHints(patch *podstatus.Patch, pod *corev1.Pod, on, nodeLeaving bool) {
+func SetHints(patch *podstatus.Patch, pod *corev1.Pod, want Hints) {
 	replaced := readJSON[map[string]*string](pod, annotationReplaced)
 	saving := map[string]*string{}
 	for key, ours := range hints {
@@ -37,14 +50,14 @@ func SetHints(patch *podstatus.Patch, pod *corev1.Pod, on, nodeLeaving bool) {
 		if key == corev1.PodDeletionCost && theirs != nil && !validCost(*theirs) {
 			theirs = nil // A mangled record must not make every later patch invalid.
 		}
-		if on && (key != doNotDisrupt || !nodeLeaving) {
+		if want.has(key) {
 			saving[key] = theirs
 			patch.Annotation(key, &ours)
 		} else if saved {
 			patch.Annotation(key, theirs)
 		}
 	}
-	if on {
+	if len(saving) > 0 {
 		patch.Annotation(annotationReplaced, encodeJSON(saving))
 	} else {
 		patch.Annotation(annotationReplaced, nil)

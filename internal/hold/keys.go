@@ -12,16 +12,20 @@ const (
 	maxRecordBytes = 4 << 10
 )
 
-// inheritable has the annotations that may stand on a StatefulSet as well as on a pod.
+// inheritable has the annotations that may stand on a workload or a Namespace as well as on a pod.
 var inheritable = []string{
 	AnnotationTrackerName, AnnotationTrackerPort, AnnotationIdleTimeout, AnnotationDrainDeadline, AnnotationBusyProbe, AnnotationMaxHold,
+	AnnotationWork, AnnotationBusyWhen, AnnotationNotify, AnnotationHoldUntil, AnnotationHoldReason,
 	legacyTrackerName, legacyTrackerPort,
 }
+
+// rolloutOptions has the annotations that stand only on a StatefulSet.
+var rolloutOptions = []string{AnnotationRolloutGroup, AnnotationRolloutPaused, AnnotationRolloutMaxUnavailable}
 
 // annotationLimits has every annotation that holds read or write, with the most bytes that are read of it.
 var annotationLimits = func() map[string]int {
 	limits := map[string]int{}
-	for _, key := range append([]string{AnnotationRelease, legacyRelease}, inheritable...) {
+	for _, key := range slices.Concat([]string{AnnotationRelease, legacyRelease}, inheritable, rolloutOptions) {
 		limits[key] = maxOptionBytes
 	}
 	for _, key := range []string{AnnotationReport, AnnotationVisits, annotationReplaced, annotationInherited} {
@@ -30,7 +34,7 @@ var annotationLimits = func() map[string]int {
 	return limits
 }()
 
-// Annotations lists the annotations under Prefix and LegacyPrefix that mean something on a pod or a StatefulSet.
+// Annotations lists the annotations under Prefix and LegacyPrefix that mean something on a pod or one of its Parents.
 func Annotations() []string { return slices.Sorted(maps.Keys(annotationLimits)) }
 
 // AnnotationLimit returns the most bytes that are read of an annotation, which is zero if it is never read.

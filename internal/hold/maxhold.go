@@ -35,10 +35,10 @@ func overAge(f Facts) (*corev1.PodCondition, time.Time) {
 }
 
 // ageLimit returns the deadline that ConditionMaxHold stands for, or nil if c is.
-func ageLimit(c *corev1.PodCondition, options Options) *Drain {
+func ageLimit(pod *corev1.Pod, c *corev1.PodCondition, options Options) *Drain {
 	if c == nil {
 		return nil
 	}
 	since := c.LastTransitionTime.UTC()
-	return &Drain{RequestedBy: "max-hold", Since: since, Deadline: since.Add(options.DrainDeadline), Cause: CauseMaxHold}
+	return &Drain{RequestedBy: "max-hold", Since: since, Deadline: deadlineAfter(pod, options, since), Cause: CauseMaxHold}
 }

@@ -16,7 +16,17 @@ const (
 	AnnotationIdleTimeout   = Prefix + "idle-timeout"
 	AnnotationDrainDeadline = Prefix + "drain-deadline"
 	AnnotationBusyProbe     = Prefix + "busy-probe"
+	AnnotationBusyWhen      = Prefix + "busy-when"
 	AnnotationMaxHold       = Prefix + "max-hold"
+	AnnotationWork          = Prefix + "work"
+	AnnotationNotify        = Prefix + "notify"
+	AnnotationHoldUntil     = Prefix + "hold-until"
+	AnnotationHoldReason    = Prefix + "hold-reason"
+
+	// These are read only on an OnDelete StatefulSet.
+	AnnotationRolloutGroup          = Prefix + "rollout-group"
+	AnnotationRolloutPaused         = Prefix + "rollout-paused"
+	AnnotationRolloutMaxUnavailable = Prefix + "rollout-max-unavailable"
 
 	// ReleaseOnce is the value of AnnotationRelease that ends only the present hold. The operator removes
 	// the annotation once that work is over.
@@ -48,7 +58,7 @@ const (
 	AnnotationVisits = Prefix + "visits"
 	// annotationReplaced holds the values that our autoscaler hints have replaced.
 	annotationReplaced = Prefix + "replaced-annotations"
-	// annotationInherited marks a pod that opted in through its StatefulSet, and holds that set's options.
+	// annotationInherited holds the label and options of the pod's workload.
 	annotationInherited = Prefix + "inherited"
 )
 
@@ -93,4 +103,17 @@ const (
 	ConditionMaxHold corev1.PodConditionType = Prefix + "MaxHoldReached"
 	// ConditionWarned records the latest warning to the pod's terminals. Its probe time is when that was given.
 	ConditionWarned corev1.PodConditionType = Prefix + "DrainWarned"
+	// ConditionDelete is ConditionDrain for a refused delete. Its reason is a Cause.
+	ConditionDelete corev1.PodConditionType = Prefix + "DeleteRequested"
+	// ConditionNotified has as its probe time the deadline that AnnotationNotify's endpoint was last told.
+	ConditionNotified corev1.PodConditionType = Prefix + "Notified"
+	// ConditionExtended has as its message the time that people inside the pod have added to its deadline.
+	// Its probe time is the start of their latest request.
+	ConditionExtended corev1.PodConditionType = Prefix + "Extended"
+	// ConditionManual is True during a hold by hand. Its probe time is when that ends.
+	ConditionManual corev1.PodConditionType = Prefix + "HeldByHand"
+	// ConditionIdle is there while a pod has no work. Its probe time is the last activity, or when we began to look.
+	ConditionIdle corev1.PodConditionType = Prefix + "Idle"
+	// ConditionUpdatePending records that the pod's terminals were told that a rollout of ours waits for it.
+	ConditionUpdatePending corev1.PodConditionType = Prefix + "UpdatePending"
 )

@@ -4,29 +4,26 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
-	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
-const maxBusyPath = 256
-
-// Options is what the settings, a pod and its StatefulSet together ask for.
+// Options is what the settings, a pod and its parents together ask for.
 type Options struct {
-	// Holds has the pod's own IdleTimeout, DrainDeadline and MaxHold.
+	// Holds has the pod's own Work, IdleTimeout, DrainDeadline and MaxHold.
 	settings.Holds
 
+	// GuardsDeletes is set under ProtectAll.
+	GuardsDeletes bool
 	// Released says why the pod must not be held, whatever happens in it. It is empty for most pods.
 	Released string
 	// ReleaseOnce is set if only the present work is released.
@@ -34,67 +31,26 @@ type Options struct {
 	// Sidecar is the tracker's container, or empty if the pod has none.
 	Sidecar string
 	Port    int
+
+	BusyProbe BusyProbe
+	Notify    Endpoint
+	Manual    ManualHold
 	// Problems describes each label or annotation that could not be followed.
 	Problems []string
-
-	busyPort int
-	busyPath string // escaped, with its query
 }
 
-// OptedIn reports whether obj, a pod or a StatefulSet, carries the protect label. A value that is
-// neither true nor false is an error, and does not opt in.
-func OptedIn(obj metav1.Object) (bool, error) {
-	key := LabelProtect
-	value, found := obj.GetLabels()[key]
-	if _, isSet := obj.(*appsv1.StatefulSet); isSet && !found {
-		key = LegacyLabelProtect
-		value, found = obj.GetLabels()[key]
-	}
-	if !found {
-		return false, nil
-	}
-	on, err := strconv.ParseBool(value)
-	if err != nil {
-		return false, fmt.Errorf(`label %s is %q, so it has no effect: use "true" or "false"`, key, value)
-	}
-	return on, nil
-}
-
-func optedOut(pod *corev1.Pod) bool {
-	value, found := pod.Labels[LabelProtect]
-	if !found {
-		return false
-	}
-	on, err := strconv.ParseBool(value)
-	return err == nil && !on
-}
-
-// OwningSet returns the reference to the StatefulSet that controls pod, or nil.
-func OwningSet(pod metav1.Object) *metav1.OwnerReference {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || owner.Kind != "StatefulSet" || owner.APIVersion != appsv1.SchemeGroupVersion.String() {
-		return nil
-	}
-	return owner
-}
-
-// Enrolled reports whether pod carries LabelPodUID. A copy of another pod's label does not count.
-func Enrolled(pod metav1.Object) bool {
-	return pod.GetLabels()[LabelPodUID] == string(pod.GetUID())
-}
-
-// OptionsFor reads the options of a managed pod. set is its opted-in StatefulSet, or nil; an
-// annotation on the pod wins over one on the set. A bad value falls back to the default.
-func OptionsFor(pod *corev1.Pod, set *appsv1.StatefulSet, s settings.Settings) Options {
-	r := optionReader{pod: pod, Options: Options{Holds: s.Holds, Port: trackerapi.DefaultPort}}
-	if set != nil {
-		r.inherited = set.Annotations
-	} else {
-		r.inherited = inheritedOptions(pod)
+// OptionsFor reads the options of a managed pod. The nearest annotation wins, and a bad value falls back to the default.
+func OptionsFor(pod *corev1.Pod, m Membership, s settings.Settings) Options {
+	r := optionReader{
+		pod: pod, scopes: [...]map[string]string{pod.Annotations, m.inherited, m.namespace},
+		Options: Options{Holds: s.Holds, Port: trackerapi.DefaultPort, GuardsDeletes: m.Protection == ProtectAll && s.Features.Holds},
 	}
 	r.readRelease(s.Features.Holds)
 	r.readSidecar()
 	r.readBusyProbe()
+	r.readWork()
+	r.readNotify()
+	r.readManualHold(m.Node) // The pod's own max-hold is not yet in place of the admin's.
 	r.IdleTimeout = r.duration(AnnotationIdleTimeout, r.IdleTimeout, r.MaxIdleTimeout)
 	r.DrainDeadline = r.duration(AnnotationDrainDeadline, r.DrainDeadline, r.MaxDrainDeadline)
 	r.MaxHold = r.duration(AnnotationMaxHold, r.MaxHold, cmp.Or(r.MaxHold, math.MaxInt64))
@@ -103,13 +59,14 @@ func OptionsFor(pod *corev1.Pod, set *appsv1.StatefulSet, s settings.Settings) O
 
 type optionReader struct {
 	Options
-	pod       *corev1.Pod
-	inherited map[string]string
+	pod *corev1.Pod
+	// scopes has the annotations of the pod, its workload and its Namespace.
+	scopes [3]map[string]string
 }
 
-// annotation returns the first of keys that the pod, or else its set, carries.
+// annotation returns the first of keys in the nearest scope that has one.
 func (r *optionReader) annotation(keys ...string) (key, value string, found bool) {
-	for _, annotations := range []map[string]string{r.pod.Annotations, r.inherited} {
+	for _, annotations := range r.scopes {
 		for _, key := range keys {
 			if value, found := annotations[key]; len(value) > maxOptionBytes {
 				r.problem(key, value, fmt.Sprintf("use at most %d bytes", maxOptionBytes))
@@ -122,6 +79,9 @@ func (r *optionReader) annotation(keys ...string) (key, value string, found bool
 }
 
 func (r *optionReader) problem(key, value, advice string) {
+	if key == AnnotationBusyProbe || key == AnnotationNotify {
+		value, _, _ = strings.Cut(value, "?") // The query may hold a token.
+	}
 	r.Problems = append(r.Problems, fmt.Sprintf("annotation %s is %.64q: %s", key, value, advice))
 }
 
@@ -133,23 +93,33 @@ func (r *optionReader) readRelease(enabled bool) {
 		}
 		if key == AnnotationRelease && strings.EqualFold(value, ReleaseOnce) {
 			r.ReleaseOnce = true
-		} else if on, err := strconv.ParseBool(value); err != nil && key == AnnotationRelease {
+		} else if _, err := strconv.ParseBool(value); err != nil && key == AnnotationRelease {
 			r.problem(key, value, `use "true" or "false", or "once"`)
 		} else if err != nil {
 			r.problem(key, value, `use "true" or "false"`)
-		} else if on {
-			r.Released = "the pod has the annotation " + key
 		}
 	}
-	if _, found := r.inherited[AnnotationRelease]; found {
-		r.Problems = append(r.Problems, "annotation "+AnnotationRelease+" has no effect on a StatefulSet: put it on the pod")
+	if r.scopes[1][AnnotationRelease] != "" || r.scopes[2][AnnotationRelease] != "" {
+		r.Problems = append(r.Problems, "annotation "+AnnotationRelease+" has no effect on a workload or a Namespace: put it on the pod")
 	}
-	if optedOut(r.pod) {
-		r.Released = "the pod has the label " + LabelProtect + "=" + r.pod.Labels[LabelProtect]
-	}
-	if !enabled {
+	if r.Released = releaseOf(r.pod); !enabled {
 		r.Released = "features.holds is off"
 	}
+}
+
+// releaseOf says why pod itself asks never to be held, or returns "".
+func releaseOf(pod *corev1.Pod) string {
+	if optedOut(pod) {
+		return "the pod has the label " + LabelProtect + "=" + pod.Labels[LabelProtect]
+	}
+	for _, key := range []string{AnnotationRelease, legacyRelease} {
+		if value, found := pod.Annotations[key]; found {
+			if on, _ := strconv.ParseBool(value); on {
+				return "the pod has the annotation " + key
+			}
+		}
+	}
+	return ""
 }
 
 func (r *optionReader) readSidecar() {
@@ -175,19 +145,22 @@ func (r *optionReader) readSidecar() {
 	}
 }
 
-func (r *optionReader) readBusyProbe() {
-	key, value, found := r.annotation(AnnotationBusyProbe)
-	if !found {
-		return
+func (r *optionReader) readWork() {
+	if key, value, found := r.annotation(AnnotationWork); found {
+		if list, err := work.Parse(value); err != nil {
+			r.problem(key, value, err.Error()+"; use "+work.Allowed)
+		} else {
+			r.Work = list
+		}
 	}
-	portText, path, _ := strings.Cut(strings.TrimSpace(value), "/")
-	port, ok := parsePort(portText)
-	target, err := url.ParseRequestURI("/" + path)
-	if !ok || err != nil || len(path) > maxBusyPath || !plaintext.VisibleASCII(path) || strings.Contains(path, "#") {
-		r.problem(key, value, "use a port and a path on this pod, such as 8888/busy")
-		return
+}
+
+func (r *optionReader) readNotify() {
+	if key, value, found := r.annotation(AnnotationNotify); found {
+		if r.Notify, found = parseEndpoint(value); !found {
+			r.problem(key, value, "use a port and a path on this pod, such as 8888/drain")
+		}
 	}
-	r.busyPort, r.busyPath = port, target.RequestURI()
 }
 
 // duration returns the annotation's value, else fallback, and never more than limit.

@@ -76,7 +76,7 @@ func TestOptionsFor(t *testing.T) {
 		"blind sidecar":     {pod: unshared, sidecar: "holdfast-tracker", port: 8080, problem: "shareProcessNamespace"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := hold.OptionsFor(c.pod, &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Annotations: c.onSet}}, settings.Default())
+			o := hold.OptionsFor(c.pod, hold.MembershipOf(c.pod, hold.Parents{Workload: &metav1.ObjectMeta{Annotations: c.onSet}}), settings.Default())
 			assert.Equal(t, c.sidecar, o.Sidecar)
 			assert.Equal(t, c.port, o.Port)
 			assert.Equal(t, c.released, o.Released != "")
@@ -101,7 +101,7 @@ func TestPerPodDurationsStayWithinTheMaximum(t *testing.T) {
 		"0s":    {want: time.Hour, problem: "at least 1s"},
 		"-100h": {want: time.Hour, problem: "at least 1s"},
 	} {
-		o := hold.OptionsFor(podWith(text{hold.AnnotationDrainDeadline: value, hold.AnnotationIdleTimeout: value}), nil, settings.Default())
+		o := hold.OptionsFor(podWith(text{hold.AnnotationDrainDeadline: value, hold.AnnotationIdleTimeout: value}), hold.Membership{}, settings.Default())
 		assert.Equal(t, c.want, o.DrainDeadline, value)
 		assert.Equal(t, c.want, o.IdleTimeout, value)
 		assert.Equal(t, c.problem == "", len(o.Problems) == 0, value)
@@ -110,7 +110,7 @@ func TestPerPodDurationsStayWithinTheMaximum(t *testing.T) {
 
 	lowered := settings.Default()
 	lowered.Holds.MaxDrainDeadline = time.Minute
-	assert.Equal(t, time.Minute, hold.OptionsFor(podWith(nil), nil, lowered).DrainDeadline)
+	assert.Equal(t, time.Minute, hold.OptionsFor(podWith(nil), hold.Membership{}, lowered).DrainDeadline)
 }
 
 func TestABusyProbeStaysOnItsPod(t *testing.T) {
@@ -128,8 +128,8 @@ func TestABusyProbeStaysOnItsPod(t *testing.T) {
 	} {
 		pod := podWith(text{hold.AnnotationBusyProbe: value})
 		pod.Status.PodIP = "127.0.0.9"
-		o := hold.OptionsFor(pod, nil, settings.Default())
-		url, err := o.BusyURL(pod)
+		o := hold.OptionsFor(pod, hold.Membership{}, settings.Default())
+		url, err := o.BusyProbe.URL(pod)
 		require.NoError(t, err)
 		assert.Equal(t, want, url, value)
 		assert.Equal(t, want == "", len(o.Problems) == 1, value)

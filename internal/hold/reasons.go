@@ -11,6 +11,16 @@ const (
 	ReasonUnknownTimeout = "UnknownTimeout"
 	ReasonDeadline       = "DrainDeadline"
 	ReasonPodEnding      = "PodEnding"
+	ReasonManual         = "Manual" // also of ConditionManual
+)
+
+// ReasonManualShortened is the reason of ConditionManual if the hold ends earlier than was asked.
+const ReasonManualShortened = "Shortened"
+
+// Reasons of ConditionIdle.
+const (
+	ReasonWorkEnded = "WorkEnded"
+	ReasonNeverUsed = "NeverUsed"
 )
 
 // ReasonProbeFailed is the reason of ConditionUnreachable.
@@ -54,4 +64,11 @@ const (
 	ReasonEvicted              = "Evicted"
 	ReasonRolloutComplete      = "RolloutComplete"
 	ReasonRolloutBypassesHolds = "RolloutBypassesHolds"
+	ReasonDeleteRequested      = "DeleteRequested"
+	ReasonDeleteCancelled      = "DeleteCancelled"
+	ReasonDeleted              = "Deleted"
+	ReasonRemovedWhileHeld     = "RemovedWhileHeld"
+	ReasonExtended             = "Extended" // also of ConditionExtended
+	ReasonNotified             = "Notified" // also of ConditionNotified
+	ReasonNotifyFailed         = "NotifyFailed"
 )

@@ -21,12 +21,12 @@ func releaseOnce(f Facts, use Verdict) Verdict {
 	}
 	someOld := slices.ContainsFunc(use.Sessions, func(s ReportedSession) bool { return s.Since.Before(upTo) })
 	someNew := slices.ContainsFunc(use.Sessions, func(s ReportedSession) bool { return !s.Since.Before(upTo) })
-	draining := podstatus.Condition(f.Pod, ConditionDrain) != nil
+	draining := podstatus.Condition(f.Pod, ConditionDrain) != nil || podstatus.Condition(f.Pod, ConditionDelete) != nil
 
 	switch {
 	case use.Reason == ReasonReleased || use.Reason == ReasonPodEnding:
 		return use
-	case use.Reason == ReasonIdle || (use.Reason == ReasonInUse && someNew && (!someOld || !draining)):
+	case use.Reason == ReasonIdle || ((use.Reason == ReasonInUse || use.Reason == ReasonManual) && someNew && (!someOld || !draining)):
 		use.ReleaseSpent = true
 		return use
 	}

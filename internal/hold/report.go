@@ -22,24 +22,27 @@ type Report struct {
 	IdleTimeout      metav1.Duration `json:"idleTimeout"`
 	DrainDeadline    metav1.Duration `json:"drainDeadline"`
 	MaxDrainDeadline metav1.Duration `json:"maxDrainDeadline"`
-	// Drain is set once an eviction has been refused.
+	// Drain is set once an eviction or a delete has been refused.
 	Drain *Drain `json:"drain,omitempty"`
 }
 
 // ReportedSession is one reason why a pod is held.
 type ReportedSession struct {
 	Kind watchers.SessionKind `json:"kind"`
-	// KubernetesUser is who ran the exec or attach that opened the terminal, if we saw it.
+	// KubernetesUser is who ran the exec, attach or port-forward behind it, if we saw it.
 	KubernetesUser string    `json:"kubernetesUser,omitempty"`
 	User           string    `json:"user,omitempty"`
 	Command        string    `json:"command,omitempty"`
 	Terminal       string    `json:"terminal,omitempty"`
 	Container      string    `json:"container,omitempty"`
 	Reason         string    `json:"reason,omitempty"`
+	Port           int       `json:"port,omitempty"`
 	Since          time.Time `json:"since,omitzero"`
+	// Until is the end of a hold by hand.
+	Until time.Time `json:"until,omitzero"`
 }
 
-// Drain is an eviction that has been refused and is still being tried.
+// Drain is a pod's deadline, most often that of an eviction that has been refused and is still being tried.
 type Drain struct {
 	RequestedBy string    `json:"requestedBy"`
 	Since       time.Time `json:"since"`
@@ -56,6 +59,14 @@ const (
 	CauseReturned Cause = "DrainReturned"
 	// CauseMaxHold is a hold that has reached its maximum age. RequestedBy then names no user.
 	CauseMaxHold Cause = "MaxHold"
+
+	// CauseDelete is a refused delete by the user RequestedBy, or by a Job.
+	CauseDelete Cause = "Delete"
+	// With the causes below, RequestedBy is an object, such as "deployment/web" or "namespace/team".
+	CauseRollout          Cause = "Rollout"
+	CauseScaleDown        Cause = "ScaleDown"
+	CauseOwnerDeleted     Cause = "OwnerDeleted"
+	CauseNamespaceDeleted Cause = "NamespaceDeleted"
 )
 
 // ReadReport returns pod's report, or nil if it has none that can be read.
@@ -96,6 +107,27 @@ func (s ReportedSession) String() string {
 		}
 	case watchers.SessionCommand:
 		text = fmt.Sprintf("%s runs %q under holdfast-tracker hold", s.Who(), s.Command)
+	case watchers.SessionExec:
+		text = s.Who() + " runs a command through exec"
+		if s.Command != "" {
+			text = fmt.Sprintf("%s runs %q through exec", s.Who(), s.Command)
+		}
+	case watchers.SessionSSH:
+		text = s.Who() + " is connected by ssh"
+	case watchers.SessionPortForward:
+		text = fmt.Sprintf("%s forwards port %d", s.Who(), s.Port)
+	case watchers.SessionPort:
+		text = fmt.Sprintf("port %d has connections", s.Port)
+	case watchers.SessionCPU:
+		text = "the CPU is in use"
+		if s.Command != "" {
+			text = fmt.Sprintf("%q uses the CPU", s.Command)
+		}
+	case SessionManual:
+		if text = "held by hand until " + Timestamp(s.Until); s.Reason != "" {
+			text += fmt.Sprintf(" for %q", s.Reason)
+		}
+		return text
 	default:
 		text = s.Who() + " has a terminal open"
 		if s.Command != "" {
@@ -123,6 +155,10 @@ func (s ReportedSession) Who() string {
 		return "local user " + s.User
 	case s.Kind == watchers.SessionBusy:
 		return "busy probe"
+	case s.Kind == SessionManual:
+		return "by hand"
+	case s.Kind == watchers.SessionPort:
+		return fmt.Sprint("port ", s.Port)
 	}
 	return "someone"
 }

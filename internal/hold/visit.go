@@ -22,10 +22,10 @@ const (
 	clockSlack = 2 * time.Second
 )
 
-// Visit is an exec or attach that the API server admitted.
+// Visit is an exec, attach or port-forward that the API server admitted.
 type Visit struct {
 	User string `json:"user"`
-	// Verb is "exec" or "attach".
+	// Verb is "exec", "attach" or "portforward".
 	Verb      string `json:"verb"`
 	Container string `json:"container,omitempty"`
 	// ContainerID is the end of the ID that the container had, for an attach. It tells a restart.
@@ -43,7 +43,7 @@ func Visits(pod metav1.Object) []Visit {
 func RecordVisit(patch *podstatus.Patch, pod *corev1.Pod, visit Visit) {
 	visits := Visits(pod)
 	if !visit.TTY && slices.ContainsFunc(visits, func(v Visit) bool {
-		return !v.TTY && v.User == visit.User && visit.At.Sub(v.At).Abs() < time.Second
+		return !v.TTY && v.User == visit.User && v.Verb == visit.Verb && v.Container == visit.Container && visit.At.Sub(v.At).Abs() < time.Second
 	}) {
 		return
 	}
@@ -82,7 +82,7 @@ func attribute(pod *corev1.Pod, sessions []watchers.Session) []ReportedSession {
 	reported := make([]ReportedSession, len(sessions))
 	for i, s := range sessions {
 		reported[i] = ReportedSession{
-			Kind: s.Kind, User: s.User, Command: s.Command, Terminal: s.Terminal, Container: s.Container, Reason: s.Reason, Since: s.Since,
+			Kind: s.Kind, User: s.User, Command: s.Command, Terminal: s.Terminal, Container: s.Container, Reason: s.Reason, Port: s.Port, Since: s.Since,
 		}
 		if match := visitBehind(s, visits); match >= 0 {
 			reported[i].KubernetesUser = plaintext.Line(visits[match].User, MaxUserName)
@@ -105,16 +105,34 @@ func visitBehind(s watchers.Session, visits []Visit) int {
 	for i, v := range visits {
 		lag := s.Since.Sub(v.At)
 		switch {
-		case s.Kind == watchers.SessionBusy, s.Kind == watchers.SessionTerminal && !v.TTY:
-		case s.Container != "" && v.Container != "" && s.Container != v.Container:
-		case s.Since.IsZero():
-			best = i // login-protector's tracker gives no time, so take the latest visit.
+		case !v.explains(s):
+		case s.Since.IsZero(), s.Kind == watchers.SessionPortForward && lag >= -clockSlack:
+			best = i // login-protector's tracker gives no time, and a forwarded port may be used much later. Take the latest visit.
 		case lag < -clockSlack || lag > startLag:
 		case best < 0 || lag.Abs() < s.Since.Sub(visits[best].At).Abs():
 			best = i
 		}
 	}
 	return best
+}
+
+// explains reports whether v is of a kind that can have started s.
+func (v Visit) explains(s watchers.Session) bool {
+	if forwards := v.Verb == "portforward"; forwards || s.Kind == watchers.SessionPortForward {
+		return forwards && s.Kind == watchers.SessionPortForward
+	}
+	if s.Container != "" && v.Container != "" && s.Container != v.Container {
+		return false
+	}
+	switch s.Kind {
+	case watchers.SessionTerminal:
+		return v.TTY
+	case watchers.SessionExec:
+		return v.Verb == "exec" && !v.TTY
+	case watchers.SessionBusy, watchers.SessionSSH, watchers.SessionCPU, watchers.SessionPort:
+		return false
+	}
+	return true
 }
 
 // MaxUserName is the most that is kept of a Kubernetes user's name.

@@ -9,17 +9,20 @@ import (
 // Withdraw removes everything that the operator wrote on pod, and restores what the autoscaler hints replaced.
 // keepDrain leaves a drain's conditions, and LabelPodUID, without which the operator would not see the pod again.
 func Withdraw(patch *podstatus.Patch, pod *corev1.Pod, keepDrain bool) {
-	patch.RemoveCondition(ConditionHeld)
-	patch.RemoveCondition(ConditionUnreachable)
+	for _, kind := range []corev1.PodConditionType{
+		ConditionHeld, ConditionUnreachable, ConditionMaxHold, ConditionCancelled, ConditionDelete, ConditionManual, ConditionExtended,
+		ConditionIdle, ConditionUpdatePending,
+	} {
+		patch.RemoveCondition(kind)
+	}
 	patch.Annotation(AnnotationReport, nil)
 	patch.Annotation(AnnotationVisits, nil)
-	patch.RemoveCondition(ConditionMaxHold)
-	patch.RemoveCondition(ConditionCancelled)
-	SetInherited(patch, nil)
-	SetHints(patch, pod, false, false)
+	SetInherited(patch, pod, Membership{})
+	SetHints(patch, pod, Hints{})
 	if !keepDrain {
 		patch.RemoveCondition(ConditionDrain)
 		patch.RemoveCondition(ConditionWarned)
+		patch.RemoveCondition(ConditionNotified)
 		patch.RemoveCondition(ConditionRemoval)
 		patch.Label(LabelPodUID, nil)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +15,12 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/deadline"
+	"github.com/holdfast-operator/holdfast/internal/controller/hold/deletion"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/enroll"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/pdb"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/updater"
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
@@ -57,17 +61,38 @@ func mayWatch(ctx context.Context, c *kinds.Client, resource schema.GroupVersion
 func watchNodes(ctx context.Context, mgr manager.Manager, c *kinds.Client, pods *podcache.Cache) error {
 	allowed, err := mayWatch(ctx, c, corev1.SchemeGroupVersion.WithResource("nodes"), nil)
 	if allowed {
-		return pods.WatchNodes(mgr)
+		return pods.WatchNodes(ctx, mgr)
 	}
 	if err == nil && pods.Settings().Get().Features.Holds {
-		mgr.GetLogger().Info("Without the right to list and watch nodes, the do-not-disrupt hint stays on a node that is leaving")
+		mgr.GetLogger().Info("Without the right to list and watch nodes, a hold by hand on a Node has no effect, and the do-not-disrupt hint stays on a node that is leaving")
 	}
 	return err
 }
 
+// watchableParents returns the kinds whose label can opt pods in. Holds also work under a role that lacks some.
+func watchableParents(ctx context.Context, mgr manager.Manager, c *kinds.Client, namespaces []string) ([]string, error) {
+	watchable := []string{hold.KindStatefulSet} // Holds do not start without these.
+	for kind, within := range map[string][]string{hold.KindDeployment: namespaces, hold.KindDaemonSet: namespaces, hold.KindNamespace: nil} {
+		allowed, err := mayWatch(ctx, c, podcache.ParentResources[kind], within)
+		if err != nil {
+			return nil, err
+		}
+		if allowed {
+			watchable = append(watchable, kind)
+		} else {
+			mgr.GetLogger().Info("Without the right to get, list and watch a kind, its labels and annotations have no effect", "kind", kind)
+		}
+	}
+	return watchable, nil
+}
+
 // addHolds wires holds and rollouts. secured is nil if the webhooks are off.
 func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, watched *watcherSet, anyKind *kinds.Client, secured *secured, options Options) (*inuse.Checker, error) {
-	pods, err := podcache.New(ctx, mgr, store, options.WatchNamespaces)
+	parents, err := watchableParents(ctx, mgr, anyKind, options.WatchNamespaces)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := podcache.New(ctx, mgr, store, options.WatchNamespaces, parents)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +111,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 		Topic:    topic,
 		List:     pods.Probed,
 		Locate:   pods.Locate,
+		Ignore:   func(pod *corev1.Pod, s watchers.Session) bool { return hold.KubeletRuns(pod, s, time.Now()) },
 		NodeTLS:  nodeTLS,
 		ListIdle: true,
 	})
@@ -93,7 +119,8 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 		return nil, err
 	}
 
-	tell := terminals.Through(pods, trackerclient.New(nodeTLS))
+	inPods := trackerclient.New(nodeTLS)
+	tell := terminals.Through(pods, inPods)
 	if secured != nil {
 		if err := secured.serveHolds(mgr, pods, tty, tell); err != nil {
 			return nil, err
@@ -101,9 +128,10 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 	}
 	return &inuse.Checker{Cache: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		watched.add("tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
-		enroll.Setup(mgr, pods),
-		deadline.Setup(mgr, pods, tty.Get, topic, tell, clock.RealClock{}),
+		enroll.Setup(mgr, pods, clock.RealClock{}),
+		deadline.Setup(mgr, pods, tty.Get, topic, tell, apps.Through(inPods), clock.RealClock{}),
+		deletion.Setup(mgr, pods, tty, clock.RealClock{}),
 		pdb.Setup(mgr, pods, tty, topic, clock.RealClock{}, secured != nil),
-		updater.Setup(mgr, pods, tty, topic, clock.RealClock{}),
+		updater.Setup(mgr, pods, tty, topic, tell, clock.RealClock{}),
 	)
 }

@@ -10,7 +10,16 @@ package operator
 // Holds.
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 
-// A drain deadline and the autoscaler hints depend on whether the pod's node is leaving.
+// Pods opt in through these. Only the metadata of those that say something about holds is kept.
+// +kubebuilder:rbac:groups=apps,resources=deployments;daemonsets,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
+
+// A refused delete's deadline lasts while the pod's ReplicaSet wants it gone. When its hold ends, a pod whose
+// owner or namespace has been deleted is deleted at once, since Kubernetes would be slow to try again.
+// +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get
+// +kubebuilder:rbac:groups="",resources=pods,verbs=delete
+
+// A drain deadline and the autoscaler hints depend on whether the pod's node is leaving, and a Node can be held by hand.
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=get;list;watch
 
 // Whether the node tracker is installed.
@@ -46,7 +55,7 @@ package operator
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts,verbs=get;list;create;delete
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=serviceaccounts/token,verbs=create
 
-// Termination drains and deletes a Machine's Nodes. It deletes a pod only when terminationGracePeriod runs out.
+// Termination drains and deletes a Machine's Nodes. It deletes a pod when terminationGracePeriod runs out.
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=delete
 // +kubebuilder:rbac:groups=storage.k8s.io,resources=volumeattachments,verbs=list

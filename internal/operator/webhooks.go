@@ -95,6 +95,8 @@ func (s *secured) serveHolds(mgr manager.Manager, pods *podcache.Cache, watcher 
 	eviction := webhook.NewEviction(mgr.GetClient(), pods, watcher, tell, events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Drain"), clock.RealClock{})
 	visits := webhook.NewVisits(mgr.GetClient(), pods, events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Visit"), clock.RealClock{})
 	webhook.Serve(s.server, "/eviction", eviction, s.keeper.AcceptsToken)
+	deletion := webhook.NewDeletion(eviction, mgr.GetAPIReader(), events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"))
+	webhook.Serve(s.server, "/deletion", deletion, s.keeper.AcceptsToken)
 	webhook.Serve(s.server, "/visit", visits, s.keeper.AcceptsToken)
 	return errors.Join(mgr.Add(eviction), mgr.Add(visits))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/settingsfile"
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 )
 
 // Settings is the whole configuration. It is a plain value: copy and compare it freely.
@@ -31,6 +32,7 @@ type Features struct {
 
 // Holds tunes how long pods are held.
 type Holds struct {
+	Work                            work.List
 	IdleTimeout, MaxIdleTimeout     time.Duration
 	DrainDeadline, MaxDrainDeadline time.Duration
 	DrainAbandonedAfter             time.Duration
@@ -81,16 +83,18 @@ func (s *Settings) keys() settingsfile.Table {
 		settingsfile.Bool("features.mirrors", &s.Features.Mirrors, true,
 			"Carry out StateMirrors."),
 	}, s.Watchers.keys(), settingsfile.Table{
+		workKey("holds.work", &s.Holds.Work,
+			"What counts as work in a pod that does not say."),
 		settingsfile.Capped("holds.idleTimeout", &s.Holds.IdleTimeout, time.Hour, "holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout,
-			"Time after which a terminal with no input and no real CPU use stops holding."),
+			"Time after which a session with no input, traffic or real CPU use stops holding."),
 		settingsfile.Duration("holds.maxIdleTimeout", &s.Holds.MaxIdleTimeout, duration.Day, time.Second, 30*duration.Day,
 			"Limit on the idle timeout, whatever a pod asks for."),
 		settingsfile.Capped("holds.drainDeadline", &s.Holds.DrainDeadline, time.Hour, "holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline,
-			"Time from the first refused eviction until the hold ends."),
+			"Time from the first refused eviction or delete until the hold ends."),
 		settingsfile.Duration("holds.maxDrainDeadline", &s.Holds.MaxDrainDeadline, duration.Day, time.Second, 30*duration.Day,
-			"Limit on the drain deadline, whatever a pod asks for."),
+			"Limit on the drain deadline, whatever a pod asks for, and on a hold by hand unless holds.maxHold is set."),
 		settingsfile.Duration("holds.drainAbandonedAfter", &s.Holds.DrainAbandonedAfter, 2*time.Minute, time.Second, duration.Day,
-			"Time with no further eviction after which a deadline is cancelled. It is at least 30 minutes while the node is leaving."),
+			"Time with no further eviction or delete after which a deadline is cancelled. It is at least 30 minutes while the node is leaving."),
 		settingsfile.Duration("holds.maxHold", &s.Holds.MaxHold, 0, 0, 365*duration.Day,
 			"Age at which a hold gets a drain deadline though no drain is waiting, whatever a pod asks for. 0s is no limit."),
 		patternsKey("holds.optionalEvictors", &s.Holds.OptionalEvictors, []string{

@@ -46,8 +46,7 @@ func (e *Eviction) record(ctx context.Context, f hold.Facts, held bool, user str
 			}
 			start := hold.StartDrain(pod, node, user, now)
 			patch.SetCondition(start)
-			pod = pod.DeepCopy()
-			pod.Status.Conditions = append(pod.Status.Conditions, start)
+			pod = podstatus.With(pod, start)
 		case recorded != nil && hold.AttemptDue(pod, f.Options.Holds, now):
 			again := *recorded
 			again.LastProbeTime = metav1.NewTime(now)

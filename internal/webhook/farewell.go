@@ -18,20 +18,21 @@ const (
 	farewellEvery = time.Minute
 )
 
-// sayFarewell gives the terminals of a pod that is not held a last message, before we allow its eviction.
-func (e *Eviction) sayFarewell(ctx context.Context, r review, f hold.Facts, v hold.Verdict) {
-	nobodyThere := v.Reason == hold.ReasonIdle && len(v.IdleTerminals) == 0
-	if r.dryRun || f.OptedOut || nobodyThere || e.budgetRefuses(ctx, f) {
+// someoneThere reports whether a pod may have an open terminal.
+func someoneThere(v hold.Verdict) bool {
+	return v.Reason != hold.ReasonIdle || len(v.IdleTerminals) > 0
+}
+
+// sayFarewell gives a pod's terminals a last message, before we allow its removal. cause is empty for an eviction.
+func (g *guard) sayFarewell(ctx context.Context, f hold.Facts, cause hold.Cause, by string) {
+	if last, found := g.farewells.Get(f.Pod.UID); found && f.Now.Sub(last.(time.Time)) < farewellEvery {
 		return
 	}
-	if last, found := e.farewells.Get(f.Pod.UID); found && f.Now.Sub(last.(time.Time)) < farewellEvery {
-		return
-	}
-	e.farewells.Add(f.Pod.UID, f.Now)
+	g.farewells.Add(f.Pod.UID, f.Now)
 	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
 	defer cancel()
-	if _, err := e.tell(ctx, f.Pod, trackerapi.Warning{Kind: trackerapi.WarnEvicting, RequestedBy: r.user, Deadline: f.Now}); err != nil {
-		log.FromContext(ctx).Info("Could not tell the terminals of an eviction", "cause", err.Error())
+	if _, err := g.tell(ctx, f.Pod, trackerapi.Warning{Kind: trackerapi.WarnEvicting, Cause: cause.ForTracker(), RequestedBy: by, Deadline: f.Now}); err != nil {
+		log.FromContext(ctx).Info("Could not tell the terminals of a removal", "cause", err.Error())
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
@@ -21,39 +20,18 @@ func (e *Eviction) judge(ctx context.Context, r review) (string, error) {
 		return "", err
 	}
 	facts, verdict := e.recall(ctx, r)
-	if !verdict.Held {
-		waiting, stop := context.WithTimeout(ctx, apiTimeout/2)
-		defer stop()
-		release := e.live.Acquire(waiting, r.pod.Namespace)
-		if release == nil {
-			return fmt.Sprintf("holdfast is too busy to check whether pod %s is in use. Try again in a moment", r.pod), nil
-		}
+	if release, timeout := e.admit(ctx, r.pod.Namespace, verdict.Held, facts.Now); release != nil {
 		defer release()
-		return e.judgeLive(ctx, r)
-	}
-
-	// A live check makes a logout or a release count at once. Clients that retry without a pause would turn
-	// that into more requests than the API server answers in time, and a late refusal is an eviction.
-	if e.rechecks.AllowN(facts.Now, 1) {
-		if refusal, done := e.recheck(ctx, r); done {
-			return refusal, nil
+		live, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if refusal, err := e.judgeLive(live, r); err == nil || !verdict.Held {
+			return refusal, err
 		}
+	} else if !verdict.Held {
+		return tooBusy(r.pod), nil
 	}
 	e.recordLater(r, facts)
 	return refusal(r, facts, verdict), nil
-}
-
-// recheck is judgeLive if that can start at once and ends soon.
-func (e *Eviction) recheck(ctx context.Context, r review) (refusal string, done bool) {
-	release := e.live.Try(r.pod.Namespace)
-	if release == nil {
-		return "", false
-	}
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, recheckTimeout)
-	defer cancel()
-	refusal, err := e.judgeLive(ctx, r)
-	return refusal, err == nil
 }
 
 // recall judges from the caches and the last poll. A pod that they do not show as held gets the zero Verdict.
@@ -66,11 +44,7 @@ func (e *Eviction) recall(ctx context.Context, r review) (hold.Facts, hold.Verdi
 	if err != nil {
 		return facts, hold.Verdict{}
 	}
-	verdict := hold.Decide(facts)
-	if recorded := podstatus.Condition(pod, hold.ConditionHeld); facts.Seen.Since.IsZero() && podstatus.IsTrue(pod, hold.ConditionHeld) {
-		verdict.Message = recorded.Message // A standby polls nothing, but the leader has said who is there.
-	}
-	return facts, verdict
+	return facts, remembered(facts)
 }
 
 func (e *Eviction) judgeLive(ctx context.Context, r review) (string, error) {
@@ -98,14 +72,16 @@ func (e *Eviction) judgeLive(ctx context.Context, r review) (string, error) {
 		return refusal(r, facts, verdict), nil
 	}
 	if missedTurn(facts, verdict, e.cache.Settings().Get().Watchers.TTY) {
-		return fmt.Sprintf("holdfast could not check in time whether pod %s is in use. Try again in a moment, or raise watchers.tty.rate", r.pod), nil
+		return tooSlow(r.pod), nil
 	}
 	// The API server looks at budgets next, and answers 500 if it finds ours beside a team's own.
 	remains, err := e.cache.HasLiveBudget(ctx, pod)
 	if remains || (err != nil && facts.HasBudget) {
 		return fmt.Sprintf("the hold on pod %s is ending: %s. Try again in a moment", r.pod, verdict.Message), nil
 	}
-	e.sayFarewell(ctx, r, facts, verdict)
+	if !r.dryRun && !facts.OptedOut && someoneThere(verdict) && !e.budgetRefuses(ctx, facts) {
+		e.sayFarewell(ctx, facts, "", r.user)
+	}
 	return "", err
 }
 
@@ -147,6 +123,5 @@ func refusal(r review, f hold.Facts, v hold.Verdict) string {
 	default:
 		ends = fmt.Sprintf("A real drain would end the hold after %s.", f.Options.DrainDeadline)
 	}
-	return fmt.Sprintf("pod %s is held, %s. %s To override: kubectl annotate --overwrite -n %s pod/%s %s=%s",
-		r.pod, v.Message, ends, r.pod.Namespace, r.pod.Name, hold.AnnotationRelease, hold.ReleaseOnce)
+	return fmt.Sprintf("pod %s is held, %s. %s To override: %s", r.pod, v.Message, ends, releaseCommand(f.Pod))
 }

@@ -34,10 +34,10 @@ const (
 
 var visits = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "holdfast_webhook_visits_total",
-	Help: "Execs and attaches to opted-in pods that were recorded or dropped.",
+	Help: "Execs, attaches and port-forwards to opted-in pods that were recorded or dropped.",
 }, []string{"result"})
 
-// Visits records who execs into or attaches to an opted-in pod. The record is also what tells the
+// Visits records who execs into, attaches to or forwards a port of an opted-in pod. The record is also what tells the
 // leader to poll at once, whichever replica was asked. Add it to the manager as well as to the server.
 type Visits struct {
 	client   client.Client

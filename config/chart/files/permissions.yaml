@@ -9,6 +9,10 @@ operator:
   - {when: [holds, rollouts], scope: watched, group: apps, resources: [statefulsets], verbs: [get, list, watch]}
   - {when: [holds, rollouts], scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {when: [holds], scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
+  - {when: [holds], scope: watched, group: apps, resources: [daemonsets, deployments], verbs: [get, list, watch]}
+  - {when: [holds], scope: watched, group: apps, resources: [replicasets], verbs: [get]}
+  - {when: [holds], scope: watched, group: "", resources: [pods], verbs: [delete]}
+  - {when: [holds], scope: cluster, group: "", resources: [namespaces], verbs: [get, list, watch]}
   - {when: [holds, machines], scope: cluster, group: "", resources: [nodes], verbs: [get, list, watch]}
   - {when: [rollouts], scope: watched, group: apps, resources: [statefulsets/status], verbs: [patch]}
   - {when: [rollouts, machines], scope: watched, group: "", resources: [pods/eviction], verbs: [create]}

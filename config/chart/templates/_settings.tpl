@@ -60,6 +60,7 @@ settings.{{ .name }}: found {{ toJson .value | trunc 60 }}; allowed: a section w
 {{- if kindIs "invalid" .value }}found no value
 {{- else if kindIs "map" .value }}found a section
 {{- else if eq $kind "patterns" }}{{ include "holdfast.settings.patternsFault" . }}
+{{- else if eq $kind "work" }}{{ include "holdfast.settings.workFault" . }}
 {{- else if kindIs "slice" .value }}found a list
 {{- else if eq $kind "boolean" }}
   {{- if not (has (lower .text) (list "true" "yes" "on" "false" "no" "off")) }}{{ $quoted }} is not a boolean{{ end }}
@@ -114,6 +115,24 @@ so this checks only that each has the length that its first bytes state.
     {{- $faults = append $faults (printf "PEM block %d is damaged" (add1 $i)) }}
   {{- end }}
 {{- end }}
+{{- join ", " $faults }}
+{{- end }}
+
+{{- define "holdfast.settings.workFault" }}
+{{- $text := .text }}
+{{- if kindIs "slice" .value }}{{ $text = join "," .value }}{{ end }}
+{{- $items := regexSplit `[,\s]+` (lower $text) -1 | compact }}
+{{- $faults := ternary (list "it is empty") list (empty $items) }}
+{{- $ports := list }}
+{{- if ne (join "," $items) "none" }}
+  {{- range $items }}
+    {{- $port := trimPrefix "port:" . | atoi }}
+    {{- if and (regexMatch `^port:\d+$` .) (gt $port 0) (le $port 65535) }}{{ $ports = append $ports $port | uniq }}
+    {{- else if not (has . (list "terminal" "exec" "ssh" "port-forward" "cpu")) }}{{ $faults = append $faults (print (trunc 32 . | quote) " is no kind of work") }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if gt (len $ports) 8 }}{{ $faults = append $faults "it has more than 8 ports" }}{{ end }}
 {{- join ", " $faults }}
 {{- end }}
 

@@ -35,7 +35,7 @@ func firstUndone(pods []*corev1.Pod, now time.Time) string {
 // releasedAt is the last write by whoever set pod's release annotation, which is no earlier than the
 // release. It is zero if there is no release, or no record of it.
 func releasedAt(pod *corev1.Pod) (at time.Time) {
-	if options := hold.OptionsFor(pod, nil, podview.UnknownSettings()); options.Released == "" && !options.ReleaseOnce {
+	if options := hold.OptionsFor(pod, hold.Membership{}, podview.UnknownSettings()); options.Released == "" && !options.ReleaseOnce {
 		return at
 	}
 	for _, entry := range pod.ManagedFields {

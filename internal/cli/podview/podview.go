@@ -114,7 +114,11 @@ func (v Viewer) Set(pod *corev1.Pod) *appsv1.StatefulSet {
 
 // Options returns what is asked for pod.
 func (v Viewer) Options(pod *corev1.Pod) hold.Options {
-	return hold.OptionsFor(pod, v.Set(pod), v.Settings)
+	var parents hold.Parents
+	if set := v.Set(pod); set != nil {
+		parents.Workload = &set.ObjectMeta
+	}
+	return hold.OptionsFor(pod, hold.MembershipOf(pod, parents), v.Settings)
 }
 
 // MayMisjudge reports whether pod could have opted in through a StatefulSet that the user may not read.

@@ -3,6 +3,7 @@ package podcache
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,22 +11,25 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // Cache answers from its informers unless a method says otherwise. What it returns shares memory with
 // them and must not be changed.
 type Cache struct {
-	main, side cache.Cache
-	live       client.Reader
-	settings   *settings.Store
-	trackers   *nodeTrackers                  // nil unless watched
-	nodes      toolscache.SharedIndexInformer // nil unless watched
-	namespaces []string
+	main, side, parents cache.Cache
+	parentKinds         []string
+	apps                *trackerclient.Client
+	live                client.Reader
+	settings            *settings.Store
+	trackers            *nodeTrackers // nil unless watched
+	nodes               cache.Cache   // nil unless watched
+	namespaces          []string
 }
 
 // Settings returns the operator's settings.
@@ -33,6 +37,11 @@ func (c *Cache) Settings() *settings.Store { return c.settings }
 
 // Namespaces returns the namespaces that are watched, or none if all are.
 func (c *Cache) Namespaces() []string { return c.namespaces }
+
+// Watches reports whether the pods of a namespace are watched.
+func (c *Cache) Watches(namespace string) bool {
+	return len(c.namespaces) == 0 || slices.Contains(c.namespaces, namespace)
+}
 
 // Pod returns a pod, or nil if it does not exist. A pod that lost its label looks deleted to the
 // cache, so a miss is checked with the API server.
@@ -63,11 +72,14 @@ func (c *Cache) LiveSet(ctx context.Context, key types.NamespacedName) (*appsv1.
 }
 
 // Sets returns the StatefulSets that have a protect label. One with both labels appears twice.
-func (c *Cache) Sets(ctx context.Context) ([]appsv1.StatefulSet, error) {
+func (c *Cache) Sets(ctx context.Context) ([]appsv1.StatefulSet, error) { return c.SetsIn(ctx, "") }
+
+// SetsIn is Sets for one namespace.
+func (c *Cache) SetsIn(ctx context.Context, namespace string) ([]appsv1.StatefulSet, error) {
 	var sets []appsv1.StatefulSet
 	for _, reader := range []cache.Cache{c.main, c.side} {
 		var list appsv1.StatefulSetList
-		if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		if err := reader.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
 		sets = append(sets, list.Items...)
@@ -77,9 +89,7 @@ func (c *Cache) Sets(ctx context.Context) ([]appsv1.StatefulSet, error) {
 
 // PodsOf returns the enrolled pods of the StatefulSet with that name.
 func (c *Cache) PodsOf(ctx context.Context, set types.NamespacedName) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := c.main.List(ctx, &list, client.InNamespace(set.Namespace), client.MatchingFields{indexPodsBySet: set.Name}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+	return c.PodsUnder(ctx, ParentKey{hold.KindStatefulSet, set})
 }
 
 // LivePodsOf lists the pods that set selects, enrolled or not, from the API server. Each page is trimmed

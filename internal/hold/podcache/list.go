@@ -39,7 +39,7 @@ func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.Lis
 // it trimmed anything.
 func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	switch kind.(type) {
-	case *corev1.Pod, *appsv1.StatefulSet, *policyv1.PodDisruptionBudget, *metav1.PartialObjectMetadata:
+	case *corev1.Pod, *corev1.Node, *appsv1.StatefulSet, *policyv1.PodDisruptionBudget, *metav1.PartialObjectMetadata:
 		whole := toolscache.ToListerWatcherWithContext(source)
 		source = &toolscache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -18,8 +18,9 @@ import (
 
 // Concerns reports whether the named pod may be ours, without any API call. It covers the moment
 // before enrolment too, when the pod is in the side cache, or only its name links it to a cached StatefulSet.
+// Other pods are enrolled as they are created, or as their parent opts in.
 func (c *Cache) Concerns(ctx context.Context, key types.NamespacedName) (bool, error) {
-	if len(c.namespaces) > 0 && !slices.Contains(c.namespaces, key.Namespace) {
+	if !c.Watches(key.Namespace) {
 		return false, nil
 	}
 	if pod, err := c.EnrolledPod(ctx, key); err != nil || pod != nil {

@@ -1,31 +1,36 @@
-// Package podcache knows which pods and StatefulSets have opted in, and caches only those.
+// Package podcache knows which pods have opted in, and caches only those.
 //
-// A label selector cannot say "or", and a pod may opt in through its StatefulSet. So pods are first
+// A label selector cannot say "or", and a pod may opt in through its workload or Namespace. So pods are first
 // enrolled, by giving them hold.LabelPodUID, and the main cache selects on that. A side cache holds
 // what the main one cannot select: pods that await enrolment, and login-protector's StatefulSets.
+// A third has the metadata of the workloads and Namespaces that carry our label or options.
 package podcache
 
 import (
 	"context"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 const (
-	indexPodsBySet    = "set"
-	indexPodsByNode   = "node"
-	indexBudgetsByPod = "pod"
+	indexPodsByWorkload = "workload"
+	indexPodsByNode     = "node"
+	indexBudgetsByPod   = "pod"
 	// foreign is the index value of budgets that are not ours. No pod can have this name.
 	foreign = "*"
 )
@@ -47,26 +52,43 @@ func CacheOptions(namespaces []string) cache.Options {
 	}
 }
 
-// New adds the side cache and the indexes to mgr. The caches run on every replica.
-func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces []string) (*Cache, error) {
-	side, err := addCache(ctx, mgr, namespaces, map[client.Object]cache.ByObject{
+// Caches are those that a Cache reads.
+type Caches struct {
+	Main, Side, Parents cache.Cache
+	// ParentKinds are the keys of ParentResources that Parents has.
+	ParentKinds []string
+}
+
+// New adds the other caches and the indexes to mgr. The caches run on every replica. parentKinds are the keys of
+// ParentResources that we may watch.
+func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces, parentKinds []string) (*Cache, error) {
+	byKind := map[client.Object]cache.ByObject{}
+	for _, kind := range parentKinds {
+		byKind[parentMetadata(kind)] = cache.ByObject{Transform: trim}
+	}
+	parents, err := addCache(ctx, mgr, namespaces, newParentInformer, byKind)
+	if err != nil {
+		return nil, err
+	}
+	side, err := addCache(ctx, mgr, namespaces, newInformer, map[client.Object]cache.ByObject{
 		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
 		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return FromCaches(ctx, mgr.GetCache(), side, mgr.GetAPIReader(), store, namespaces)
+	return FromCaches(ctx, Caches{Main: mgr.GetCache(), Side: side, Parents: parents, ParentKinds: parentKinds}, mgr.GetAPIReader(), store, namespaces)
 }
 
-// FromCaches is New for caches that already exist. It adds the indexes to main.
-func FromCaches(ctx context.Context, main, side cache.Cache, live client.Reader, store *settings.Store, namespaces []string) (*Cache, error) {
+// FromCaches is New for caches that already exist. It adds the indexes to the main one.
+func FromCaches(ctx context.Context, caches Caches, live client.Reader, store *settings.Store, namespaces []string) (*Cache, error) {
+	main := caches.Main
 	if _, err := main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
 		return nil, fmt.Errorf("watch StatefulSets: %w", err)
 	}
-	if err := main.IndexField(ctx, &corev1.Pod{}, indexPodsBySet, func(pod client.Object) []string {
-		if owner := hold.OwningSet(pod); owner != nil {
-			return []string{owner.Name}
+	if err := main.IndexField(ctx, &corev1.Pod{}, indexPodsByWorkload, func(pod client.Object) []string {
+		if workload := hold.WorkloadOf(pod); workload.Kind != "" {
+			return []string{workload.String()}
 		}
 		return nil
 	}); err != nil {
@@ -83,16 +105,21 @@ func FromCaches(ctx context.Context, main, side cache.Cache, live client.Reader,
 	}); err != nil {
 		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
 	}
-	return &Cache{main: main, side: side, live: live, settings: store, namespaces: namespaces}, nil
+	return &Cache{
+		main: main, side: caches.Side, parents: caches.Parents, parentKinds: caches.ParentKinds,
+		live: live, settings: store, namespaces: namespaces, apps: trackerclient.New(nil),
+	}, nil
 }
 
 func nodeOf(pod client.Object) []string { return []string{pod.(*corev1.Pod).Spec.NodeName} }
 
-func addCache(ctx context.Context, mgr manager.Manager, namespaces []string, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {
+type informerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
+
+func addCache(ctx context.Context, mgr manager.Manager, namespaces []string, informer informerFunc, kinds map[client.Object]cache.ByObject) (cache.Cache, error) {
 	c, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		ReaderFailOnMissingInformer: true,
-		NewInformer:                 newInformer,
+		NewInformer:                 informer,
 		ByObject:                    kinds,
 		DefaultNamespaces:           only(namespaces),
 	})

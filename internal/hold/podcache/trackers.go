@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/watchers"
@@ -31,7 +32,7 @@ type nodeTrackers struct {
 
 // WatchNodeTrackers lets Locate use the node trackers in namespace. Call it before mgr starts.
 func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) error {
-	trackers, err := addCache(ctx, mgr, []string{namespace}, map[client.Object]cache.ByObject{
+	trackers, err := addCache(ctx, mgr, []string{namespace}, newInformer, map[client.Object]cache.ByObject{
 		&corev1.Pod{}:       {Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
 		&appsv1.DaemonSet{}: {Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
@@ -78,14 +79,14 @@ func (c *Cache) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
 // Locate says where to ask about pod: its sidecar, else its node's tracker, and its busy probe. An error says
 // what cannot be seen, and whatever can still be asked is returned with it.
 func (c *Cache) Locate(ctx context.Context, pod *corev1.Pod) (watchers.TTYEndpoints, error) {
-	m, err := c.Membership(ctx, pod)
+	m, err := c.CachedMembership(ctx, pod)
 	if err != nil {
 		return watchers.TTYEndpoints{}, err
 	}
 	options := c.Options(pod, m)
-	at := watchers.TTYEndpoints{IdleTimeout: options.IdleTimeout}
-	var busyErr, nodeErr, sidecarErr error
-	at.BusyURL, busyErr = options.BusyURL(pod)
+	at := watchers.TTYEndpoints{IdleTimeout: options.IdleTimeout, Work: string(options.Work)}
+	busyErr := apps.Locate(&at, c.apps, pod, options.BusyProbe)
+	var nodeErr, sidecarErr error
 
 	// A sidecar that cannot see the other containers is a last resort.
 	sharing := hold.SharesProcesses(pod)
@@ -99,7 +100,7 @@ func (c *Cache) Locate(ctx context.Context, pod *corev1.Pod) (watchers.TTYEndpoi
 		if !sharing && len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1 {
 			sidecarErr = errors.Join(sidecarErr, options.BlindSidecar())
 		}
-	case at.BusyURL == "" && busyErr == nil && nodeErr == nil:
+	case options.BusyProbe.Port == 0 && nodeErr == nil:
 		sidecarErr = fmt.Errorf("the pod has no tracker: install the node tracker, or add the %s sidecar", hold.SidecarName)
 	}
 	return at, errors.Join(busyErr, nodeErr, sidecarErr)

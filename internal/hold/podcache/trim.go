@@ -37,6 +37,8 @@ func trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *corev1.Pod:
 		trimPod(obj)
+	case *corev1.Node:
+		trimNode(obj)
 	case *appsv1.StatefulSet:
 		trimMeta(&obj.ObjectMeta)
 		trimSelector(obj.Spec.Selector)
@@ -59,24 +61,25 @@ func trim(in any) (any, error) {
 
 func trimMeta(meta *metav1.ObjectMeta) {
 	meta.ManagedFields, meta.Finalizers = nil, nil
-	meta.Labels = trimLabels(meta.Labels)
-
-	var annotations map[string]string
-	for key, value := range meta.Annotations {
-		if limit := hold.AnnotationLimit(key); limit > 0 {
-			if annotations == nil {
-				annotations = map[string]string{}
-			}
-			annotations[key] = cut(value, limit+1) // The extra byte shows that it is too long.
-		}
-	}
-	meta.Annotations = annotations
+	meta.Labels, meta.Annotations = trimLabels(meta.Labels), trimAnnotations(meta.Annotations)
 
 	meta.OwnerReferences = first(meta.OwnerReferences, maxOwners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller })
 	for i, o := range meta.OwnerReferences {
 		o.APIVersion, o.Kind, o.Name, o.UID = cut(o.APIVersion, maxName), cut(o.Kind, maxName), cut(o.Name, maxName), cut(o.UID, maxName)
 		meta.OwnerReferences[i] = o
 	}
+}
+
+func trimAnnotations(all map[string]string) (kept map[string]string) {
+	for key, value := range all {
+		if limit := hold.AnnotationLimit(key); limit > 0 {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = cut(value, limit+1) // The extra byte shows that it is too long.
+		}
+	}
+	return kept
 }
 
 func trimLabels(labels map[string]string) map[string]string {
@@ -121,32 +124,38 @@ func trimPod(pod *corev1.Pod) {
 		HostNetwork:           pod.Spec.HostNetwork,
 		HostPID:               pod.Spec.HostPID,
 		ShareProcessNamespace: pod.Spec.ShareProcessNamespace,
-		Containers:            trimContainers(pod.Spec.Containers, pod.Spec.HostNetwork),
-		InitContainers:        trimContainers(pod.Spec.InitContainers, pod.Spec.HostNetwork),
+		Containers:            trimContainers(pod, pod.Spec.Containers),
+		InitContainers:        trimContainers(pod, pod.Spec.InitContainers),
 	}
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase,
 		PodIP: pod.Status.PodIP,
 		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type != corev1.PodReady && !strings.HasPrefix(string(c.Type), hold.Prefix)
+			return c.Type != corev1.PodReady && c.Type != corev1.DisruptionTarget && !strings.HasPrefix(string(c.Type), hold.Prefix)
 		})),
 		ContainerStatuses:          trimStatuses(pod.Status.ContainerStatuses),
 		InitContainerStatuses:      trimStatuses(pod.Status.InitContainerStatuses),
 		EphemeralContainerStatuses: trimStatuses(pod.Status.EphemeralContainerStatuses),
 	}
 	for i := range pod.Status.Conditions {
-		if c := &pod.Status.Conditions[i]; c.Type == corev1.PodReady {
-			c.Message = "" // It lists every container that is not ready.
+		if c := &pod.Status.Conditions[i]; !strings.HasPrefix(string(c.Type), hold.Prefix) {
+			c.Message = "" // It may list every container.
 		}
 	}
 }
 
-// trimContainers keeps names, and ports where hold.Address reads them.
-func trimContainers(containers []corev1.Container, hostNetwork bool) []corev1.Container {
+// trimContainers keeps names, ports where hold.Address reads them, and what hold.KubeletRuns makes of probes and hooks.
+func trimContainers(pod *corev1.Pod, containers []corev1.Container) []corev1.Container {
 	containers = first(containers, maxContainers, func(c corev1.Container) bool { return c.Name == hold.SidecarName })
 	for i, c := range containers {
 		containers[i] = corev1.Container{Name: c.Name}
-		if hostNetwork {
+		if longest := hold.LongestKubeletExec(pod, &c); longest > 0 {
+			containers[i].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{}}, TimeoutSeconds: int32(longest.Seconds())}
+		}
+		if hold.HasStartHook(&c) {
+			containers[i].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{}}}
+		}
+		if pod.Spec.HostNetwork {
 			for _, port := range c.Ports[:min(len(c.Ports), maxPorts)] {
 				containers[i].Ports = append(containers[i].Ports, corev1.ContainerPort{ContainerPort: port.ContainerPort})
 			}

@@ -63,7 +63,7 @@ func TestWhateverATenantWritesACachedObjectIsSmall(t *testing.T) {
 	assert.NotContains(t, pod.Annotations, hold.Prefix+"x")
 	assert.Equal(t, "uid", pod.Labels[hold.LabelPodUID])
 	assert.Equal(t, "db", hold.OwningSet(pod).Name)
-	options := hold.OptionsFor(pod, nil, settings.Default())
+	options := hold.OptionsFor(pod, hold.Membership{}, settings.Default())
 	assert.Equal(t, hold.SidecarName, options.Sidecar)
 	assert.Contains(t, strings.Join(options.Problems, "\n"), "use at most 512 bytes", "a value that was cut is not taken for a whole one")
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
@@ -24,6 +25,11 @@ type Plan struct {
 	Stale bool
 	// Replicas is how many pods the set wants, and Outdated how many pods run another revision.
 	Replicas, Outdated int
+	// Unavailable counts the pods that are missing, terminating, unready, or not yet ready for minReadySeconds.
+	Unavailable int
+	Options     Options
+	// Queued is set while another set of the group is in the way.
+	Queued bool
 	// Done is set when every pod is updated and available.
 	Done bool
 	// Evict is the pod to replace now, or nil.
@@ -32,38 +38,46 @@ type Plan struct {
 	Waits []Wait
 	// RecheckAt is when a pod will have been ready for minReadySeconds, or zero.
 	RecheckAt time.Time
+
+	// broken is set if some outdated pod is not ready.
+	broken bool
 }
 
 // Wait is one thing in a rollout's way. Pod is nil if there is no pod to point at.
 type Wait struct {
 	Pod     *corev1.Pod
 	Message string
+	// Held is set for a pod that was skipped.
+	Held bool
 }
 
 // Blocked says why a pod must be left alone, or returns "" if it may be evicted.
 type Blocked func(*corev1.Pod) string
 
 // Next plans one step. pods may include some that are not the set's. No step takes an available pod
-// while another is unavailable, and none is taken while an updated pod is unavailable, which is what
-// stops a bad revision at its first pod.
+// while MaxUnavailable others are unavailable, and none at all is taken while that many are being replaced,
+// which is what stops a bad revision.
 func Next(set *appsv1.StatefulSet, pods []corev1.Pod, blocked Blocked, now time.Time) Plan {
-	p := planner{Plan: Plan{Replicas: int(ptr.Deref(set.Spec.Replicas, 1))}, set: set, blocked: blocked}
+	p := planner{Plan: Plan{Replicas: int(ptr.Deref(set.Spec.Replicas, 1)), Options: OptionsOf(set)}, set: set, blocked: blocked}
 	if set.Status.ObservedGeneration < set.Generation || set.Status.UpdateRevision == "" {
 		p.Stale = true
 		p.Waits = []Wait{{Message: "the StatefulSet controller has not seen the latest change"}}
 		return p.Plan
 	}
 	s := p.classify(pods, now)
-
+	limit := p.Options.MaxUnavailable
 	switch {
-	case s.unsettled != nil:
-		p.Waits = []Wait{*s.unsettled}
-	case len(s.broken) > 0:
-		p.pick(s.broken)
-	case len(s.healthy) > 0:
-		p.pick(s.healthy)
+	case p.Options.Paused && p.Outdated > 0:
+		p.Waits = []Wait{{Message: "the annotation " + hold.AnnotationRolloutPaused + " has paused the rollout"}}
+	case s.settling < limit && len(s.broken)+len(s.healthy) > 0:
+		if p.pick(s.broken); p.Evict == nil && p.Unavailable < limit {
+			p.pick(s.healthy)
+		}
 	default:
-		p.Done = true
+		p.Done = s.unsettled == nil
+	}
+	if !p.Done && p.Evict == nil && len(p.Waits) == 0 {
+		p.Waits = []Wait{*s.unsettled}
 	}
 	return p.Plan
 }
@@ -77,7 +91,8 @@ type planner struct {
 // candidates are a set's outdated pods, in the order in which they should be evicted.
 type candidates struct {
 	broken, healthy []*corev1.Pod
-	// unsettled is the first pod that must settle before anything is evicted.
+	// settling counts the pods that only time can make available, and unsettled is the first of them.
+	settling  int
 	unsettled *Wait
 }
 
@@ -99,7 +114,7 @@ func (p *planner) classify(pods []corev1.Pod, now time.Time) candidates {
 
 	var s candidates
 	wait := func(pod *corev1.Pod, format, name string) {
-		if s.unsettled == nil {
+		if s.settling++; s.unsettled == nil {
 			s.unsettled = &Wait{Pod: pod, Message: fmt.Sprintf(format, name)}
 		}
 	}
@@ -109,7 +124,7 @@ func (p *planner) classify(pods []corev1.Pod, now time.Time) candidates {
 		pod := byName[name]
 		switch {
 		case pod == nil && ordered && len(s.broken) > 0:
-			// It will not be created until the broken pod below it is replaced.
+			p.Unavailable++ // It will not be created until the broken pod below it is replaced.
 		case pod == nil:
 			wait(nil, "pod %s does not exist yet", name)
 		case pod.DeletionTimestamp != nil:
@@ -125,6 +140,7 @@ func (p *planner) classify(pods []corev1.Pod, now time.Time) candidates {
 			s.healthy = append(s.healthy, pod)
 		}
 	}
+	p.Unavailable, p.broken = p.Unavailable+s.settling+len(s.broken), len(s.broken) > 0
 	slices.Reverse(s.healthy)
 	if ordered && len(s.broken) > 1 {
 		// An ordered set replaces no pod while a lower one is unready, so only the lowest can be replaced.
@@ -150,7 +166,7 @@ func (p *planner) pick(pods []*corev1.Pod) {
 			p.Evict = pod
 			return
 		}
-		p.Waits = append(p.Waits, Wait{Pod: pod, Message: fmt.Sprintf("pod %s is held: %s", pod.Name, why)})
+		p.Waits = append(p.Waits, Wait{Pod: pod, Held: true, Message: fmt.Sprintf("pod %s is held: %s", pod.Name, why)})
 	}
 }
 

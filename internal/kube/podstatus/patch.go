@@ -89,6 +89,15 @@ func (p *Patch) RemoveCondition(kind corev1.PodConditionType) {
 	}
 }
 
+// Condition sets the condition of that type to c, or removes it if c is nil.
+func (p *Patch) Condition(kind corev1.PodConditionType, c *corev1.PodCondition) {
+	if c == nil {
+		p.RemoveCondition(kind)
+	} else {
+		p.SetCondition(*c)
+	}
+}
+
 // Empty reports whether the patch changes nothing.
 func (p *Patch) Empty() bool {
 	return len(p.body.Metadata.Labels)+len(p.body.Metadata.Annotations)+len(p.body.Status.Conditions) == 0

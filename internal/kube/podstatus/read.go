@@ -24,6 +24,13 @@ func IsTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	return c != nil && c.Status == corev1.ConditionTrue
 }
 
+// With returns a shallow copy of pod that has c, as pod will once c is written.
+func With(pod *corev1.Pod, c corev1.PodCondition) *corev1.Pod {
+	changed := *pod
+	changed.Status.Conditions = append(slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(old corev1.PodCondition) bool { return old.Type == c.Type }), c)
+	return &changed
+}
+
 // Finished reports whether all of pod's containers have ended for good.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

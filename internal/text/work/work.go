@@ -41,7 +41,7 @@ type List string
 func Parse(text string) (List, error) {
 	items := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	if len(items) == 0 {
-		return "", errors.New("it is empty; use " + Allowed)
+		return "", errors.New("it is empty")
 	}
 	if slices.Equal(items, []string{string(None)}) {
 		return None, nil
@@ -51,7 +51,7 @@ func Parse(text string) (List, error) {
 		if port, ok := portOf(item); ok {
 			item = Port + ":" + strconv.Itoa(port)
 		} else if !slices.Contains(plainKinds, item) {
-			return "", fmt.Errorf("%.32q is no kind of work; use %s", item, Allowed)
+			return "", fmt.Errorf("%.32q is no kind of work", item)
 		}
 		if !slices.Contains(kept, item) {
 			kept = append(kept, item)

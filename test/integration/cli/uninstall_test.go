@@ -224,8 +224,8 @@ func (s *site) heldPod() *corev1.Pod {
 	patch.Label(hold.LabelPodUID, new(string(pod.UID)))
 	patch.Annotation(hold.AnnotationReport, new("{}"))
 	patch.Annotation(hold.AnnotationVisits, new("[]"))
-	hold.SetHints(patch, pod, true, false)
-	hold.SetInherited(patch, &appsv1.StatefulSet{})
+	hold.SetHints(patch, pod, hold.Hints{Autoscalers: true})
+	hold.SetInherited(patch, pod, hold.Membership{Parents: hold.Parents{Workload: &pod.ObjectMeta}})
 	for _, kind := range []corev1.PodConditionType{
 		hold.ConditionHeld, hold.ConditionUnreachable, hold.ConditionDrain, hold.ConditionRemoval, hold.ConditionWarned, hold.ConditionCancelled, hold.ConditionMaxHold,
 	} {

@@ -31,6 +31,10 @@ func (c *staticCache) IndexField(_ context.Context, _ client.Object, field strin
 
 func (c *staticCache) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	for _, obj := range c.objects {
+		kind := obj.GetObjectKind().GroupVersionKind().Kind
+		if wanted := into.GetObjectKind().GroupVersionKind().Kind; kind != "" && wanted != "" && kind != wanted {
+			continue
+		}
 		if reflect.TypeOf(obj) == reflect.TypeOf(into) && client.ObjectKeyFromObject(obj) == key {
 			reflect.ValueOf(into).Elem().Set(reflect.ValueOf(obj.DeepCopyObject()).Elem())
 			return nil

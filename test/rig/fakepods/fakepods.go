@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,8 +51,8 @@ type Cluster struct {
 	Cache *podcache.Cache
 	Clock *clocktesting.FakeClock
 
-	t          *testing.T
-	main, side *staticCache
+	t                   *testing.T
+	main, side, parents *staticCache
 
 	mu     sync.Mutex
 	events []string
@@ -66,7 +68,7 @@ func New(t *testing.T, objects ...client.Object) *Cluster {
 	c := &Cluster{
 		API:   fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithObjects(objects...).Build(),
 		Clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)),
-		t:     t, main: &staticCache{indexes: map[string]client.IndexerFunc{}}, side: &staticCache{},
+		t:     t, main: &staticCache{indexes: map[string]client.IndexerFunc{}}, side: &staticCache{}, parents: &staticCache{},
 	}
 	c.Client = interceptor.NewClient(c.API, interceptor.Funcs{Get: c.get, List: c.list, SubResourcePatch: c.patchStatus})
 	c.Configure("")
@@ -79,14 +81,25 @@ func (c *Cluster) Configure(file string) {
 	c.t.Helper()
 	parsed, err := settings.Parse("config.yaml", []byte(file))
 	require.NoError(c.t, err)
-	c.Cache, err = podcache.FromCaches(c.t.Context(), c.main, c.side, c.Client, settings.Fixed(parsed), nil)
+	c.Cache, err = podcache.FromCaches(c.t.Context(), podcache.Caches{
+		Main: c.main, Side: c.side, Parents: c.parents, ParentKinds: slices.Collect(maps.Keys(podcache.ParentResources)),
+	}, c.Client, settings.Fixed(parsed), nil)
 	require.NoError(c.t, err)
 }
 
 // Sync brings the caches up to date.
 func (c *Cluster) Sync() {
 	c.t.Helper()
-	c.main.objects, c.side.objects = nil, nil
+	c.main.objects, c.side.objects, c.parents.objects = nil, nil, nil
+	for kind, resource := range podcache.ParentResources {
+		list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: kind + "List"}}
+		require.NoError(c.t, c.API.List(c.t.Context(), &list))
+		for _, parent := range list.Items {
+			if parent.Kind = kind; hold.Configures(&parent) {
+				c.parents.objects = append(c.parents.objects, &parent)
+			}
+		}
+	}
 	for _, list := range []client.ObjectList{&corev1.PodList{}, &appsv1.StatefulSetList{}, &policyv1.PodDisruptionBudgetList{}} {
 		require.NoError(c.t, c.API.List(c.t.Context(), list))
 		require.NoError(c.t, meta.EachListItem(list, func(item runtime.Object) error {

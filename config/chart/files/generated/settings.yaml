@@ -14,6 +14,7 @@ sections:
         - machines
         - mirrors
     holds:
+        - work
         - idleTimeout
         - maxIdleTimeout
         - drainDeadline
@@ -137,6 +138,9 @@ keys:
         default: 10m
         least: 1s
         most: 30d
+    holds.work:
+        kind: work
+        allowed: a list of terminal, exec, ssh, port-forward, cpu and port:NUMBER, or none
     machines.apiServer:
         kind: url
         allowed: an https URL, or ""

@@ -1,10 +1,11 @@
-// Package deadline handles a pod that has a deadline: it keeps the pod's terminals informed, and cancels
-// the deadline of a drain that is over. The webhook starts a drain's deadline, the PDB reconciler an old
+// Package deadline handles a pod that has a deadline: it keeps the pod's terminals and application informed, and
+// cancels the deadline of a drain that is over. The webhook starts a drain's or a delete's deadline, the PDB reconciler an old
 // hold's, and hold.Decide ends the hold.
 package deadline
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,13 +26,13 @@ import (
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/kube/slots"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // A waiting drain's node is read again this often, with and without a watch to report its changes.
@@ -51,17 +52,16 @@ const (
 // Setup adds the controller to mgr. lastSeen gives the observations that are announced on topic.
 func Setup(
 	mgr manager.Manager, pods *podcache.Cache, lastSeen func(*corev1.Pod) hold.Observation,
-	topic *bus.Topic[reconcile.Request, *corev1.Pod], tell terminals.Tell, clock clock.PassiveClock,
+	topic *bus.Topic[reconcile.Request, *corev1.Pod], tell terminals.Tell, notify apps.Notify, clock clock.PassiveClock,
 ) error {
 	r := &reconciler{
 		client: mgr.GetClient(), cache: pods, lastSeen: lastSeen, tell: tell, clock: clock, slots: slots.New(workers, workersPerNamespace),
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Drain"),
+		notify:   notify, notifyRecorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Notify"),
 	}
-	return builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers)).
+	return pods.WatchParents(builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers))).
 		For(&corev1.Pod{}, builder.WithPredicates(predicate.NewPredicateFuncs(func(pod client.Object) bool { return concerned(pod.(*corev1.Pod)) }))).
 		WatchesRawSource(bus.MappedSource(topic, "drain", handler.TypedFuncs[*corev1.Pod, reconcile.Request]{GenericFunc: r.sessionsChanged})).
-		WatchesRawSource(pods.NodeSource()).
-		WatchesRawSource(settings.Source(pods.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return pods.Pods(ctx, "") })).
 		Complete(r)
 }
 
@@ -72,6 +72,9 @@ type reconciler struct {
 	tell     terminals.Tell
 	recorder *events.Recorder
 	clock    clock.PassiveClock
+
+	notify         apps.Notify
+	notifyRecorder *events.Recorder
 
 	firstDrain atomic.Pointer[time.Time]
 	slots      *slots.Pool
@@ -92,10 +95,12 @@ func (r *reconciler) sessionsChanged(ctx context.Context, e event.TypedGenericEv
 	}
 }
 
+var concerns = []corev1.PodConditionType{
+	hold.ConditionDrain, hold.ConditionDelete, hold.ConditionMaxHold, hold.ConditionWarned, hold.ConditionNotified, hold.ConditionCancelled,
+}
+
 func concerned(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == hold.ConditionDrain || c.Type == hold.ConditionMaxHold || c.Type == hold.ConditionWarned || c.Type == hold.ConditionCancelled
-	})
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return slices.Contains(concerns, c.Type) })
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -123,8 +128,14 @@ func (r *reconciler) reconcile(ctx context.Context, pod *corev1.Pod, now time.Ti
 		return requeue.Result(ctx, err)
 	}
 	if patch.Empty() {
-		warnAt, err := r.warn(ctx, pod, now)
-		return requeue.Result(ctx, err, requeue.Until(now, reviewAt, warnAt))
+		membership, err := r.cache.Membership(ctx, pod)
+		if err != nil {
+			return requeue.Result(ctx, err)
+		}
+		options := r.cache.Options(pod, membership)
+		warnAt, warnErr := r.warn(ctx, pod, membership.Managed, options, now)
+		notifyAt, notifyErr := r.notifyApp(ctx, pod, options, now)
+		return requeue.Result(ctx, errors.Join(warnErr, notifyErr), requeue.Until(now, reviewAt, warnAt, notifyAt))
 	}
 	// The write brings the pod back here, and the terminals then hear of the new state.
 	if err := patch.Apply(ctx, r.client); err != nil {
@@ -189,6 +200,7 @@ func (r *reconciler) firstDrainAt(now time.Time) time.Time {
 
 func (r *reconciler) forget(key types.NamespacedName) {
 	r.recorder.Forget(key)
+	r.notifyRecorder.Forget(key)
 	r.told.Delete(key)
 	r.news.Delete(key)
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/slots"
@@ -40,6 +41,9 @@ type fixture struct {
 	seen    hold.Observation
 	told    []trackerapi.Warning
 	tellErr error
+
+	notices   []apps.Notice
+	notifyErr error
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -56,6 +60,13 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) restart() {
 	f.r = &reconciler{
 		client: f.Client, cache: f.Cache, recorder: events.NewRecorder(f, "Drain"), clock: f.Clock, slots: slots.New(workers, workersPerNamespace),
+		notifyRecorder: events.NewRecorder(f, "Notify"),
+		notify: func(_ context.Context, _ *corev1.Pod, _ hold.Endpoint, notice apps.Notice) error {
+			if f.notifyErr == nil {
+				f.notices = append(f.notices, notice)
+			}
+			return f.notifyErr
+		},
 		lastSeen: func(*corev1.Pod) hold.Observation { return f.seen },
 		tell: func(_ context.Context, _ *corev1.Pod, warning trackerapi.Warning) (trackerapi.WarnResult, error) {
 			if f.tellErr == nil {

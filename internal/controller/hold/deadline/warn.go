@@ -39,8 +39,8 @@ func dueWarning(drain hold.Drain, given *corev1.PodCondition, now time.Time) (*c
 	case now.Before(next):
 	case now.Before(drain.Deadline):
 		due.Reason, next = hold.ReasonFinalWarning, drain.Deadline
-	case drain.Cause == "":
-		return nil, time.Time{} // The drain's next attempt evicts the pod, and the webhook says so.
+	case drain.Cause == "", drain.Cause.Deletes() && drain.Cause != hold.CauseDelete:
+		return nil, time.Time{} // The next attempt removes the pod, and the webhook says so.
 	default:
 		due.Reason, next = hold.ReasonExpired, time.Time{}
 	}
@@ -52,7 +52,7 @@ func dueWarning(drain hold.Drain, given *corev1.PodCondition, now time.Time) (*c
 
 // warningOf words drain for the terminals.
 func warningOf(drain hold.Drain, now time.Time) trackerapi.Warning {
-	warning := trackerapi.Warning{Kind: trackerapi.WarnExpired, RequestedBy: drain.RequestedBy, Deadline: drain.Deadline}
+	warning := trackerapi.Warning{Kind: trackerapi.WarnExpired, Cause: drain.Cause.ForTracker(), RequestedBy: drain.RequestedBy, Deadline: drain.Deadline}
 	if now.Before(drain.Deadline) {
 		left := min(drain.Deadline.Sub(now), drain.Deadline.Sub(drain.Since))
 		warning.SecondsLeft = max(1, int(left.Round(time.Second).Seconds()))
@@ -62,17 +62,12 @@ func warningOf(drain hold.Drain, now time.Time) trackerapi.Warning {
 }
 
 // warn tells the terminals what they do not know yet, and returns when there may be more to tell.
-func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (time.Time, error) {
-	membership, err := r.cache.Membership(ctx, pod)
-	if err != nil {
-		return time.Time{}, err
-	}
-	options := r.cache.Options(pod, membership)
+func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, managed bool, options hold.Options, now time.Time) (time.Time, error) {
 	drain, given := hold.DrainOf(pod, options), podstatus.Condition(pod, hold.ConditionWarned)
 	switch {
 	case drain == nil && given != nil:
 		// The news would reassure people in a pod that nothing protects any more.
-		protected := membership.Managed && options.Released == "" && !options.ReleaseOnce && (given.Reason != hold.ReasonExpired || hold.InUse(pod))
+		protected := managed && options.Released == "" && !options.ReleaseOnce && (given.Reason != hold.ReasonExpired || hold.InUse(pod))
 		if protected && !r.announceCancelled(ctx, pod) {
 			return now.Add(warnRetry), nil
 		}
@@ -80,7 +75,7 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, now time.Time) (
 		patch := podstatus.NewPatch(pod).Unlocked()
 		patch.RemoveCondition(hold.ConditionWarned)
 		return time.Time{}, patch.Apply(ctx, r.client)
-	case drain == nil || !membership.Managed || !hold.InUse(pod):
+	case drain == nil || !managed || !hold.InUse(pod):
 		return time.Time{}, nil
 	}
 	due, next := dueWarning(*drain, given, now)

@@ -7,11 +7,13 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -24,88 +26,86 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
-// Setup adds two controllers to mgr: one for pods with their own label, one for StatefulSets.
-func Setup(mgr manager.Manager, pods *podcache.Cache) error {
+// pageSize is small, because a pod's annotations may take a quarter of a megabyte.
+const pageSize = 100
+
+// Setup adds the controller to mgr. A request with no name stands for all the pods of its namespace.
+func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) error {
 	meta, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	newEnroller := func() *enroller {
-		return &enroller{client: mgr.GetClient(), cache: pods, recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Enroll")}
-	}
+	newRecorder := func() *events.Recorder { return events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Enroll") }
+	e := &enroller{client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods, recorder: newRecorder(), clock: clock}
 	// A pod made from another's manifest arrives with that pod's label.
 	copied := predicate.NewPredicateFuncs(func(pod client.Object) bool { return !hold.Enrolled(pod) })
-	err = builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
+	b := builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
 		For(&corev1.Pod{}, builder.WithPredicates(copied)).
 		WatchesRawSource(pods.WaitingSource()).
+		WatchesRawSource(&newPods{pods: e.pods, cache: pods}).
 		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).
-		Complete(reconcile.Func(newEnroller().reconcilePod))
-	if err != nil {
-		return err
+		WatchesRawSource(settings.Source(pods.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return configuredNamespaces(ctx, pods) }))
+	for _, kind := range pods.ParentKinds() {
+		b = b.WatchesRawSource(pods.ParentSource(kind, parentHandler(kind, newRecorder())))
 	}
-	relabelled := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || predicate.LabelChangedPredicate{}.Update(e)
-	}}
-	return builder.ControllerManagedBy(mgr).Named("enroll-sets").WithOptions(requeue.Options(4)).
-		WatchesRawSource(pods.SetSource(&handler.EnqueueRequestForObject{}, relabelled)).
-		WatchesRawSource(&newPods{pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods}).
-		WatchesRawSource(settings.Source(pods.Settings(), pods.Sets)).
-		Complete(reconcile.Func(newEnroller().reconcileSet))
+	return b.Complete(e)
 }
 
 type enroller struct {
 	client   client.Client
+	pods     metadata.Getter
 	cache    *podcache.Cache
 	recorder *events.Recorder
+	clock    clock.PassiveClock
 }
 
-func (e *enroller) reconcilePod(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+func (e *enroller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if req.Name == "" {
+		return requeue.Result(ctx, e.enrollAll(ctx, req.Namespace))
+	}
 	// The pod is read live, because the main cache may still show our label after the side cache has seen it removed.
 	pod, err := e.cache.LivePod(ctx, req.NamespacedName)
 	if err != nil || pod == nil {
 		e.recorder.Forget(req.NamespacedName)
 		return requeue.Result(ctx, err)
 	}
-	e.optedIn(ctx, pod)
+	warnOfLabel(ctx, e.recorder, "", pod)
 	return requeue.Result(ctx, e.enroll(ctx, pod))
 }
 
-func (e *enroller) reconcileSet(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	set, err := e.cache.Set(ctx, req.NamespacedName)
-	if err != nil || set == nil {
-		e.recorder.Forget(req.NamespacedName)
-		return requeue.Result(ctx, err)
+// enrollAll holds one page of pods at a time. One pod's failure must not keep the rest unprotected.
+func (e *enroller) enrollAll(ctx context.Context, namespace string) (failures error) {
+	if !e.cache.Watches(namespace) {
+		return nil
 	}
-	if !e.optedIn(ctx, set) {
-		return requeue.Result(ctx, nil)
-	}
-	pods, err := e.cache.LivePodsOf(ctx, set)
-	for i := range pods {
-		err = errors.Join(err, e.enroll(ctx, &pods[i])) // One pod's failure must not keep the rest unprotected.
-	}
-	return requeue.Result(ctx, err)
+	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return e.pods.Namespace(namespace).List(ctx, options)
+	}}
+	err := pages.EachListItem(ctx, unenrolled(metav1.ListOptions{}), func(item runtime.Object) error {
+		failures = errors.Join(failures, e.enroll(ctx, &corev1.Pod{ObjectMeta: item.(*metav1.PartialObjectMetadata).ObjectMeta}))
+		return nil
+	})
+	return errors.Join(err, failures)
 }
 
-// optedIn reads obj's protect label, and warns of a value that means nothing.
-func (e *enroller) optedIn(ctx context.Context, obj client.Object) bool {
-	on, err := hold.OptedIn(obj)
-	var toRecord []events.Event
-	if err != nil {
-		toRecord = append(toRecord, hold.EventInvalidLabel(err))
-	}
-	e.recorder.RecordOngoing(ctx, obj, toRecord...)
-	return on
-}
-
+// enroll needs only pod's metadata. If the cache lacks a parent's label, its arrival brings the pod back here.
 func (e *enroller) enroll(ctx context.Context, pod *corev1.Pod) error {
-	m, err := e.cache.Membership(ctx, pod)
-	if err != nil || !m.Managed || pod.DeletionTimestamp != nil {
+	m, err := e.cache.CachedMembership(ctx, pod)
+	if err != nil || !m.Managed || pod.DeletionTimestamp != nil || hold.Enrolled(pod) {
 		return err
 	}
 	patch := podstatus.NewPatch(pod)
-	if !hold.Enrolled(pod) {
-		patch.Label(hold.LabelPodUID, new(string(pod.UID)))
-		hold.SetInherited(patch, m.Set)
-	}
+	patch.Label(hold.LabelPodUID, new(string(pod.UID)))
+	hold.SetInherited(patch, pod, m)
+	hold.SetWatchedSince(patch, pod, e.clock.Now())
 	return patch.Apply(ctx, e.client)
+}
+
+// warnOfLabel reports a protect label whose value means nothing.
+func warnOfLabel(ctx context.Context, recorder *events.Recorder, kind string, obj client.Object) {
+	var toRecord []events.Event
+	if _, err := hold.ProtectionOf(kind, obj.GetLabels()); err != nil {
+		toRecord = append(toRecord, hold.EventInvalidLabel(err))
+	}
+	recorder.RecordOngoing(ctx, obj, toRecord...)
 }

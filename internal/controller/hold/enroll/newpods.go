@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -21,23 +21,26 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
-const unenrolledSetPods = appsv1.StatefulSetPodNameLabel + ",!" + hold.LabelPodUID
+// unenrolled selects the pods that may need enrolling. A namespace can have thousands that have finished.
+func unenrolled(options metav1.ListOptions) metav1.ListOptions {
+	options.LabelSelector, options.FieldSelector = "!"+hold.LabelPodUID, "status.phase!=Succeeded,status.phase!=Failed"
+	return options
+}
 
-// newPods enqueues an opted-in StatefulSet when it has a pod that is not enrolled. Nothing on such a
-// pod sets it apart from those of other StatefulSets, and an informer would keep them all. So this
-// is a bare watch that stores nothing.
+// newPods enqueues each pod that opts in through a parent. Nothing on such a pod sets it apart from all the
+// others, and an informer would keep them all. So this is a bare watch that stores nothing.
 type newPods struct {
 	pods  metadata.Getter
 	cache *podcache.Cache
 }
 
-func (n *newPods) String() string { return "new pods of StatefulSets" }
+func (n *newPods) String() string { return "new pods" }
 
 func (n *newPods) Start(ctx context.Context, queue requeue.Queue) error {
 	for _, namespace := range kinds.OrAll(n.cache.Namespaces()) {
 		go wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := n.follow(ctx, n.pods.Namespace(namespace), queue); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Could not watch for new pods of StatefulSets")
+				log.FromContext(ctx).Error(err, "Could not watch for new pods")
 			}
 		}, time.Second)
 	}
@@ -46,23 +49,22 @@ func (n *newPods) Start(ctx context.Context, queue requeue.Queue) error {
 
 // follow returns when the watch cannot be resumed.
 func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, queue requeue.Queue) error {
-	// This list only tells where to start watching. Pods that exist already are found by reconciling every set.
+	// This list only tells where to start watching. Pods that exist already are found by listing the namespaces that matter.
 	start, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
 	}
-	sets, err := n.cache.Sets(ctx)
+	namespaces, err := configuredNamespaces(ctx, n.cache)
 	if err != nil {
 		return err
 	}
-	for _, request := range requeue.Requests(sets) {
+	for _, request := range requeue.Requests(namespaces) {
 		queue.Add(request)
 	}
 
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, start.ResourceVersion, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = unenrolledSetPods
-			return pods.Watch(ctx, options)
+			return pods.Watch(ctx, unenrolled(options))
 		},
 	})
 	if err != nil {
@@ -71,12 +73,11 @@ func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, q
 	defer watcher.Stop()
 	for change := range watcher.ResultChan() {
 		pod, ok := change.Object.(*metav1.PartialObjectMetadata)
-		if !ok || change.Type == watch.Deleted || hold.OwningSet(pod) == nil {
+		if !ok || change.Type == watch.Deleted {
 			continue
 		}
-		key := types.NamespacedName{Namespace: pod.Namespace, Name: hold.OwningSet(pod).Name}
-		if set, err := n.cache.Set(ctx, key); err != nil || set != nil {
-			queue.Add(reconcile.Request{NamespacedName: key})
+		if m, err := n.cache.CachedMembership(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta}); err != nil || m.Managed {
+			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}})
 		}
 	}
 	return nil

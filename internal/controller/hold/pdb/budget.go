@@ -71,7 +71,9 @@ func (r *Reconciler) createBudget(ctx context.Context, pod *corev1.Pod) (created
 	for attempt := range maxNames {
 		budget := hold.Budget(pod, attempt)
 		err := r.client.Create(ctx, budget)
-		if !apierrors.IsAlreadyExists(err) {
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return false, nil // Nothing can be created there any more, so the webhooks alone protect the pod.
+		} else if !apierrors.IsAlreadyExists(err) {
 			return err == nil, wrap("create", budget, err)
 		}
 		var existing policyv1.PodDisruptionBudget

@@ -75,7 +75,7 @@ func (r *Reconciler) lastSeen(_ context.Context, pod *corev1.Pod) hold.Observati
 	return r.watcher.Get(pod)
 }
 
-func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, m podcache.Membership, budgets []policyv1.PodDisruptionBudget) (reconcile.Result, error) {
+func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, m hold.Membership, budgets []policyv1.PodDisruptionBudget) (reconcile.Result, error) {
 	history := r.damper.of(facts)
 	steadyAt := history.observe(facts, r.cache.Settings().Get().Watchers.TTY.Interval)
 	facts.Flapping = facts.Now.Before(steadyAt)

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/apitime"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
@@ -22,7 +21,7 @@ import (
 
 // record writes the verdict to the pod and posts what changed. It returns when there will be more
 // to write, or zero.
-func (r *Reconciler) record(ctx context.Context, f hold.Facts, m podcache.Membership, v hold.Verdict) (time.Time, error) {
+func (r *Reconciler) record(ctx context.Context, f hold.Facts, m hold.Membership, v hold.Verdict) (time.Time, error) {
 	patch := podstatus.NewPatch(f.Pod)
 	reportAt, toRecord := recordUnreachable(patch, f, v)
 	before := podstatus.Condition(f.Pod, hold.ConditionHeld)
@@ -41,10 +40,11 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, m podcache.Member
 	}
 	toRecord = append(toRecord, recordLimits(patch, f, v)...)
 	hold.SetReport(patch, f.Options, v)
-	hold.SetHints(patch, f.Pod, v.Held && f.Options.AutoscalerHints, r.cache.NodeLeaving(f.Pod))
-	if !m.Orphan {
-		hold.SetInherited(patch, m.Set)
-	}
+	hold.SetHints(patch, f.Pod, hold.Hints{
+		Autoscalers: v.Held && f.Options.AutoscalerHints, DeletionCost: v.Held && f.Options.GuardsDeletes, NodeLeaving: r.cache.NodeLeaving(ctx, f.Pod),
+	})
+	hold.SetInherited(patch, f.Pod, m)
+	hold.SetActivity(patch, f, v)
 
 	held := heldPod{since: f.Now, node: f.Pod.Spec.NodeName, drain: hold.WaitingDrain(f.Pod, f.Options)}
 	if held.drain != nil {
@@ -54,7 +54,7 @@ func (r *Reconciler) record(ctx context.Context, f hold.Facts, m podcache.Member
 	case v.Held && wasHeld:
 		held.since = before.LastTransitionTime.Time
 	case v.Held:
-		toRecord = append(toRecord, hold.EventHeld(v))
+		toRecord = append(toRecord, hold.EventHeld(v, f.Options))
 	case wasHeld:
 		toRecord = append(toRecord, hold.EventReleased(v))
 	}
@@ -92,22 +92,23 @@ func recordUnreachable(patch *podstatus.Patch, f hold.Facts, v hold.Verdict) (ti
 }
 
 // recordLimits keeps what lasts for one hold, and removes it when the work ends.
-func recordLimits(patch *podstatus.Patch, f hold.Facts, v hold.Verdict) []events.Event {
+func recordLimits(patch *podstatus.Patch, f hold.Facts, v hold.Verdict) (toRecord []events.Event) {
 	if v.ReleaseSpent {
 		patch.Annotation(hold.AnnotationRelease, nil)
 	}
 	if !v.Working {
 		patch.RemoveCondition(hold.ConditionCancelled)
 	}
-	if v.OverAge == nil {
-		patch.RemoveCondition(hold.ConditionMaxHold)
-		return nil
+	patch.Condition(hold.ConditionManual, v.Manual)
+	patch.Condition(hold.ConditionExtended, v.Extended)
+	patch.Condition(hold.ConditionMaxHold, v.OverAge)
+	if v.OverAge != nil && podstatus.Condition(f.Pod, hold.ConditionMaxHold) == nil {
+		toRecord = append(toRecord, hold.EventMaxHoldReached(v))
 	}
-	patch.SetCondition(*v.OverAge)
-	if podstatus.Condition(f.Pod, hold.ConditionMaxHold) != nil {
-		return nil
+	if before := podstatus.Condition(f.Pod, hold.ConditionExtended); v.Extended != nil && (before == nil || before.Message != v.Extended.Message) {
+		toRecord = append(toRecord, hold.EventExtended(v.Extended))
 	}
-	return []events.Event{hold.EventMaxHoldReached(v)}
+	return toRecord
 }
 
 // warn posts what is wrong with the pod's set-up, each thing once.
@@ -115,6 +116,9 @@ func (r *Reconciler) warn(ctx context.Context, f hold.Facts, v hold.Verdict, bud
 	var toRecord []events.Event
 	if len(f.Options.Problems) > 0 {
 		toRecord = append(toRecord, hold.EventInvalidOptions(f.Options.Problems))
+	}
+	if shortened := v.Shortened(f.Options); shortened != "" {
+		toRecord = append(toRecord, hold.EventInvalidOptions([]string{shortened}))
 	}
 	if budgetErr != nil && !apierrors.IsConflict(budgetErr) {
 		toRecord = append(toRecord, hold.EventBudgetFailed(budgetErr))

@@ -2,6 +2,7 @@ package pdb
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -23,7 +23,6 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
-	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // Setup adds the controller to mgr. topic is where watcher publishes, and webhooks says whether the operator serves them.
@@ -32,18 +31,14 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bu
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock, webhooks: webhooks,
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"), held: newHeldPods(clock),
 	}
-	if err := metrics.Registry.Register(r.held); err != nil {
+	if err := errors.Join(metrics.Registry.Register(r.held), metrics.Registry.Register(idlePods{pods, clock, mgr.Elected()})); err != nil {
 		return err
 	}
-	optionsChanged := predicate.Or[client.Object](predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{})
-	return builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16)).
+	return pods.WatchParents(builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16))).
 		For(&corev1.Pod{}).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.pollOnChange})).
 		WatchesRawSource(topic.Source("pdb")).
 		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
-		WatchesRawSource(r.cache.SetSource(handler.EnqueueRequestsFromMapFunc(r.podsOfSet), optionsChanged)).
-		WatchesRawSource(pods.NodeSource()).
-		WatchesRawSource(settings.Source(r.cache.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return r.cache.Pods(ctx, "") })).
 		Complete(r)
 }
 
@@ -60,12 +55,4 @@ func (r *Reconciler) podsOfBudget(ctx context.Context, obj client.Object) []reco
 	return requeue.Requests(slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		return !r.held.has(client.ObjectKeyFromObject(&pod)) || !hold.Selects(budget, &pod)
 	}))
-}
-
-func (r *Reconciler) podsOfSet(ctx context.Context, set client.Object) []reconcile.Request {
-	pods, err := r.cache.PodsOf(ctx, client.ObjectKeyFromObject(set))
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Could not find the pods of a StatefulSet")
-	}
-	return requeue.Requests(pods)
 }

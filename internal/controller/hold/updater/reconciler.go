@@ -17,10 +17,12 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/hold/rollout"
+	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/evict"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/slots"
 )
 
 const (
@@ -42,11 +44,14 @@ type Reconciler struct {
 	evict    func(context.Context, *corev1.Pod) error
 	cache    *podcache.Cache
 	watcher  Watcher
+	tell     terminals.Tell
 	recorder *events.Recorder
 	clock    clock.PassiveClock
 
 	// rolling has the key of each set that was seen with outdated pods and has not finished since.
 	rolling sync.Map
+	// groups has one slot for each group.
+	groups *slots.Pool
 }
 
 // Reconcile takes at most one step in a set's rollout.
@@ -55,17 +60,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil {
 		return requeue.Result(ctx, err)
 	}
-	if !r.rolls(set) {
-		r.leave(ctx, req, set)
-		return requeue.Result(ctx, nil)
-	}
 	pods, err := r.cache.PodsOf(ctx, req.NamespacedName)
 	if err != nil {
 		return requeue.Result(ctx, err)
 	}
-
 	now := r.clock.Now()
-	plan, wakeAt, err := r.plan(ctx, set, pods, now)
+	if !r.rolls(set) {
+		r.leave(ctx, req, set)
+		return requeue.Result(ctx, r.announce(ctx, nil, pods, rollout.Plan{}, now))
+	}
+
+	plan, wakeAt, err := r.plan(ctx, set, pods, r.readCached, now)
 	if err != nil || plan.Stale {
 		return requeue.Result(ctx, err) // A stale set is reconciled again when its status catches up.
 	}
@@ -73,44 +78,44 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if plan.Outdated > 0 {
 		r.rolling.Store(req, true)
 	}
-	switch {
+	wait := requeue.Until(now, wakeAt...)
+	switch _, rolling := r.rolling.Load(req); {
 	case plan.Done:
-		return requeue.Result(ctx, r.finish(ctx, req, set))
+		err = r.finish(ctx, req, set, plan)
 	case plan.Evict != nil:
-		wait, err := r.replace(ctx, set, plan, now)
-		return requeue.Result(ctx, err, wait)
-	}
-	if _, rolling := r.rolling.Load(req); rolling {
+		wait, err = r.replace(ctx, set, plan, now)
+	case rolling:
 		r.recorder.RecordOngoing(ctx, set, waiting(plan)...)
 	}
-	return requeue.Result(ctx, nil, requeue.Until(now, wakeAt...))
+	return requeue.Result(ctx, errors.Join(err, r.announce(ctx, set, pods, plan, now)), wait)
 }
 
 func (r *Reconciler) rolls(set *appsv1.StatefulSet) bool {
-	return optedIn(set) && r.cache.Settings().Get().Features.Rollouts && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
-}
-
-func optedIn(set *appsv1.StatefulSet) bool {
-	if set == nil || set.DeletionTimestamp != nil {
-		return false
-	}
-	on, _ := hold.OptedIn(set) // The enroll controller reports a bad value.
-	return on
+	return rollout.Rolled(set) && r.cache.Settings().Get().Features.Rollouts
 }
 
 // leave drops our state for a set that we do not roll. set is nil if it is gone.
 func (r *Reconciler) leave(ctx context.Context, req reconcile.Request, set *appsv1.StatefulSet) {
 	pendingUpdates.DeleteLabelValues(req.Namespace, req.Name)
 	r.rolling.Delete(req)
-	if !optedIn(set) || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType || !r.cache.Settings().Get().Features.Holds {
+	if !bypassesHolds(set) || !r.cache.Settings().Get().Features.Holds {
 		r.recorder.Forget(req.NamespacedName)
 		return
 	}
 	r.recorder.RecordOngoing(ctx, set, hold.EventRolloutBypassesHolds(set.Spec.UpdateStrategy.Type))
 }
 
+// bypassesHolds reports whether Kubernetes rolls an opted-in set with deletes that nothing guards.
+func bypassesHolds(set *appsv1.StatefulSet) bool {
+	if set == nil || set.DeletionTimestamp != nil || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		return false
+	}
+	protection, _ := hold.ProtectionOf(hold.KindStatefulSet, set.Labels) // The enroll controller reports a bad value.
+	return protection == hold.ProtectEvictions
+}
+
 // plan also returns the times at which the plan may change with no event to say so.
-func (r *Reconciler) plan(ctx context.Context, set *appsv1.StatefulSet, pods []corev1.Pod, now time.Time) (rollout.Plan, []time.Time, error) {
+func (r *Reconciler) plan(ctx context.Context, set *appsv1.StatefulSet, pods []corev1.Pod, read readSet, now time.Time) (rollout.Plan, []time.Time, error) {
 	var wakeAt []time.Time
 	var failure error
 	plan := rollout.Next(set, pods, func(pod *corev1.Pod) string {
@@ -130,13 +135,21 @@ func (r *Reconciler) plan(ctx context.Context, set *appsv1.StatefulSet, pods []c
 		}
 		return "" // A pod that was never probed is not skipped, since confirm probes it before the eviction.
 	}, now)
-	return plan, append(wakeAt, plan.RecheckAt), failure
+	plan, err := r.inGroup(ctx, set, plan, read, now)
+	if plan.Queued {
+		wakeAt = append(wakeAt, now.Add(queuedRetry))
+	}
+	return plan, append(wakeAt, plan.RecheckAt), errors.Join(failure, err)
 }
 
 // facts uses the same copy of set as the plan. A second read might find that the set has just opted
 // out, and a pod in use would then look free to evict.
 func (r *Reconciler) facts(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, observe podcache.Observe, now time.Time) (hold.Facts, error) {
-	return r.cache.MemberFacts(ctx, pod, podcache.Membership{Managed: true, Set: set}, observe, now)
+	m, err := r.cache.MembershipIn(ctx, pod, set)
+	if err != nil {
+		return hold.Facts{}, err
+	}
+	return r.cache.MemberFacts(ctx, pod, m, observe, now)
 }
 
 func (r *Reconciler) lastSeen(_ context.Context, pod *corev1.Pod) hold.Observation {
@@ -145,6 +158,14 @@ func (r *Reconciler) lastSeen(_ context.Context, pod *corev1.Pod) hold.Observati
 
 // replace evicts the planned pod if confirm agrees. If the pod stays, it returns when to try again.
 func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan rollout.Plan, now time.Time) (time.Duration, error) {
+	if group := plan.Options.Group; group != "" {
+		// Two sets that checked each other at the same time could each find the other whole.
+		release := r.groups.Try(set.Namespace + "/" + group)
+		if release == nil {
+			return staleRetry, nil
+		}
+		defer release()
+	}
 	pod, err := r.confirm(ctx, set, plan.Evict, now)
 	if err != nil || pod == nil {
 		return staleRetry, err
@@ -165,15 +186,11 @@ func (r *Reconciler) replace(ctx context.Context, set *appsv1.StatefulSet, plan 
 // confirm plans again from the API server, since the cache may not show our last eviction yet, and
 // then probes the pod. It returns the live pod, or nil if it must stay.
 func (r *Reconciler) confirm(ctx context.Context, cached *appsv1.StatefulSet, candidate *corev1.Pod, now time.Time) (*corev1.Pod, error) {
-	set, err := r.cache.LiveSet(ctx, client.ObjectKeyFromObject(cached))
+	set, pods, err := r.readLive(ctx, cached)
 	if err != nil || !r.rolls(set) {
 		return nil, err
 	}
-	pods, err := r.cache.LivePodsOf(ctx, set)
-	if err != nil {
-		return nil, err
-	}
-	plan, _, err := r.plan(ctx, set, pods, now)
+	plan, _, err := r.plan(ctx, set, pods, r.readLive, now)
 	if err != nil || plan.Evict == nil || plan.Evict.UID != candidate.UID {
 		return nil, err
 	}
@@ -188,7 +205,7 @@ func (r *Reconciler) confirm(ctx context.Context, cached *appsv1.StatefulSet, ca
 }
 
 // finish advances status.currentRevision, which Kubernetes never does under OnDelete.
-func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *appsv1.StatefulSet) error {
+func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *appsv1.StatefulSet, plan rollout.Plan) error {
 	behind := set.Status.CurrentRevision != set.Status.UpdateRevision
 	if behind {
 		settled := set.DeepCopy()
@@ -198,17 +215,20 @@ func (r *Reconciler) finish(ctx context.Context, req reconcile.Request, set *app
 			return fmt.Errorf("settle currentRevision: %w", err)
 		}
 	}
-	r.recorder.Forget(req.NamespacedName)
+	r.recorder.RecordOngoing(ctx, set, waiting(plan)...)
 	if _, rolling := r.rolling.LoadAndDelete(req); rolling || behind {
 		r.recorder.Record(ctx, set, hold.EventRolloutComplete(set.Status.UpdateRevision))
 	}
 	return nil
 }
 
-func waiting(plan rollout.Plan) []events.Event {
-	toRecord := make([]events.Event, len(plan.Waits))
-	for i, wait := range plan.Waits {
-		toRecord[i] = hold.EventRolloutWaiting(wait.Pod, wait.Message)
+// waiting returns the Events for what is in plan's way, or wrong with its options.
+func waiting(plan rollout.Plan) (toRecord []events.Event) {
+	if len(plan.Options.Problems) > 0 {
+		toRecord = append(toRecord, hold.EventInvalidOptions(plan.Options.Problems))
+	}
+	for _, wait := range plan.Waits {
+		toRecord = append(toRecord, hold.EventRolloutWaiting(wait.Pod, wait.Message))
 	}
 	return toRecord
 }

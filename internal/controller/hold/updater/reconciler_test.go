@@ -17,6 +17,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/evict"
+	"github.com/holdfast-operator/holdfast/internal/kube/slots"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/test/rig/fakepods"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
@@ -32,6 +34,7 @@ type fixture struct {
 	polled, probed map[string]hold.Observation
 	evicted        []string
 	evictErr       error
+	told           chan trackerapi.Warning
 }
 
 func newFixture(t *testing.T, revision string) *fixture {
@@ -41,7 +44,11 @@ func newFixture(t *testing.T, revision string) *fixture {
 		polled: map[string]hold.Observation{}, probed: map[string]hold.Observation{},
 	}
 	f.Cluster = fakepods.New(t, set, f.pods[0], f.pods[1])
-	f.r = &Reconciler{client: f.Client, cache: f.Cache, watcher: f, evict: f.evict, recorder: events.NewRecorder(f, "Rollout"), clock: f.Clock}
+	f.r = &Reconciler{
+		client: f.Client, cache: f.Cache, watcher: f, evict: f.evict, recorder: events.NewRecorder(f, "Rollout"), clock: f.Clock,
+		tell: f.tell, groups: slots.New(workers, 1),
+	}
+	f.told = make(chan trackerapi.Warning, 10)
 	return f
 }
 
@@ -57,6 +64,11 @@ func (f *fixture) Refresh(_ context.Context, pod *corev1.Pod) hold.Observation {
 		return seen
 	}
 	return f.Get(pod)
+}
+
+func (f *fixture) tell(_ context.Context, _ *corev1.Pod, warning trackerapi.Warning) (trackerapi.WarnResult, error) {
+	f.told <- warning
+	return trackerapi.WarnResult{}, nil
 }
 
 func (f *fixture) evict(ctx context.Context, pod *corev1.Pod) error {

@@ -19,11 +19,15 @@ import (
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/evict"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/slots"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
+
+const workers = 4
 
 var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 	Name: "holdfast_pending_updates",
@@ -31,13 +35,13 @@ var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.Gaug
 }, []string{"namespace", "statefulset"})
 
 // Setup adds the controller to mgr. topic is where watcher publishes.
-func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bus.Topic[reconcile.Request, *corev1.Pod], clock clock.PassiveClock) error {
+func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bus.Topic[reconcile.Request, *corev1.Pod], tell terminals.Tell, clock clock.PassiveClock) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
 	r := &Reconciler{
-		client: mgr.GetClient(), cache: pods, watcher: watcher, clock: clock,
+		client: mgr.GetClient(), cache: pods, watcher: watcher, tell: tell, clock: clock, groups: slots.New(workers, 1),
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Rollout"),
 		evict: func(ctx context.Context, pod *corev1.Pod) error {
 			return evict.Pod(ctx, core.RESTClient(), pod, map[string]string{hold.AnnotationRollout: "true"})
@@ -50,7 +54,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bu
 		}
 		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}}}
 	})
-	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(4)).
+	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(workers)).
 		WatchesRawSource(r.cache.SetSource(&handler.EnqueueRequestForObject{})).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).

@@ -130,13 +130,15 @@ func (d drainer) prepare(ctx context.Context, s *scope) (drainPass, error) {
 // deletePods only warns of a failure: a pod that cannot be deleted must not outlast the deadline.
 func (d drainer) deletePods(ctx context.Context, s *scope, p drainPass) {
 	for _, pod := range p.plan.Delete {
+		// The notice also tells our own webhook that the time is up, so that it lets a held pod go.
+		noticeErr := d.giveNotice(ctx, pod, p)
 		err := d.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(p.GraceLeft(pod)))
 		switch {
 		case err == nil:
 			s.memory.noteEviction(pod, s.now)
 			d.recorder.Record(ctx, s.m, podDeletedEvent(pod))
 		case !podGone(err):
-			s.warnings = append(s.warnings, podNotDeletedEvent(pod, err))
+			s.warnings = append(s.warnings, podNotDeletedEvent(pod, errors.Join(err, noticeErr)))
 		}
 	}
 }

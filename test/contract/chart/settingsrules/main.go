@@ -45,6 +45,7 @@ var kinds = map[string]*regexp.Regexp{
 	"choice":   regexp.MustCompile(`^one of (.+)$`),
 	"url":      regexp.MustCompile(`^an https URL, or ""$`),
 	"ca":       regexp.MustCompile(`^PEM certificates, system, or ""$`),
+	"work":     regexp.MustCompile(`^a list of terminal, exec, ssh, port-forward, cpu and port:NUMBER, or none$`),
 	"patterns": regexp.MustCompile(`^a list of user names, in which \* is any text, or \[\] for none$`),
 }
 

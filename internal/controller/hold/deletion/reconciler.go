@@ -1,0 +1,113 @@
+// Package deletion follows a refused delete, which the webhook has recorded on its pod. It cancels the deadline
+// when nothing wants the pod gone any more, and repeats the delete for a sender that would be slow to. It also
+// reports held pods that are removed anyway.
+package deletion
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/owner"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+)
+
+// recheck is how often a waiting pod's owner is read, which is not watched.
+const recheck = 3 * time.Second
+
+// Watcher is the part of the TTYWatcher that the reconciler uses.
+type Watcher interface {
+	Get(*corev1.Pod) hold.Observation
+	Refresh(context.Context, *corev1.Pod) hold.Observation
+}
+
+// Setup adds the controller to mgr.
+func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock) error {
+	r := &reconciler{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock,
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"), watchedSince: sync.OnceValue(clock.Now),
+	}
+	waiting := predicate.NewPredicateFuncs(func(pod client.Object) bool {
+		return podstatus.Condition(pod.(*corev1.Pod), hold.ConditionDelete) != nil
+	})
+	return pods.WatchParents(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8))).
+		For(&corev1.Pod{}, builder.WithPredicates(waiting)).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.reportLoss})).
+		Complete(r)
+}
+
+type reconciler struct {
+	client   client.Client
+	live     client.Reader
+	cache    *podcache.Cache
+	watcher  Watcher
+	recorder *events.Recorder
+	clock    clock.PassiveClock
+	// watchedSince is when this process first saw a refused delete.
+	watchedSince func() time.Time
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	pod, err := r.cache.EnrolledPod(ctx, req.NamespacedName)
+	if err != nil || !waits(pod) {
+		return requeue.Result(ctx, err)
+	}
+	now := r.clock.Now()
+	over, wait, err := r.review(ctx, pod, now)
+	if err != nil || over == "" {
+		return requeue.Result(ctx, err, wait)
+	}
+	patch := podstatus.NewPatch(pod)
+	patch.RemoveCondition(hold.ConditionDelete)
+	if err := patch.Apply(ctx, r.client); err != nil {
+		return requeue.Result(ctx, err)
+	}
+	r.recorder.Record(ctx, pod, hold.EventDeleteCancelled(over))
+	return requeue.Result(ctx, nil)
+}
+
+func waits(pod *corev1.Pod) bool {
+	return pod != nil && pod.DeletionTimestamp == nil && podstatus.Condition(pod, hold.ConditionDelete) != nil
+}
+
+// review returns why no delete waits for pod any more, or else when to look again.
+func (r *reconciler) review(ctx context.Context, pod *corev1.Pod, now time.Time) (over string, wait time.Duration, err error) {
+	recorded := podstatus.Condition(pod, hold.ConditionDelete)
+	if hold.Cause(recorded.Reason).Final() {
+		return r.finish(ctx, client.ObjectKeyFromObject(pod), now)
+	}
+	m, err := r.cache.Membership(ctx, pod)
+	if err != nil {
+		return "", 0, err
+	}
+	options := r.cache.Options(pod, m)
+	if !options.GuardsDeletes {
+		return "the pod is no longer protected from deletes", 0, nil
+	}
+	if hold.Cause(recorded.Reason) == hold.CauseDelete {
+		at, why := hold.DeleteAbandoned(recorded, options.Holds, r.watchedSince())
+		if now.Before(at) {
+			return "", at.Sub(now), nil
+		}
+		return why, 0, nil
+	}
+	if cause, sure, err := owner.Wants(ctx, r.live, pod); err != nil || cause != "" || !sure {
+		return "", recheck, err
+	}
+	return fmt.Sprintf("%s no longer needs the pod to go", hold.WaitingDeletion(pod, options).Deletion()), 0, nil
+}

@@ -1,0 +1,118 @@
+// Package owner asks a pod's ReplicaSet, StatefulSet or DaemonSet whether it wants the pod gone. Their controllers
+// back off for up to 1,000 s after refused deletes, so their silence does not show that a rollout was undone.
+package owner
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+// desiredReplicas is where the Deployment controller notes its Deployment's size on each ReplicaSet.
+const desiredReplicas = "deployment.kubernetes.io/desired-replicas"
+
+// Name returns what people know pod's owner as, such as "deployment/web", or "" if it has none.
+func Name(pod *corev1.Pod) string {
+	if workload := hold.WorkloadOf(pod); workload.Kind != "" {
+		return workload.String()
+	}
+	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
+		return hold.Workload{Kind: ref.Kind, Name: ref.Name}.String()
+	}
+	if len(pod.OwnerReferences) > 0 {
+		return hold.Workload{Kind: pod.OwnerReferences[0].Kind, Name: pod.OwnerReferences[0].Name}.String()
+	}
+	return ""
+}
+
+// Known reports whether pod's controller is one that Wants can ask.
+func Known(pod *corev1.Pod) bool { return emptyOwner(pod) != nil }
+
+func emptyOwner(pod *corev1.Pod) client.Object {
+	ref := metav1.GetControllerOfNoCopy(pod)
+	if ref == nil || ref.APIVersion != appsv1.SchemeGroupVersion.String() {
+		return nil
+	}
+	switch ref.Kind {
+	case "ReplicaSet":
+		return &appsv1.ReplicaSet{}
+	case hold.KindStatefulSet:
+		return &appsv1.StatefulSet{}
+	case hold.KindDaemonSet:
+		return &appsv1.DaemonSet{}
+	}
+	return nil
+}
+
+// Wants returns hold.CauseRollout or hold.CauseScaleDown, or "" if the owner has no wish to delete pod.
+// sure is false while its status is behind its spec, and once it is being deleted itself.
+func Wants(ctx context.Context, live client.Reader, pod *corev1.Pod) (cause hold.Cause, sure bool, err error) {
+	obj := emptyOwner(pod)
+	if obj == nil {
+		return "", true, nil
+	}
+	ref := metav1.GetControllerOfNoCopy(pod)
+	if err := live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: ref.Name}, obj); client.IgnoreNotFound(err) != nil {
+		return "", false, fmt.Errorf("get %s %s: %w", ref.Kind, ref.Name, err)
+	}
+	if obj.GetUID() != ref.UID || obj.GetDeletionTimestamp() != nil {
+		return "", false, nil
+	}
+	var observed int64
+	switch owner := obj.(type) {
+	case *appsv1.ReplicaSet:
+		cause, observed = ofReplicaSet(owner), owner.Status.ObservedGeneration
+	case *appsv1.StatefulSet:
+		cause, observed = ofStatefulSet(owner, pod), owner.Status.ObservedGeneration
+	case *appsv1.DaemonSet:
+		cause, observed = ofDaemonSet(owner), owner.Status.ObservedGeneration
+	}
+	return cause, observed >= obj.GetGeneration(), nil
+}
+
+func ofReplicaSet(set *appsv1.ReplicaSet) hold.Cause {
+	replicas := ptr.Deref(set.Spec.Replicas, 1)
+	desired, err := strconv.ParseInt(set.Annotations[desiredReplicas], 10, 32)
+	switch {
+	case set.Status.Replicas <= replicas:
+		return ""
+	case err == nil && int32(desired) > replicas:
+		return hold.CauseRollout // The rest of the Deployment is in another ReplicaSet.
+	}
+	return hold.CauseScaleDown
+}
+
+func ofStatefulSet(set *appsv1.StatefulSet, pod *corev1.Pod) hold.Cause {
+	ordinal, _ := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
+	index := ordinal - int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	partition := ptr.Deref(ptr.Deref(set.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0)
+	switch {
+	case index < 0 || index >= int(ptr.Deref(set.Spec.Replicas, 1)):
+		return hold.CauseScaleDown
+	case set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType || index < int(partition):
+		return ""
+	case pod.Labels[appsv1.ControllerRevisionHashLabelKey] != set.Status.UpdateRevision:
+		return hold.CauseRollout
+	}
+	return ""
+}
+
+// ofDaemonSet goes by the set's counts, since its status names no revision.
+func ofDaemonSet(set *appsv1.DaemonSet) hold.Cause {
+	switch {
+	case set.Status.NumberMisscheduled > 0:
+		return hold.CauseScaleDown
+	case set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && set.Status.UpdatedNumberScheduled < set.Status.CurrentNumberScheduled:
+		return hold.CauseRollout
+	}
+	return ""
+}

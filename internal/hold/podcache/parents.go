@@ -1,0 +1,147 @@
+package podcache
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+)
+
+// ParentResources has the resource of each kind that passes its label and options on to pods.
+var ParentResources = map[string]schema.GroupVersionResource{
+	hold.KindStatefulSet: appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+	hold.KindDeployment:  appsv1.SchemeGroupVersion.WithResource("deployments"),
+	hold.KindDaemonSet:   appsv1.SchemeGroupVersion.WithResource("daemonsets"),
+	hold.KindNamespace:   corev1.SchemeGroupVersion.WithResource("namespaces"),
+}
+
+// ParentKey names a workload, or a Namespace by its Name alone.
+type ParentKey struct {
+	Kind string
+	types.NamespacedName
+}
+
+// WorkloadKey names the workload of pod. Its Kind is empty if there is none.
+func WorkloadKey(pod metav1.Object) ParentKey {
+	workload := hold.WorkloadOf(pod)
+	return ParentKey{workload.Kind, types.NamespacedName{Namespace: pod.GetNamespace(), Name: workload.Name}}
+}
+
+// NamespaceKey names a Namespace.
+func NamespaceKey(name string) ParentKey {
+	return ParentKey{hold.KindNamespace, types.NamespacedName{Name: name}}
+}
+
+func parentMetadata(kind string) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ParentResources[kind].GroupVersion().String(), Kind: kind}}
+}
+
+// newParentInformer keeps only the objects that say something about holds. No selector can match an
+// annotation, so the others are dropped as they arrive, and memory does not grow with them.
+func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	whole := toolscache.ToListerWatcherWithContext(source)
+	silent := func(obj metav1.PartialObjectMetadata) bool { return !hold.Configures(&obj) }
+	return newInformer(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			page, err := whole.ListWithContext(ctx, options)
+			if list, ok := page.(*metav1.PartialObjectMetadataList); ok && err == nil {
+				list.Items = slices.Clone(slices.DeleteFunc(list.Items, silent))
+			}
+			return page, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			changes, err := whole.WatchWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return watch.Filter(changes, func(change watch.Event) (watch.Event, bool) {
+				obj, ok := change.Object.(*metav1.PartialObjectMetadata)
+				if !ok || change.Type == watch.Bookmark || !silent(*obj) {
+					return change, true
+				}
+				// An informer ignores the deletion of what it does not have.
+				return watch.Event{Type: watch.Deleted, Object: obj}, change.Type != watch.Added
+			}), nil
+		},
+	}, kind, resync, indexers)
+}
+
+// Parent returns an object that says something about holds, or nil.
+func (c *Cache) Parent(ctx context.Context, key ParentKey) (*metav1.PartialObjectMetadata, error) {
+	return c.parent(ctx, key, c.parents)
+}
+
+// LiveParent reads an object from the API server. It returns nil if there is none, or its kind is not watched.
+func (c *Cache) LiveParent(ctx context.Context, key ParentKey) (*metav1.PartialObjectMetadata, error) {
+	return c.parent(ctx, key, c.live)
+}
+
+func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader) (*metav1.PartialObjectMetadata, error) {
+	if !slices.Contains(c.parentKinds, key.Kind) {
+		return nil, nil
+	}
+	obj := parentMetadata(key.Kind)
+	if err := reader.Get(ctx, key.NamespacedName, obj, client.UnsafeDisableDeepCopy); err != nil {
+		if client.IgnoreNotFound(err) == nil {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("get %s %s: %w", key.Kind, key.Name, err)
+	}
+	obj.TypeMeta = parentMetadata(key.Kind).TypeMeta
+	return obj, nil
+}
+
+// Parents returns the objects of a kind that say something about holds.
+func (c *Cache) Parents(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
+	list := metav1.PartialObjectMetadataList{TypeMeta: parentMetadata(kind).TypeMeta}
+	list.Kind += "List"
+	err := c.parents.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// ParentKinds returns the kinds that are watched.
+func (c *Cache) ParentKinds() []string { return c.parentKinds }
+
+// PodsUnder returns the enrolled pods of a workload or a Namespace.
+func (c *Cache) PodsUnder(ctx context.Context, key ParentKey) ([]corev1.Pod, error) {
+	if key.Kind == hold.KindNamespace {
+		if !c.Watches(key.Name) {
+			return nil, nil
+		}
+		return c.Pods(ctx, key.Name)
+	}
+	var list corev1.PodList
+	workload := hold.Workload{Kind: key.Kind, Name: key.Name}
+	err := c.main.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingFields{indexPodsByWorkload: workload.String()}, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, reader client.Reader) (parents hold.Parents, err error) {
+	workload, err := c.parent(ctx, WorkloadKey(pod), reader)
+	if err != nil {
+		return parents, err
+	}
+	if workload != nil {
+		parents.Workload = &workload.ObjectMeta
+	}
+	namespace, err := c.parent(ctx, NamespaceKey(pod.Namespace), reader)
+	if namespace != nil {
+		parents.Namespace = &namespace.ObjectMeta
+	}
+	if node := c.node(ctx, pod); node != nil {
+		parents.Node = &node.ObjectMeta
+	}
+	return parents, err
+}

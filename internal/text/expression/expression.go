@@ -1,0 +1,92 @@
+// Package expression evaluates a user's CEL expression over an HTTP reply, under a limit on its cost.
+package expression
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/ext"
+	"github.com/google/cel-go/interpreter"
+
+	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+)
+
+// maxCause bounds an error, which may quote the expression.
+const maxCause = 200
+
+// The version is pinned, so that a new release of the library changes no expression's meaning. Those before 5
+// would not count the cost of their functions.
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	return cel.NewEnv(
+		cel.Variable("body", cel.DynType), cel.Variable("status", cel.IntType), cel.Variable("now", cel.TimestampType),
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(ext.StringsVersion(5)),
+	)
+})
+
+// Reply is what an expression sees.
+type Reply struct {
+	// Body is decoded if it is JSON, and is otherwise a string.
+	Body   []byte
+	Status int
+	Now    time.Time
+}
+
+// Expression is safe for concurrent use.
+type Expression struct {
+	program cel.Program
+	maxCost uint64
+}
+
+// CompileBool checks an expression that must give true or false. An error names the line and column.
+func CompileBool(text string, maxCost uint64) (*Expression, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	tree, issues := env.Compile(text)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("line %d, column %d: %s", max(first.Location.Line(), 1), max(first.Location.Column(), 0)+1, plaintext.Line(first.Message, maxCause))
+	}
+	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", result)
+	}
+	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(64))
+	return &Expression{program: program, maxCost: maxCost}, err
+}
+
+// Bool evaluates the expression. An error does not quote the reply, though it may name a key that it lacks.
+func (e *Expression) Bool(ctx context.Context, reply Reply) (bool, error) {
+	value, err := e.eval(ctx, reply)
+	if err != nil {
+		return false, err
+	}
+	result, ok := value.Value().(bool)
+	if !ok {
+		return false, fmt.Errorf("the result is of type %s, not true or false", value.Type().TypeName())
+	}
+	return result, nil
+}
+
+func (e *Expression) eval(ctx context.Context, reply Reply) (ref.Val, error) {
+	var body any // CEL takes whatever shape the reply has.
+	if json.Unmarshal(reply.Body, &body) != nil {
+		body = strings.TrimSpace(string(reply.Body))
+	}
+	value, _, err := e.program.ContextEval(ctx, map[string]any{"body": body, "status": reply.Status, "now": reply.Now})
+	if cancelled, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cancelled.Cause == interpreter.CostLimitExceeded {
+		return nil, fmt.Errorf("it costs more than the limit of %d on this reply", e.maxCost)
+	} else if err != nil {
+		// The library quotes a value that it could not convert.
+		cause, _, _ := strings.Cut(err.Error(), `"`)
+		return nil, errors.New(plaintext.Line(strings.TrimSpace(cause), maxCause))
+	}
+	return value, nil
+}

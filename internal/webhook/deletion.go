@@ -1,0 +1,182 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/watchers"
+)
+
+// leaderLag is how long a standby waits for the leader to see a logout too.
+const leaderLag = 1500 * time.Millisecond
+
+var deletes = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+	Name: "holdfast_webhook_deletes_total",
+	Help: "Deletes of opted-in pods that the webhook allowed, refused, or allowed because of an error.",
+}, []string{"result"})
+
+// Deletion refuses to delete a pod that is in use and protected from all removals. It gives any opted-in
+// pod's terminals a last message before it allows a delete.
+type Deletion struct {
+	*guard
+	live     client.Reader
+	recorder *events.Recorder
+}
+
+// NewDeletion returns the handler. It shares its probes and limits with evictions.
+func NewDeletion(evictions *Eviction, live client.Reader, recorder *events.Recorder) *Deletion {
+	return &Deletion{guard: evictions.guard, live: live, recorder: recorder}
+}
+
+// Handle answers 403, after which Kubernetes' controllers try again.
+func (d *Deletion) Handle(ctx context.Context, req admission.Request) admission.Response {
+	r, err := readDelete(req)
+	var refusal string
+	if err == nil {
+		refusal, err = d.judge(ctx, r)
+	}
+	if countReview(ctx, deletes, refusal, err) {
+		return admission.Denied(refusal)
+	}
+	return admission.Allowed("")
+}
+
+// judge returns why the delete is refused, or "".
+func (d *Deletion) judge(ctx context.Context, r deleteReview) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	if r.pod.DeletionTimestamp != nil || podstatus.Finished(r.pod) || !d.cache.Watches(r.pod.Namespace) {
+		return "", nil
+	}
+	m, err := d.membership(ctx, r.pod)
+	if err != nil || !m.Managed {
+		return "", err
+	}
+	facts, err := d.cache.MemberFacts(ctx, r.pod, m, d.probes.last, d.clock.Now())
+	if err != nil {
+		return "", err
+	}
+	verdict := remembered(facts)
+	if facts.Options.GuardsDeletes && !r.exempt(facts.Now) {
+		var refusal string
+		if facts, verdict, refusal = d.check(ctx, facts, verdict); verdict.Held {
+			return d.refuse(ctx, r, facts, verdict), nil
+		} else if refusal != "" {
+			return refusal, nil
+		}
+	} else if verdict.Unsure && !verdict.Held && hold.ReadReport(r.pod) == nil {
+		return "", nil // A standby polls nothing, and the leader has recorded nobody.
+	}
+	if !r.dryRun && someoneThere(verdict) {
+		why := r.deletion()
+		if recorded := hold.WaitingDeletion(r.pod, facts.Options); recorded != nil && recorded.Cause != hold.CauseDelete && (why.Cause != hold.CauseDelete || recorded.Cause.Final()) {
+			why = recorded.Deletion()
+		} else {
+			why = d.refine(ctx, r.pod, why)
+		}
+		d.sayFarewell(ctx, facts, why.Cause, why.By)
+	}
+	return "", nil
+}
+
+// membership falls back on the caches if the API server is slow to confirm them.
+func (d *Deletion) membership(ctx context.Context, pod *corev1.Pod) (hold.Membership, error) {
+	bounded, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if m, err := d.cache.Membership(bounded, pod); err == nil {
+		return m, nil
+	}
+	return d.cache.CachedMembership(ctx, pod)
+}
+
+// check probes the pod, under the same limits as for an eviction. It returns a refusal if it could not.
+func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) (hold.Facts, hold.Verdict, string) {
+	if f.Options.Released != "" {
+		return f, known, ""
+	}
+	key := client.ObjectKeyFromObject(f.Pod)
+	release, timeout := d.admit(ctx, key.Namespace, known.Held, f.Now)
+	if release == nil {
+		return f, known, tooBusy(key)
+	}
+	defer release()
+	probing, stop := context.WithTimeout(ctx, min(timeout, probeTimeout))
+	defer stop()
+	polled := f.Seen
+	f.Seen = d.probes.fresh(probing, f.Pod)
+	verdict := hold.Decide(f)
+	if missedTurn(f, verdict, d.cache.Settings().Get().Watchers.TTY) {
+		return f, verdict, tooSlow(key)
+	}
+	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) && polled.Last == watchers.Unknown {
+		d.awaitRelease(ctx, f.Pod)
+	}
+	return f, verdict, ""
+}
+
+// awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod.
+func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) {
+	_ = wait.PollUntilContextTimeout(ctx, leaderLag/30, leaderLag, true, func(ctx context.Context) (bool, error) {
+		cached, err := d.cache.EnrolledPod(ctx, client.ObjectKeyFromObject(pod))
+		return cached == nil || !podstatus.IsTrue(cached, hold.ConditionHeld), err
+	})
+}
+
+// refuse starts the deadline and words the refusal. A write that fails is left to the next attempt.
+func (d *Deletion) refuse(ctx context.Context, r deleteReview, f hold.Facts, v hold.Verdict) string {
+	deletion := r.deletion()
+	optional := deletion.Cause == hold.CauseDelete && f.Options.OptionalEvictors.Match(r.user)
+	if !r.dryRun && !optional && hold.DeletionDue(r.pod, deletion.Cause, f.Options.Holds, f.Now) {
+		recording, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		if drain, err := d.record(recording, f, d.refine(recording, r.pod, deletion)); err != nil {
+			log.FromContext(ctx).Error(err, "Could not record a refused delete")
+		} else if drain != nil {
+			v.Drain = drain
+		}
+	}
+	ends := "The hold ends when the work does."
+	if v.Drain != nil {
+		ends = fmt.Sprintf("The hold ends when the work does, or at its deadline, %s.", hold.Timestamp(v.Drain.Deadline))
+	}
+	override := fmt.Sprintf("kubectl delete -n %s pod/%s --force, or to let it stop gracefully, first %s", r.pod.Namespace, r.pod.Name, releaseCommand(r.pod))
+	if !r.canForce() {
+		override = releaseCommand(r.pod) + " (--force has no effect on a pod whose terminationGracePeriodSeconds is 0)"
+	}
+	return fmt.Sprintf("pod %s is held, %s. %s To override: %s", client.ObjectKeyFromObject(r.pod), v.Message, ends, override)
+}
+
+// record returns the pod's earliest deadline.
+func (d *Deletion) record(ctx context.Context, f hold.Facts, deletion hold.Deletion) (earliest *hold.Drain, err error) {
+	now := d.clock.Now() // The probe may have taken seconds, which must not shorten the deadline.
+	var news *hold.Drain
+	err = patchPod(ctx, d.client, d.cache, f.Pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
+		if news = nil; hold.DeletionDue(pod, deletion.Cause, f.Options.Holds, now) {
+			before := hold.WaitingDeletion(pod, f.Options)
+			pod = podstatus.With(pod, hold.RecordDeletion(patch, pod, deletion, now))
+			if after := hold.WaitingDeletion(pod, f.Options); before == nil || before.Cause != after.Cause {
+				news = after
+			}
+		}
+		earliest = hold.DrainOf(pod, f.Options)
+		return nil
+	})
+	if err == nil && news != nil {
+		news.Deadline = earliest.Deadline
+		d.recorder.Record(ctx, f.Pod, hold.EventDeleteRequested(*news))
+	}
+	return earliest, err
+}
