@@ -1,11 +1,10 @@
 package watchers
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
@@ -25,6 +25,7 @@ const (
 
 type ttyProber struct {
 	locate   func(context.Context, *corev1.Pod) (TTYEndpoints, error)
+	ignore   func(*corev1.Pod, Session) bool
 	listIdle bool
 	client   *trackerclient.Client
 	nodes    *nodeRequests
@@ -36,25 +37,40 @@ func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Sessio
 		return Absent, nil, nil
 	}
 	at, locateErr := p.locate(ctx, pod)
-	reported, busy, err := p.ask(ctx, pod, at)
-	if locateErr == nil && at.BusyURL == "" && !at.Sidecar.IsValid() && !at.Node.IsValid() {
+	if locateErr == nil && at.Busy == nil && at.BusyURL == "" && !at.Sidecar.IsValid() && !at.Node.IsValid() {
 		locateErr = errors.New("there is nothing to ask about the pod")
 	}
-	err = errors.Join(locateErr, err)
-	switch sessions := append(active(reported, pod, at.IdleTimeout), busy...); {
-	case len(sessions) > 0:
-		return Present, sessions, nil // One sign of work is enough, even if the other source failed.
+	counts, workErr := parseWork(at.Work)
+	reported, busy, err := p.ask(ctx, pod, at)
+	err = errors.Join(locateErr, workErr, err)
+
+	found := sessionSorter{pod: pod, counts: counts, idleTimeout: at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported, busy)
+	switch {
+	case len(found.inUse) > 0:
+		return Present, found.inUse, nil // One sign of work is enough, even if the other source failed.
 	case err != nil && !nothingRuns(pod):
 		return Unknown, nil, err
 	case p.listIdle:
-		return Absent, active(reported, pod, 0), nil
+		return Absent, found.idle, nil
 	}
 	return Absent, nil, nil
 }
 
+// parseWork reads TTYEndpoints.Work. Beside an error it returns the empty list, which stands for terminals alone.
+func parseWork(text string) (work.List, error) {
+	if text == "" {
+		return "", nil
+	}
+	list, err := work.Parse(text)
+	if err != nil {
+		return "", fmt.Errorf("TTYEndpoints.Work: %w", err)
+	}
+	return list, nil
+}
+
 // ask returns what the tracker and the busy probe say. One may have answered although there is an error.
-func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (reported []trackerapi.Session, busy []Session, err error) {
-	if at.BusyURL == "" {
+func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (reported []trackerapi.Session, busy *Session, err error) {
+	if at.Busy == nil && at.BusyURL == "" {
 		reported, err = p.tracked(ctx, pod, at)
 		return reported, nil, err
 	}
@@ -66,17 +82,23 @@ func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (
 	}
 	var (
 		asking  sync.WaitGroup
-		isBusy  bool
-		reason  string
 		busyErr error
 	)
-	asking.Go(func() { isBusy, reason, busyErr = p.client.For(pod.Namespace).Busy(ctx, at.BusyURL) })
+	asking.Go(func() { busy, busyErr = p.busy(ctx, pod, at) })
 	reported, err = p.tracked(ctx, pod, at)
 	asking.Wait()
-	if isBusy {
-		busy = []Session{{Kind: SessionBusy, Reason: plaintext.Line(reason, maxReason)}}
-	}
 	return reported, busy, errors.Join(err, busyErr)
+}
+
+func (p *ttyProber) busy(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (*Session, error) {
+	if at.Busy != nil {
+		return at.Busy.Busy(ctx)
+	}
+	busy, reason, err := p.client.For(pod.Namespace).Busy(ctx, at.BusyURL)
+	if !busy {
+		return nil, err
+	}
+	return &Session{Reason: reason}, err
 }
 
 func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) ([]trackerapi.Session, error) {
@@ -110,46 +132,6 @@ func legacySessions(status trackerapi.Status) []trackerapi.Session {
 		return []trackerapi.Session{{}}
 	}
 	return sessions
-}
-
-// active returns the sessions that are not idle, oldest first.
-func active(reported []trackerapi.Session, pod *corev1.Pod, idleTimeout time.Duration) []Session {
-	if len(reported) == 0 {
-		return nil
-	}
-	names := podstatus.ContainerNames(pod)
-	var sessions []Session
-	for _, s := range reported {
-		kind := SessionTerminal
-		if s.Kind == trackerapi.KindCommand {
-			kind = SessionCommand
-		} else if idleTimeout > 0 && s.IdleSeconds >= idleTimeout.Seconds() {
-			continue
-		}
-		if strings.HasPrefix(s.Command, "runc:[") {
-			s.Command = "" // A poll right after an exec can catch the runtime just before it becomes the shell.
-		}
-		sessions = append(sessions, Session{
-			Kind:      kind,
-			User:      plaintext.Line(s.User, maxText),
-			Command:   plaintext.Line(s.Command, maxText),
-			Terminal:  plaintext.Line(s.Terminal, maxText),
-			Container: names[s.ContainerID],
-			Since:     plausible(s.StartedAt),
-		})
-	}
-	slices.SortStableFunc(sessions, func(a, b Session) int {
-		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Terminal, b.Terminal), cmp.Compare(a.Command, b.Command))
-	})
-	return slices.Clone(sessions[:min(len(sessions), trackerapi.MaxSessions)])
-}
-
-// plausible drops a time that a tracker made up and that could not be written as JSON again.
-func plausible(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 1970 || t.Year() > 9999 {
-		return time.Time{}
-	}
-	return t
 }
 
 // nothingRuns reports whether the kubelet says that no container runs, so that nobody can be logged in

@@ -150,6 +150,10 @@ func TestTTYWatcherListsIdleTerminalsOnlyIfAskedAndOnlyWhileAbsent(t *testing.T)
 		at := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 2, "sessions": [`+c.sessions+`]}`)), IdleTimeout: time.Minute}
 		seen := probeWith(t, runningPod(), watchers.TTYConfig{Locate: located(at, nil), ListIdle: c.listIdle})
 		assert.Equal(t, c.state, seen.State, c)
+		for i, s := range seen.Value {
+			assert.Equal(t, c.state == watchers.Present, s.LastActive.IsZero(), c)
+			seen.Value[i].LastActive = time.Time{}
+		}
 		assert.Equal(t, c.want, seen.Value, c)
 	}
 }

@@ -32,24 +32,54 @@ func sentences(w trackerapi.Warning) []string {
 		clock := w.Deadline.UTC().Format("15:04:05 UTC on 2 Jan")
 		left, at = left+", until "+clock, " at "+clock
 	}
-	drain := fmt.Sprintf("a drain of node %s wants %s, requested by %s.", name(w.Node), pod, name(w.RequestedBy))
+	wants, removed := request(w, pod), "evicted"
+	if w.Cause != "" {
+		removed = "deleted"
+	}
 
 	switch w.Kind {
 	case trackerapi.WarnReturned:
 		return []string{
-			drain, "the drain has come back, so this deadline stays even if the node is uncordoned.",
+			wants, "the drain has come back, so this deadline stays even if the node is uncordoned.",
 			left + ". The pod can then be evicted at any moment, so save your work.", extend,
 		}
 	case trackerapi.WarnMaxHold:
 		return []string{pod + " has been held for as long as max-hold allows.", left + ". The pod can then be evicted at any moment, so save your work.", extend}
 	case trackerapi.WarnExpired:
-		return []string{"the hold on " + pod + " ended" + at + ". It can be evicted at any moment, so save your work."}
+		return []string{"the hold on " + pod + " ended" + at + ". It can be " + removed + " at any moment, so save your work."}
 	case trackerapi.WarnCancelled:
-		return []string{"the deadline for " + pod + " is cancelled, and no drain is waiting."}
+		return []string{"the deadline for " + pod + " is cancelled, and nothing is waiting to remove it."}
 	case trackerapi.WarnEvicting:
-		return []string{pod + " is being evicted by " + name(w.RequestedBy) + at + ", and this terminal will close."}
+		return []string{pod + " is being " + removed + " by " + remover(w) + at + ", and this terminal will close."}
+	case trackerapi.WarnUpdatePending:
+		return []string{"the rollout of " + name(w.RequestedBy) + " is waiting for " + pod + ".", "there is no deadline. The pod is replaced once the work in it ends."}
 	}
-	return []string{drain, left + ". The pod will then be evicted, so save your work.", extend}
+	return []string{wants, left + ". The pod will then be " + removed + ", so save your work.", extend}
+}
+
+// request is the sentence that says who wants the pod.
+func request(w trackerapi.Warning, pod string) string {
+	switch w.Cause {
+	case "":
+		return fmt.Sprintf("a drain of node %s wants %s, requested by %s.", name(w.Node), pod, name(w.RequestedBy))
+	case trackerapi.CauseRollout, trackerapi.CauseScaleDown, trackerapi.CauseParentDeleted:
+		return remover(w) + " wants " + pod + "."
+	}
+	return "a delete by " + remover(w) + " wants " + pod + "."
+}
+
+// remover names the person or the change that removes the pod.
+func remover(w trackerapi.Warning) string {
+	by := name(w.RequestedBy)
+	switch w.Cause {
+	case trackerapi.CauseRollout:
+		return "a rollout of " + by
+	case trackerapi.CauseScaleDown:
+		return "a scale-down of " + by
+	case trackerapi.CauseParentDeleted:
+		return "the deletion of " + by
+	}
+	return by
 }
 
 func name(s string) string { return word(s, maxNameBytes) }

@@ -93,6 +93,26 @@ func TestEachKindOfWarningNamesThePodAndTheTime(t *testing.T) {
 	}
 }
 
+func TestAWarningNamesTheCauseOfADeletion(t *testing.T) {
+	for _, c := range []struct {
+		cause           trackerapi.Cause
+		by, wants, last string
+	}{
+		{trackerapi.CauseRollout, "deployment/web", "a rollout of deployment/web", "a rollout of deployment/web"},
+		{trackerapi.CauseScaleDown, "deployment/web", "a scale-down of deployment/web", "a scale-down of deployment/web"},
+		{trackerapi.CauseParentDeleted, "namespace/team", "the deletion of namespace/team", "the deletion of namespace/team"},
+		{trackerapi.CauseDelete, "ann", "a delete by ann", "ann"},
+		{"from a later operator", "ann", "a delete by ann", "ann"},
+	} {
+		warning := trackerapi.Warning{Cause: c.cause, Pod: "team/dev", RequestedBy: c.by, SecondsLeft: 90}
+		assert.Contains(t, message(warning), c.wants+" wants pod team/dev.\r\nholdfast: time left: 1m30s. The pod will then be deleted,")
+		warning.Kind = trackerapi.WarnEvicting
+		assert.Contains(t, message(warning), "pod team/dev is being deleted by "+c.last+", and this terminal will close.")
+	}
+	pending := message(trackerapi.Warning{Kind: trackerapi.WarnUpdatePending, Pod: "team/db-0", RequestedBy: "statefulset/db"})
+	assert.Contains(t, pending, "the rollout of statefulset/db is waiting for pod team/db-0.\r\nholdfast: there is no deadline.")
+}
+
 func TestASidecarLimitsWarnings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := sidecarOf(func() (trackerapi.Status, error) { return trackerapi.Status{}, nil }).handler()
@@ -126,7 +146,7 @@ func FuzzWarning(f *testing.F) {
 		require.Equal(t, ok, w.Code == http.StatusOK)
 		if ok {
 			require.Regexp(t, `^\r\n(holdfast: [ -~]+\r\n){1,4}$`, message(warning))
-			plain := trackerapi.Warning{Kind: warning.Kind, Deadline: warning.Deadline}
+			plain := trackerapi.Warning{Kind: warning.Kind, Cause: warning.Cause, Deadline: warning.Deadline}
 			if strings.Contains(word(warning.Pod, maxPodBytes), "/") {
 				plain.Pod = "team/dev"
 			}

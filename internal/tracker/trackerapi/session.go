@@ -1,6 +1,10 @@
 package trackerapi
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/text/work"
+)
 
 const (
 	// NodePort is where a node tracker listens, with mutual TLS.
@@ -25,6 +29,22 @@ const (
 	KindCommand Kind = "command"
 )
 
+// The kinds that are listed under Work, where an operator that does not know them does not look.
+const (
+	// KindExec is a command that the container runtime started without a terminal.
+	KindExec Kind = work.Exec
+	// KindSSH is an authenticated ssh connection without a terminal.
+	KindSSH Kind = work.SSH
+	// KindPortForward stands for all the connections that the runtime forwards to one port.
+	KindPortForward Kind = work.PortForward
+	// KindCPU is sustained CPU use.
+	KindCPU Kind = work.CPU
+	// KindPort stands for all the connections to one port.
+	KindPort Kind = work.Port
+	// KindExtension is a request for more time, and no work. Its Command is a duration.
+	KindExtension Kind = "extension"
+)
+
 // Session is one terminal or held command. All but IdleSeconds, and Command if its process
 // calls exec, stay the same while it lasts.
 type Session struct {
@@ -36,6 +56,8 @@ type Session struct {
 	User      string    `json:"user"`
 	Command   string    `json:"command"`
 	StartedAt time.Time `json:"startedAt"`
+	// Port is set for KindPortForward and KindPort.
+	Port int `json:"port,omitempty"`
 	// IdleSeconds is how long the tracker is sure that there was neither input nor real CPU use.
 	IdleSeconds float64 `json:"idleSeconds"`
 }
