@@ -134,7 +134,7 @@ func inUse(pod *corev1.Pod, seen []watchers.Session, until time.Time) Verdict {
 
 // openTerminals returns the terminals among an idle pod's sessions.
 func openTerminals(seen Observation) []watchers.Session {
-	return slices.DeleteFunc(slices.Clone(seen.Value), func(s watchers.Session) bool { return s.Kind != watchers.SessionTerminal })
+	return slices.DeleteFunc(slices.Clone(seen.Value), func(s watchers.Session) bool { return s.Kind != watchers.SessionTerminal && s.Kind != "" })
 }
 
 // reportedSessions returns the work that was last recorded on pod.

@@ -38,7 +38,7 @@ func TestDefaults(t *testing.T) {
 			Remote:    Watcher{Interval: 30 * time.Second, Timeout: 20 * time.Second, Concurrency: 8, Burst: 1},
 		},
 		Holds: Holds{
-			IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
+			Work: "terminal,exec,ssh,port-forward", IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,
 			DrainAbandonedAfter: 2 * time.Minute, UnknownTimeout: 10 * time.Minute, Enforcement: EnforceByBudget,
 			OptionalEvictors: Default().Holds.OptionalEvictors, // TestOptionalEvictors says whom it matches.
 		},

@@ -21,7 +21,7 @@ import (
 )
 
 // leaderLag is how long a standby waits for the leader to see a logout too.
-const leaderLag = 1500 * time.Millisecond
+const leaderLag = 2500 * time.Millisecond
 
 var deletes = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "holdfast_webhook_deletes_total",
@@ -129,7 +129,7 @@ func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) 
 
 // awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod.
 func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) {
-	_ = wait.PollUntilContextTimeout(ctx, leaderLag/30, leaderLag, true, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, leaderLag/50, leaderLag, true, func(ctx context.Context) (bool, error) {
 		cached, err := d.cache.EnrolledPod(ctx, client.ObjectKeyFromObject(pod))
 		return cached == nil || !podstatus.IsTrue(cached, hold.ConditionHeld), err
 	})

@@ -94,7 +94,7 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 
 func (e *exam) checkTracker(o object, pod *corev1.Pod, viewer podview.Viewer) {
 	options := viewer.Options(pod)
-	busyURL, unusable := options.BusyURL(pod)
+	busyURL, unusable := options.BusyProbe.URL(pod)
 	sidecar, probed := options.Sidecar, busyURL != "" || unusable != nil
 	needsNode := sidecar == "" && !probed
 	nodeTracker := object{"DaemonSet", e.operatorNamespace, hold.NodeTrackerName}

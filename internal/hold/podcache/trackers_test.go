@@ -12,11 +12,12 @@ import (
 )
 
 // Without the set's busy probe, a busy pod with no terminal would read as idle.
-func TestAPodKeepsItsSetsBusyProbeWhileTheSetIsInNeitherCache(t *testing.T) {
+func TestAPodKeepsItsSetsBusyProbeWhileTheCacheLacksTheSet(t *testing.T) {
 	set := fakepods.Set("db", 1)
 	set.Annotations = map[string]string{hold.AnnotationBusyProbe: "8888/busy"}
 	pod := fakepods.PodOf(set, 0, "new")
 	pod.Status.PodIP = "127.0.0.9"
+	pod.Annotations = map[string]string{hold.Prefix + "inherited": `{"holdfast.dev/busy-probe": "8888/busy"}`}
 	c := fakepods.New(t, pod)
 	require.NoError(t, c.API.Create(t.Context(), set))
 
@@ -25,7 +26,6 @@ func TestAPodKeepsItsSetsBusyProbeWhileTheSetIsInNeitherCache(t *testing.T) {
 	assert.Equal(t, "http://127.0.0.9:8888/busy", at.BusyURL)
 
 	c.Sync()
-	c.Calls.Store(0)
 	_, err = c.Cache.Locate(t.Context(), pod)
 	require.NoError(t, err)
 	assert.Zero(t, c.Calls.Load(), "an ordinary poll makes no API call")

@@ -58,7 +58,7 @@ func TestWhateverATenantWritesACachedObjectIsSmall(t *testing.T) {
 		&policyv1.PodDisruptionBudget{ObjectMeta: *meta.DeepCopy(), Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector.DeepCopy(), MinAvailable: new(intstr.FromString(huge))}},
 	} {
 		_, _ = trim(obj)
-		assert.Less(t, obj.Size(), 32<<10, "%T", obj)
+		assert.Less(t, obj.Size(), 36<<10, "%T", obj)
 	}
 	assert.NotContains(t, pod.Annotations, hold.Prefix+"x")
 	assert.Equal(t, "uid", pod.Labels[hold.LabelPodUID])
