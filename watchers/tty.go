@@ -120,7 +120,7 @@ func NewTTYWatcher(config TTYConfig) (*TTYWatcher, error) {
 		return nil, errors.New("watchers: TTYConfig.Locate is required")
 	}
 	client := trackerclient.New(config.NodeTLS)
-	prober := &ttyProber{locate: config.Locate, ignore: config.Ignore, listIdle: config.ListIdle, client: client, nodes: &nodeRequests{client: client, latest: map[netip.AddrPort]*nodeRequest{}}}
+	prober := &ttyProber{locate: config.Locate, ignore: config.Ignore, listIdle: config.ListIdle, client: client, nodes: newNodeRequests(client)}
 	poller, err := NewPoller(Config[reconcile.Request, *corev1.Pod, []Session]{
 		Name:   "tty",
 		Topic:  config.Topic,

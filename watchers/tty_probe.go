@@ -41,7 +41,10 @@ func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Sessio
 		locateErr = errors.New("there is nothing to ask about the pod")
 	}
 	counts, workErr := parseWork(at.Work)
-	reported, busy, err := p.ask(ctx, pod, at)
+	if pod.Spec.HostNetwork {
+		counts = counts.Without(work.PortForward) // Any process of the node may connect to localhost there.
+	}
+	reported, busy, err := p.ask(ctx, pod, at, counts)
 	err = errors.Join(locateErr, workErr, err)
 
 	found := sessionSorter{pod: pod, counts: counts, idleTimeout: at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported, busy)
@@ -69,9 +72,9 @@ func parseWork(text string) (work.List, error) {
 }
 
 // ask returns what the tracker and the busy probe say. One may have answered although there is an error.
-func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (reported []trackerapi.Session, busy *Session, err error) {
+func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (reported []trackerapi.Session, busy *Session, err error) {
 	if at.Busy == nil && at.BusyURL == "" {
-		reported, err = p.tracked(ctx, pod, at)
+		reported, err = p.tracked(ctx, pod, at, counts)
 		return reported, nil, err
 	}
 	// The poller drops an answer that comes after its deadline, so a hung source is given up on earlier.
@@ -85,7 +88,7 @@ func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) (
 		busyErr error
 	)
 	asking.Go(func() { busy, busyErr = p.busy(ctx, pod, at) })
-	reported, err = p.tracked(ctx, pod, at)
+	reported, err = p.tracked(ctx, pod, at, counts)
 	asking.Wait()
 	return reported, busy, errors.Join(err, busyErr)
 }
@@ -101,21 +104,26 @@ func (p *ttyProber) busy(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) 
 	return &Session{Reason: reason}, err
 }
 
-func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) ([]trackerapi.Session, error) {
+func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) ([]trackerapi.Session, error) {
 	switch {
 	case at.Sidecar.IsValid():
-		status, err := p.client.For(pod.Namespace).Status(ctx, at.Sidecar)
+		status, err := p.client.For(pod.Namespace).StatusWithWork(ctx, at.Sidecar, counts)
 		if status.Blind != "" {
 			err = errors.New("the tracker is blind: " + plaintext.Line(status.Blind, 2*maxReason))
 		}
 		if status.Sessions == nil {
 			return legacySessions(status), err
 		}
-		return status.Sessions, err
+		return append(status.Sessions, knownWork(status.Work)...), err
 	case at.Node.IsValid():
-		return p.nodes.sessions(ctx, at.Node, pod)
+		return p.nodes.sessions(ctx, at.Node, pod, counts)
 	}
 	return nil, nil
+}
+
+// knownWork drops the kinds that a later tracker may list, which must not be taken for terminals.
+func knownWork(sessions []trackerapi.Session) []trackerapi.Session {
+	return slices.DeleteFunc(slices.Clone(sessions), func(s trackerapi.Session) bool { return sessionKinds[s.Kind] == "" })
 }
 
 // legacySessions makes one session for each user of login-protector's tracker. A user's later

@@ -54,7 +54,7 @@ func (s sessionSorter) sort(reported []trackerapi.Session, busy *Session) sorted
 		counts := s.isWork(session)
 		switch {
 		case !counts && session.Kind != SessionTerminal && session.Kind != SessionExtension:
-		case s.ignore != nil && s.ignore(s.pod, session):
+		case s.ignored(session, r.InExec):
 		case session.Kind == SessionExtension:
 			if by, err := duration.Parse(session.Command); err == nil && by > 0 && s.counts != "" {
 				extensions = append(extensions, session)
@@ -100,6 +100,16 @@ func (s sessionSorter) session(r trackerapi.Session, container string) Session {
 		session.Port = r.Port
 	}
 	return session
+}
+
+// ignored also drops the CPU use of an exec that is ignored.
+func (s sessionSorter) ignored(session Session, inExec bool) bool {
+	if s.ignore == nil {
+		return false
+	}
+	exec := session
+	exec.Kind = SessionExec
+	return s.ignore(s.pod, session) || inExec && s.ignore(s.pod, exec)
 }
 
 // isWork reports whether the pod counts this kind of session.

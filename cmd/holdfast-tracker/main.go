@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/holdfast-operator/holdfast/internal/tracker/extendcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/holdcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/selftest"
 )
@@ -19,6 +20,7 @@ const usage = `Usage:
   holdfast-tracker [flags]                  run as a pod's sidecar
   holdfast-tracker node --tls-dir DIR       run for a whole node
   holdfast-tracker hold -- COMMAND [ARG...] hold the pod while a command runs
+  holdfast-tracker extend DURATION          ask for more time before the pod is removed
   holdfast-tracker install DIR              copy this program into a folder
 
 `
@@ -47,7 +49,7 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 	}
 	define := sidecarCommand
 	if len(args) > 0 {
-		if named, ok := map[string]command{"node": nodeCommand, "hold": holdCommand, "install": installCommand}[args[0]]; ok {
+		if named, ok := map[string]command{"node": nodeCommand, "hold": holdCommand, "extend": extendCommand, "install": installCommand}[args[0]]; ok {
 			define, args = named, args[1:]
 		}
 	}
@@ -79,6 +81,30 @@ func holdCommand(flags *flag.FlagSet) func(context.Context) int {
 			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker hold:", err)
 		}
 		return status
+	}
+}
+
+func extendCommand(flags *flag.FlagSet) func(context.Context) int {
+	by := flags.String("by", "", "the `duration` to ask for, such as 30m, in place of the argument")
+	return func(ctx context.Context) int {
+		given := flags.Args()
+		if *by != "" {
+			given = append(given, *by)
+		}
+		if len(given) != 1 {
+			return misused(flags, "extend needs one duration, such as 30m")
+		}
+		name, err := extendcommand.Name(given[0])
+		if err != nil {
+			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker extend:", err)
+			return badUsage
+		}
+		_, _ = fmt.Fprintf(flags.Output(), "Asking for %s more, which takes %s. If the pod has a deadline that may move, its terminals are told the new one.\n", given[0], extendcommand.Stay)
+		if err := extendcommand.Run(ctx, name); err != nil {
+			_, _ = fmt.Fprintln(flags.Output(), "holdfast-tracker extend:", err)
+			return failed
+		}
+		return 0
 	}
 }
 

@@ -37,7 +37,7 @@ func sidecarCommand(flags *flag.FlagSet) func(context.Context) int {
 		// If this scan fails, so will a request's, which logs it.
 		first, _ := pod.Scan()
 		logBlindness(log, cmp.Or(first.Status.Blind, pod.Blind))
-		return tracker.NewSidecar(pod.Scan, log).Serve(ctx, listener)
+		return tracker.NewSidecar(pod, log).Serve(ctx, listener)
 	})
 }
 
@@ -47,7 +47,7 @@ func nodeCommand(flags *flag.FlagSet) func(context.Context) int {
 	tlsDir := flags.String("tls-dir", "", "`folder` with ca.crt, tls.crt and tls.key (required)")
 	start := daemon(flags, func(ctx context.Context, fs proc.FS, log *slog.Logger) error {
 		containers := session.NewNode(fs)
-		node, err := tracker.NewNode(containers.Scan, *tlsDir, log)
+		node, err := tracker.NewNode(containers, *tlsDir, log)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,9 @@
 # Settings of holdfast-agent, read at start. Every key is optional, and an empty file is valid.
 
-# A terminal stops holding the machine after this long without input or CPU use.
+# What holds the machine. Add cpu for sustained CPU use, and port:NUMBER for connections to that port.
+work: terminal,ssh
+
+# A session stops holding the machine after this long without input, output, traffic or CPU use.
 idleTimeout: 1h
 
 # Each check is a condition on the Machine. Name it in spec.health.conditions to make it count for health.

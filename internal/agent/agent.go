@@ -48,7 +48,7 @@ func New(credentialPath, procDir string, config Config, log *slog.Logger) (*Agen
 	return &Agent{
 		config: config, credential: credential, api: newAPIClient(credential), conditions: conditions, log: log,
 		termination: &termination{begun: make(chan struct{})},
-		holds:       &holds{scan: scanner(session.NewPod(fs)), idleTimeout: config.IdleTimeout, conditions: conditions, log: log},
+		holds:       &holds{scan: scanner(session.NewPod(fs), config.Work), idleTimeout: config.IdleTimeout, conditions: conditions, log: log},
 	}, nil
 }
 

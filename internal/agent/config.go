@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
 	"github.com/holdfast-operator/holdfast/internal/text/textfile"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/text/yamlfile"
 )
 
@@ -26,8 +27,10 @@ const (
 
 // Config is the agent's settings. Start from DefaultConfig or LoadConfig.
 type Config struct {
-	// IdleTimeout is how long a terminal holds the machine after its last use.
+	// IdleTimeout is how long a session holds the machine after its last use.
 	IdleTimeout time.Duration
+	// Work says what holds the machine, besides held commands.
+	Work work.List
 	// PollInterval is the longest that the agent goes without looking whether the Machine is terminating.
 	PollInterval time.Duration
 	Checks       []Check
@@ -52,7 +55,9 @@ type Drain struct {
 }
 
 // DefaultConfig has no checks and no drain command.
-func DefaultConfig() Config { return Config{IdleTimeout: time.Hour, PollInterval: 2 * time.Second} }
+func DefaultConfig() Config {
+	return Config{IdleTimeout: time.Hour, Work: work.Terminal + "," + work.SSH, PollInterval: 2 * time.Second}
+}
 
 // LoadConfig reads a YAML file strictly. An error gives the file, line and key.
 func LoadConfig(path string) (Config, error) {
@@ -72,10 +77,32 @@ func parseConfig(data []byte) (Config, error) {
 	err := yamlfile.Read(data, yamlfile.Fields{
 		"idleTimeout":  yamlfile.Duration(&c.IdleTimeout, time.Second),
 		"pollInterval": yamlfile.Duration(&c.PollInterval, 100*time.Millisecond),
+		"work":         c.readWork,
 		"drain":        c.Drain.read,
 		"checks":       yamlfile.List(c.addCheck),
 	}.Read)
 	return c, err
+}
+
+// readWork takes a YAML list, or the items with commas between them as in a pod's annotation.
+func (c *Config) readWork(v yamlfile.Value) error {
+	if v.Empty() {
+		return nil
+	}
+	items := make([]string, 1)
+	read := yamlfile.Text(&items[0], nil)
+	if v.IsList() {
+		items, read = nil, yamlfile.Words(&items, nil)
+	}
+	if err := read(v); err != nil {
+		return err
+	}
+	list, err := work.Parse(strings.Join(items, ","))
+	if err != nil || list.Has(work.Exec) || list.Has(work.PortForward) {
+		return v.Errorf("%.70q will not do: write none, or a list of terminal, ssh, cpu and up to %d of port:NUMBER", strings.Join(items, ","), work.MaxPorts)
+	}
+	c.Work = list
+	return nil
 }
 
 func (d *Drain) read(v yamlfile.Value) error {

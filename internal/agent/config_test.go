@@ -36,6 +36,18 @@ func TestAnEmptyConfigIsTheDefault(t *testing.T) {
 	}
 }
 
+func TestWorkIsAListOfWhatAMachineCanHave(t *testing.T) {
+	for _, text := range []string{"work: ssh,cpu,port:5432", "work: [ssh, cpu, port:5432]"} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		assert.EqualValues(t, "ssh,cpu,port:5432", c.Work)
+	}
+	for _, text := range []string{"work: exec", "work: [port-forward]", "work: gpu", "work: []", "work: port:0"} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "write none, or a list of terminal, ssh, cpu", text)
+	}
+}
+
 func TestAConfigFromWindowsLoads(t *testing.T) {
 	c, err := load(t, "\uFEFFidleTimeout: 1d12h\r\ndrain:\r\n  command:\r\n    - sleep\r\n    - 010\r\n")
 	require.NoError(t, err)

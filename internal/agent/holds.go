@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
@@ -32,12 +33,17 @@ type terminal interface {
 type logins struct {
 	sessions  []trackerapi.Session
 	terminals []terminal
+	// work has the sessions without a terminal.
+	work []trackerapi.Session
+	// ignoreTerminals is set if terminals are warned but hold nothing.
+	ignoreTerminals bool
 }
 
-func scanner(processes *session.Pod) func() (logins, error) {
+func scanner(processes *session.Pod, counts work.List) func() (logins, error) {
 	return func() (logins, error) {
+		processes.Ask(counts)
 		snapshot, err := processes.Scan()
-		found := logins{sessions: snapshot.Status.Sessions}
+		found := logins{sessions: snapshot.Status.Sessions, work: snapshot.Status.Work, ignoreTerminals: !counts.Has(work.Terminal)}
 		for _, terminals := range snapshot.Terminals {
 			for _, t := range terminals {
 				found.terminals = append(found.terminals, t)
@@ -89,14 +95,25 @@ func holders(found logins, idleTimeout time.Duration) string {
 		switch {
 		case s.Kind == trackerapi.KindCommand:
 			who = append(who, fmt.Sprintf("%s is running %s", s.User, s.Command))
-		case s.IdleSeconds >= idleTimeout.Seconds():
+		case found.ignoreTerminals || s.IdleSeconds >= idleTimeout.Seconds():
 			anyIdle = true
 		case !slices.Contains(gettys, s.Command):
 			who = append(who, fmt.Sprintf("%s on %s (%s)", s.User, s.Terminal, s.Command))
 		}
 	}
+	for _, s := range found.work {
+		switch {
+		case s.IdleSeconds >= idleTimeout.Seconds():
+		case s.Kind == trackerapi.KindSSH:
+			who = append(who, fmt.Sprintf("%s over ssh (%s)", s.User, s.Command))
+		case s.Kind == trackerapi.KindCPU:
+			who = append(who, fmt.Sprintf("%s is using the CPU (%s)", s.User, s.Command))
+		case s.Kind == trackerapi.KindPort:
+			who = append(who, fmt.Sprintf("a connection to port %d", s.Port))
+		}
+	}
 	// A scan lists only the least idle sessions, so gettys can crowd out a login.
-	if len(who) == 0 && !anyIdle && len(found.terminals) > len(found.sessions) {
+	if len(who) == 0 && !anyIdle && !found.ignoreTerminals && len(found.terminals) > len(found.sessions) {
 		return "more terminals are open than can be told apart"
 	}
 	if len(who) > maxNamed {

@@ -23,7 +23,7 @@ func shell(command string, idle float64) trackerapi.Session {
 }
 
 func (r *rig) login() {
-	r.with(func() { r.logins = logins{[]trackerapi.Session{shell("bash", 0)}, []terminal{r}} })
+	r.with(func() { r.logins = logins{sessions: []trackerapi.Session{shell("bash", 0)}, terminals: []terminal{r}} })
 }
 
 func TestWhoHoldsAMachine(t *testing.T) {
@@ -42,8 +42,19 @@ func TestWhoHoldsAMachine(t *testing.T) {
 		"unlisted past gettys":  {sessions{shell("agetty", 0)}, 2, "more terminals are open than can be told apart"},
 		"unlisted and so idler": {sessions{shell("bash", 60)}, 2, ""},
 	} {
-		assert.Equal(t, c.want, holders(logins{c.sessions, make([]terminal, c.terminals)}, time.Minute), name)
+		assert.Equal(t, c.want, holders(logins{sessions: c.sessions, terminals: make([]terminal, c.terminals)}, time.Minute), name)
 	}
+}
+
+func TestWorkWithoutATerminalHoldsAMachineUntilItIsIdle(t *testing.T) {
+	found := logins{sessions: []trackerapi.Session{shell("bash", 0)}, terminals: make([]terminal, 2), ignoreTerminals: true, work: []trackerapi.Session{
+		{Kind: trackerapi.KindSSH, User: "ann", Command: "rsync", IdleSeconds: 30},
+		{Kind: trackerapi.KindCPU, User: "bob", Command: "python3", IdleSeconds: 30},
+		{Kind: trackerapi.KindPort, Port: 5432, IdleSeconds: 30},
+		{Kind: trackerapi.KindExtension, Command: "30m"},
+	}}
+	assert.Equal(t, "ann over ssh (rsync), bob is using the CPU (python3), a connection to port 5432", holders(found, time.Minute))
+	assert.Empty(t, holders(found, time.Second))
 }
 
 func TestALoginIsReportedAtOnceAndOutlastsFailedScans(t *testing.T) {

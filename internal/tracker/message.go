@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/tracker/extendcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
@@ -27,6 +28,7 @@ func sentences(w trackerapi.Warning) []string {
 		pod = "pod " + namespace + "/" + podName
 		extend = fmt.Sprintf("for more time, run `holdfast extend %s -n %s --by 30m` from outside the pod.", podName, namespace)
 	}
+	const inside = "or run this inside it: " + extendcommand.Shell
 	left, at := "time left: "+(time.Duration(w.SecondsLeft)*time.Second).String(), ""
 	if !w.Deadline.IsZero() {
 		clock := w.Deadline.UTC().Format("15:04:05 UTC on 2 Jan")
@@ -41,10 +43,10 @@ func sentences(w trackerapi.Warning) []string {
 	case trackerapi.WarnReturned:
 		return []string{
 			wants, "the drain has come back, so this deadline stays even if the node is uncordoned.",
-			left + ". The pod can then be evicted at any moment, so save your work.", extend,
+			left + ". The pod can then be evicted at any moment, so save your work.", extend, inside,
 		}
 	case trackerapi.WarnMaxHold:
-		return []string{pod + " has been held for as long as max-hold allows.", left + ". The pod can then be evicted at any moment, so save your work.", extend}
+		return []string{pod + " has been held for as long as max-hold allows.", left + ". The pod can then be evicted at any moment, so save your work.", extend, inside}
 	case trackerapi.WarnExpired:
 		return []string{"the hold on " + pod + " ended" + at + ". It can be " + removed + " at any moment, so save your work."}
 	case trackerapi.WarnCancelled:
@@ -54,7 +56,7 @@ func sentences(w trackerapi.Warning) []string {
 	case trackerapi.WarnUpdatePending:
 		return []string{"the rollout of " + name(w.RequestedBy) + " is waiting for " + pod + ".", "there is no deadline. The pod is replaced once the work in it ends."}
 	}
-	return []string{wants, left + ". The pod will then be " + removed + ", so save your work.", extend}
+	return []string{wants, left + ". The pod will then be " + removed + ", so save your work.", extend, inside}
 }
 
 // request is the sentence that says who wants the pod.

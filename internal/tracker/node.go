@@ -3,6 +3,10 @@ package tracker
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
@@ -18,17 +23,18 @@ import (
 // Node answers /node/status, /warn and /notice to the operator alone, and /readyz and /metrics to anyone.
 type Node struct {
 	*server[trackerapi.NodeStatus]
+	containers  *session.Node
 	credentials *credentials
 }
 
-// NewNode returns a Node that reports what scan finds. It makes one call of scan at a time.
+// NewNode returns a Node that reports what containers finds.
 // tlsDir must hold ca.crt, tls.crt and tls.key, which may be replaced at any time.
-func NewNode(scan func() (session.Snapshot[trackerapi.NodeStatus], error), tlsDir string, log *slog.Logger) (*Node, error) {
+func NewNode(containers *session.Node, tlsDir string, log *slog.Logger) (*Node, error) {
 	credentials, err := loadCredentials(tlsDir, log)
 	if err != nil {
 		return nil, err
 	}
-	return &Node{newServer(scan, log), credentials}, nil
+	return &Node{newServer(containers.Scan, log), containers, credentials}, nil
 }
 
 // Serve blocks until ctx ends, lets open requests finish, and closes the listeners. health may be nil.
@@ -37,7 +43,7 @@ func (n *Node) Serve(ctx context.Context, operator, health net.Listener) error {
 	group.Go(func() error { n.fillGaps(ctx); return nil })
 	group.Go(func() error {
 		mux := http.NewServeMux()
-		mux.HandleFunc("GET "+trackerapi.NodeStatusPath, n.status)
+		mux.HandleFunc("GET "+trackerapi.NodeStatusPath, n.statusWithWork)
 		mux.HandleFunc("POST "+trackerapi.WarnPath, n.warnContainers)
 		mux.HandleFunc("POST "+trackerapi.NoticePath, n.warnContainers)
 		config := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: n.credentials.current}
@@ -51,6 +57,32 @@ func (n *Node) Serve(ctx context.Context, operator, health net.Listener) error {
 		})
 	}
 	return group.Wait()
+}
+
+func (n *Node) statusWithWork(w http.ResponseWriter, r *http.Request) {
+	if err := n.ask(http.MaxBytesReader(w, r.Body, trackerapi.MaxNodeRequestBytes)); err != nil {
+		http.Error(w, "bad request: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	n.status(w, r)
+}
+
+// ask passes on a NodeRequest, if there is one.
+func (n *Node) ask(body io.Reader) error {
+	var request trackerapi.NodeRequest
+	if err := json.NewDecoder(body).Decode(&request); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	for _, pod := range request.Pods {
+		list, err := work.Known(string(pod.Work))
+		if pod.UID == "" {
+			return errors.New("a pod has no uid")
+		} else if err != nil {
+			return fmt.Errorf("the work of pod %.40q: %w", pod.UID, err)
+		}
+		n.containers.Ask(pod.UID, pod.ContainerIDs, list)
+	}
+	return nil
 }
 
 func (n *Node) warnContainers(w http.ResponseWriter, r *http.Request) {

@@ -72,7 +72,7 @@ func (n *testNode) rotate(others ...*tls.Certificate) {
 func startNode(t *testing.T, procDir string) *testNode {
 	n := &testNode{t: t, tlsDir: t.TempDir()}
 	n.rotate()
-	node, err := NewNode(session.NewNode(proc.At(procDir)).Scan, n.tlsDir, quiet)
+	node, err := NewNode(session.NewNode(proc.At(procDir)), n.tlsDir, quiet)
 	require.NoError(t, err)
 	operator, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -26,7 +26,7 @@ type server[S any] struct {
 	results batcher[result[S]]
 	metrics metrics
 	failing bool      // of the last scan; only run uses it
-	scanned chan bool // whether the latest scan found a login
+	scanned chan bool // whether the latest scan calls for regular ones
 }
 
 type result[S any] struct {
@@ -84,28 +84,28 @@ func (s *server[S]) run() (result[S], error) {
 		return result[S]{}, err
 	}
 
-	anyLogin := false
+	regular := snapshot.Asked
 	for _, terminals := range snapshot.Terminals {
-		anyLogin = anyLogin || slices.ContainsFunc(terminals, session.Terminal.IsLogin)
+		regular = regular || slices.ContainsFunc(terminals, session.Terminal.IsLogin)
 	}
 	select {
 	case <-s.scanned:
 	default:
 	}
-	s.scanned <- anyLogin // there is room: this is the only sender
+	s.scanned <- regular // there is room: this is the only sender
 
 	body, err := json.Marshal(snapshot.Status)
 	return result[S]{snapshot, append(body, '\n')}, err
 }
 
-// fillGaps scans on a timer while there are logins and polls are rare, so that idleness does not depend
-// on how often the operator asks. It blocks until ctx ends.
+// fillGaps scans on a timer while polls are rare and there are logins or other work to look for, so that
+// idleness does not depend on how often the operator asks. It blocks until ctx ends.
 func (s *server[S]) fillGaps(ctx context.Context) {
 	var due <-chan time.Time
 	for {
 		select {
-		case anyLogin := <-s.scanned:
-			if due = nil; anyLogin {
+		case regular := <-s.scanned:
+			if due = nil; regular {
 				due = time.After(session.SampleInterval)
 			}
 		case <-due:

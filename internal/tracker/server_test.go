@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
@@ -26,11 +27,17 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
+type scanFunc func() (session.Snapshot[trackerapi.Status], error)
+
+func (scanFunc) Ask(work.List) {}
+
+func (f scanFunc) Scan() (session.Snapshot[trackerapi.Status], error) { return f() }
+
 func sidecarOf(scan func() (trackerapi.Status, error)) *Sidecar {
-	return NewSidecar(func() (session.Snapshot[trackerapi.Status], error) {
+	return NewSidecar(scanFunc(func() (session.Snapshot[trackerapi.Status], error) {
 		status, err := scan()
 		return session.Snapshot[trackerapi.Status]{Status: status}, err
-	}, quiet)
+	}), quiet)
 }
 
 func get(h http.Handler, path string) *httptest.ResponseRecorder {
@@ -145,11 +152,11 @@ func TestGapsBetweenPollsAreFilledOnlyWhileThereAreTerminals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var scans, terminals atomic.Int32
 		terminals.Store(1)
-		s := NewSidecar(func() (session.Snapshot[trackerapi.Status], error) {
+		s := NewSidecar(scanFunc(func() (session.Snapshot[trackerapi.Status], error) {
 			scans.Add(1)
 			found := map[proc.Container][]session.Terminal{{}: make([]session.Terminal, terminals.Load())}
 			return session.Snapshot[trackerapi.Status]{Terminals: found}, nil
-		}, quiet)
+		}), quiet)
 		go s.fillGaps(t.Context())
 
 		for range 10 {

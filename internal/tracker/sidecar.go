@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
@@ -25,16 +26,23 @@ const (
 // Sidecar answers /status, /warn, /notice, /readyz and /metrics for one pod.
 type Sidecar struct {
 	*server[trackerapi.Status]
+	ask func(work.List)
 	// Repeats for new terminals, and notices, must not use up what the final warning needs.
 	warnings, repeats, notices *rate.Limiter
 }
 
-// NewSidecar returns a Sidecar that reports what scan finds. It makes one call of scan at a time.
-func NewSidecar(scan func() (session.Snapshot[trackerapi.Status], error), log *slog.Logger) *Sidecar {
+// PodScanner is a *session.Pod. Only Ask is called concurrently.
+type PodScanner interface {
+	Ask(work.List)
+	Scan() (session.Snapshot[trackerapi.Status], error)
+}
+
+// NewSidecar returns a Sidecar that reports what pod finds.
+func NewSidecar(pod PodScanner, log *slog.Logger) *Sidecar {
 	limiter := func() *rate.Limiter { return rate.NewLimiter(rate.Every(warnInterval), warnBurst) }
-	s := &Sidecar{warnings: limiter(), repeats: limiter(), notices: limiter()}
+	s := &Sidecar{ask: pod.Ask, warnings: limiter(), repeats: limiter(), notices: limiter()}
 	s.server = newServer(func() (session.Snapshot[trackerapi.Status], error) {
-		snapshot, err := scan()
+		snapshot, err := pod.Scan()
 		if err == nil {
 			s.metrics.setProcesses(snapshot.Status.Total)
 		}

@@ -63,7 +63,7 @@ func TestAWarningReachesTerminalsAsPlainText(t *testing.T) {
 	screen := login(t, dir, "/", "read x")
 	readThrough(t, login(t, dir, "/", "exec 3>&1 0</dev/null 1>&0 2>&0; (echo away >&3); exec sleep 600"), "away")
 
-	w := post(NewSidecar(session.NewPod(proc.At(dir)).Scan, quiet).handler(),
+	w := post(NewSidecar(session.NewPod(proc.At(dir)), quiet).handler(),
 		`{"node": "node-1", "requestedBy": "ann\u001b[2J\nrun this", "secondsLeft": 90}`)
 	var result trackerapi.WarnResult
 	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &result), w.Body.String())
@@ -145,7 +145,7 @@ func FuzzWarning(f *testing.F) {
 		warning, ok := readWarning(w, httptest.NewRequest(http.MethodPost, trackerapi.WarnPath, strings.NewReader(body)))
 		require.Equal(t, ok, w.Code == http.StatusOK)
 		if ok {
-			require.Regexp(t, `^\r\n(holdfast: [ -~]+\r\n){1,4}$`, message(warning))
+			require.Regexp(t, `^\r\n(holdfast: [ -~]+\r\n){1,5}$`, message(warning))
 			plain := trackerapi.Warning{Kind: warning.Kind, Cause: warning.Cause, Deadline: warning.Deadline}
 			if strings.Contains(word(warning.Pod, maxPodBytes), "/") {
 				plain.Pod = "team/dev"

@@ -64,6 +64,29 @@ func Parse(text string) (List, error) {
 	return list, nil
 }
 
+// Known is like Parse, but passes over the kinds that a later version may have added.
+func Known(text string) (List, error) {
+	var known []string
+	for item := range strings.SplitSeq(text, ",") {
+		if strings.HasPrefix(item, Port+":") || slices.Contains(plainKinds, item) {
+			known = append(known, item)
+		}
+	}
+	if len(known) == 0 {
+		return None, nil
+	}
+	return Parse(strings.Join(known, ","))
+}
+
+// Without returns l without a kind other than Port.
+func (l List) Without(kind string) List {
+	items := slices.DeleteFunc(strings.Split(string(l), ","), func(item string) bool { return item == kind })
+	if len(items) == 0 {
+		return None
+	}
+	return List(strings.Join(items, ","))
+}
+
 // Has reports whether l has a kind other than Port.
 func (l List) Has(kind string) bool {
 	for item := range strings.SplitSeq(string(l), ",") {

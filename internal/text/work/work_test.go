@@ -33,6 +33,22 @@ func TestParseNamesTheBadItem(t *testing.T) {
 	}
 }
 
+func TestKnownPassesOverLaterKinds(t *testing.T) {
+	for text, want := range map[string]List{"exec,gpu,port:80": "exec,port:80", "gpu": None, "none": None} {
+		got, err := Known(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got)
+	}
+	_, err := Known("port:x")
+	assert.ErrorContains(t, err, `"port:x"`)
+}
+
+func TestWithoutLeavesAList(t *testing.T) {
+	assert.Equal(t, List("terminal,exec,ssh"), Default.Without(PortForward))
+	assert.Equal(t, None, List(CPU).Without(CPU))
+	assert.Empty(t, List("").Without(CPU))
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("terminal, port:80")
 	f.Fuzz(func(t *testing.T, text string) {

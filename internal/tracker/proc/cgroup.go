@@ -66,6 +66,20 @@ func (c Cgroup) Container(node Cgroup) Container {
 	return Container{}
 }
 
+// Beside returns the ID of c's container as a process in the same pod sees it, whose cgroup is own. It passes
+// over the containers that both are in, such as a kind node, unless both are in the very same one.
+func (c Cgroup) Beside(own Cgroup) string {
+	if id := c.Container(own).ID; id != "" {
+		return id
+	}
+	for _, name := range slices.Backward(c.names()) {
+		if id := containerID(name); id != "" {
+			return strings.Clone(id)
+		}
+	}
+	return ""
+}
+
 // Above returns the path up to the container's ID, which is the same for all the containers of a pod.
 func (c Cgroup) Above(container Container) string {
 	above, _, _ := strings.Cut(string(c), container.ID)

@@ -62,6 +62,11 @@ func eachNumbered(dir string, visit func(Entry)) error {
 		return fmt.Errorf("opening %s: %w", dir, err)
 	}
 	defer closeFD(fd)
+	return eachNumberedAt(fd, func(e Entry) error { visit(e); return nil })
+}
+
+// eachNumberedAt stops at the first error of visit.
+func eachNumberedAt(fd int, visit func(Entry) error) error {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	for {
@@ -74,7 +79,9 @@ func eachNumbered(dir string, visit func(Entry)) error {
 			length := binary.NativeEndian.Uint16(rest[lengthAt:])
 			name, _, _ := bytes.Cut(rest[nameAt:length], []byte{0})
 			if pid, ok := number(name); ok {
-				visit(Entry{PID: int(pid), Inode: binary.NativeEndian.Uint64(rest)})
+				if err := visit(Entry{PID: int(pid), Inode: binary.NativeEndian.Uint64(rest)}); err != nil {
+					return err
+				}
 			}
 			rest = rest[length:]
 		}

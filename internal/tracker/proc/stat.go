@@ -43,7 +43,14 @@ type Process struct {
 	CPU, ChildCPU time.Duration
 	// Dead is true of a zombie. A process whose first thread has ended looks like one but is not Dead.
 	Dead bool
+	// Exiting is true from the moment that the first thread starts to exit, and Kernel of the kernel's own threads.
+	Exiting, Kernel bool
+	// caught has a bit for each signal with a handler. It is read only for OpenSSH's servers.
+	caught uint64
 }
+
+// Catches reports whether a process whose name starts with "sshd" has a handler for the signal.
+func (p Process) Catches(signal unix.Signal) bool { return p.caught>>(signal-1)&1 != 0 }
 
 // Process reads one process.
 func (f FS) Process(pid int) (Process, error) {
@@ -71,6 +78,14 @@ func parseStat(data []byte) (Process, error) {
 		field[i], _ = number(rest[:end]) // a negative number means "none"
 		rest = rest[end+1:]
 	}
+	var caught uint64
+	if bytes.HasPrefix(data[first+1:], []byte("sshd")) {
+		const sigcatch = 34 - len(field)
+		if later := bytes.Fields(rest); len(later) > sigcatch {
+			caught, _ = number(later[sigcatch])
+		}
+	}
+	const exiting, kernelThread = 0x4, 0x200000 // PF_EXITING and PF_KTHREAD
 	return Process{
 		ID:       ID{Start: time.Duration(field[22]) * tick},
 		Name:     string(data[first+1 : last]),
@@ -81,6 +96,9 @@ func parseStat(data []byte) (Process, error) {
 		ChildCPU: time.Duration(field[16]+field[17]) * tick,
 		Threads:  int(field[20]),
 		Dead:     (state == 'Z' || state == 'X') && field[20] <= 1,
+		Exiting:  field[9]&exiting != 0,
+		Kernel:   field[9]&kernelThread != 0,
+		caught:   caught,
 	}, nil
 }
 

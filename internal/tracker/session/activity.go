@@ -40,7 +40,7 @@ type cpuUse struct {
 type activity struct {
 	last   sample
 	active time.Time
-	recent []cpuUse // within cpuWindow, oldest first
+	cpuMeter
 }
 
 // observe takes the next sample and returns how long the terminal has surely been idle.
@@ -51,7 +51,7 @@ func (a *activity) observe(s sample) time.Duration {
 		if at := a.lastInput(s); at.After(a.active) {
 			a.active = at
 		}
-		if a.working(s) {
+		if a.real(cpuBetween(a.last.processes, s.processes), s.ended) {
 			a.active = s.ended
 		}
 	}
@@ -91,17 +91,22 @@ func stepEnd(read time.Time) time.Time {
 	return time.Unix(read.Unix()/step*step+step, 0).Add(lag)
 }
 
-func (a *activity) working(s sample) bool {
-	a.recent = slices.DeleteFunc(a.recent, func(u cpuUse) bool { return s.ended.Sub(u.at) >= cpuWindow })
-	used := cpuBetween(a.last.processes, s.processes)
+// cpuMeter tells real CPU use from that of a program that only ticks.
+type cpuMeter struct {
+	recent []cpuUse // within cpuWindow, oldest first
+}
+
+// real takes the use since the last call.
+func (m *cpuMeter) real(used time.Duration, now time.Time) bool {
+	m.recent = slices.DeleteFunc(m.recent, func(u cpuUse) bool { return now.Sub(u.at) >= cpuWindow })
 	if used == 0 {
 		return false
 	}
-	a.recent = append(a.recent, cpuUse{s.ended, used})
+	m.recent = append(m.recent, cpuUse{now, used})
 	var sum time.Duration
-	for i, u := range slices.Backward(a.recent) {
+	for i, u := range slices.Backward(m.recent) {
 		if sum += u.used; sum >= cpuBudget {
-			a.recent = slices.Delete(a.recent, 0, i) // older use can no longer matter
+			m.recent = slices.Delete(m.recent, 0, i) // older use can no longer matter
 			return true
 		}
 	}

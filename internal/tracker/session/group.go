@@ -1,5 +1,5 @@
-// Package session finds the terminals and held commands of a pod (Pod) or of each container on a node
-// (Node), and works out how long each has been idle.
+// Package session finds the terminals, held commands and other work of a pod (Pod) or of each container on a
+// node (Node), and works out how long each has been idle.
 package session
 
 import (
@@ -33,7 +33,7 @@ type group struct {
 
 // findings are a group's terminals, and the least idle of its logins and held commands.
 type findings struct {
-	living    int // the number of processes
+	processes []proc.Process
 	terminals []Terminal
 	sessions  []trackerapi.Session
 }
@@ -52,7 +52,7 @@ func (g *group) scan(pids []int) (findings, error) {
 		return findings{}, err
 	}
 
-	found := findings{living: len(processes)}
+	found := findings{processes: processes}
 	candidates := heldCommands(processes)
 	histories, budget := map[proc.ID]*history{}, maxWakeupFiles
 	for i, t := range g.terminals(processes) {
@@ -70,7 +70,7 @@ func (g *group) scan(pids []int) (findings, error) {
 		if use == loggedIn {
 			candidates = append(candidates, candidate{pid: leader.PID, Session: trackerapi.Session{
 				Kind: trackerapi.KindTerminal, Terminal: t.Name(), Command: commandOf(leader),
-				StartedAt: t.StartedAt(), IdleSeconds: float64(idle.Milliseconds()) / 1000,
+				StartedAt: t.StartedAt(), IdleSeconds: seconds(idle),
 			}})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,15 +17,20 @@ const containerTimeout = 500 * time.Millisecond
 
 var errStuck = fmt.Errorf("reading the container's processes has taken over %s", containerTimeout)
 
-// Node scans the containers of a node. It is not safe for concurrent use.
+// Node scans the containers of a node. Only Ask is safe for concurrent use.
 type Node struct {
 	// Blind, if set, says why terminals cannot be seen. Every container is then listed with that error.
 	Blind string
 
 	fs         proc.FS
 	timeout    time.Duration
-	owners     *owners
+	now        func() time.Time // for work without a terminal
 	containers map[proc.Container]*container
+	asked      askedPods
+
+	// The scan of a pod's work may list the processes again, from its own goroutine.
+	listing sync.Mutex
+	owners  *owners
 }
 
 type container struct {
@@ -34,18 +40,24 @@ type container struct {
 
 type outcome struct {
 	findings
-	of  proc.Container
-	err error
+	work []trackerapi.Session
+	err  error
 }
 
 // NewNode returns a Node that has seen nothing yet, so every terminal starts out active.
 func NewNode(fs proc.FS) *Node {
-	return &Node{fs: fs, timeout: containerTimeout, owners: newOwners(fs), containers: map[proc.Container]*container{}}
+	return &Node{fs: fs, timeout: containerTimeout, now: time.Now, owners: newOwners(fs), containers: map[proc.Container]*container{}, asked: askedPods{pods: map[string]*askedPod{}}}
+}
+
+func (n *Node) members() (map[proc.Container][]int, error) {
+	n.listing.Lock()
+	defer n.listing.Unlock()
+	return n.owners.members()
 }
 
 // Scan reads every container. One that fails or hangs is listed with an error, and the rest as usual.
 func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
-	members, err := n.owners.members()
+	members, err := n.members()
 	if err != nil {
 		return Snapshot[trackerapi.NodeStatus]{}, err
 	}
@@ -53,8 +65,11 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 		Status:    trackerapi.NodeStatus{Containers: make([]trackerapi.Container, 0, len(members))},
 		Terminals: map[proc.Container][]Terminal{},
 	}
-	for of, result := range n.scanEach(members) {
-		listed := trackerapi.Container{ID: of.ID, PodUID: of.PodUID, Sessions: result.sessions}
+	outcomes, pods := n.scanEach(members), n.asked.due(members, time.Now())
+	n.addWork(pods, outcomes)
+	snapshot.Asked = len(pods) > 0
+	for of, result := range outcomes {
+		listed := trackerapi.Container{ID: of.ID, PodUID: of.PodUID, Sessions: result.sessions, Work: result.work}
 		for i := range listed.Sessions {
 			listed.Sessions[i].ContainerID = of.ID
 		}
@@ -70,8 +85,7 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 	return snapshot, nil
 }
 
-// scanEach gives each container a goroutine, since even a stat file blocks while its process is stuck
-// in exec. A container that hangs delays one scan and keeps one goroutine.
+// scanEach reads the processes and terminals of each container.
 func (n *Node) scanEach(members map[proc.Container][]int) map[proc.Container]outcome {
 	for of, c := range n.containers {
 		if members[of] == nil && !c.busy.Load() {
@@ -79,35 +93,22 @@ func (n *Node) scanEach(members map[proc.Container][]int) map[proc.Container]out
 			delete(n.containers, of)
 		}
 	}
-	outcomes := make(map[proc.Container]outcome, len(members))
-	done, started := make(chan outcome, len(members)), 0
+	jobs := make(map[proc.Container]job[outcome], len(members))
 	for of, pids := range members {
 		c := n.containers[of]
 		if c == nil {
 			c = &container{group: group{fs: n.fs, reader: n.fs.NewReader(), userName: numericUser, consoles: true}}
 			n.containers[of] = c
 		}
-		outcomes[of] = outcome{err: errStuck}
-		if c.busy.CompareAndSwap(false, true) {
-			started++
-			go func() {
-				found, err := c.group.scan(pids)
-				c.busy.Store(false)
-				done <- outcome{found, of, err}
-			}()
-		}
+		jobs[of] = job[outcome]{&c.busy, func() outcome {
+			found, err := c.group.scan(pids)
+			return outcome{findings: found, err: err}
+		}}
 	}
-	timeout := time.After(n.timeout)
-	for range started {
-		select {
-		case result := <-done:
-			outcomes[result.of] = result
-		case <-timeout:
-			for len(done) > 0 {
-				result := <-done
-				outcomes[result.of] = result
-			}
-			return outcomes
+	outcomes := runJobs(jobs, n.timeout)
+	for of := range members {
+		if _, finished := outcomes[of]; !finished {
+			outcomes[of] = outcome{err: errStuck}
 		}
 	}
 	return outcomes

@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"net"
 	"os/exec"
 	"slices"
 	"syscall"
@@ -11,14 +12,23 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 )
 
 // BenchmarkNodeScan scans /proc with 2,000 real processes, 20 of them logins, in 100 containers.
 // Making cgroups needs root, so the processes are filed under containers once their cgroup was read.
-// It fails if a scan every 2 s would take over 2% of a core.
+// It fails if a scan every 2 s would take over 3% of a core.
 func BenchmarkNodeScan(b *testing.B) {
-	const processes, containers, logins = 2000, 100, 20
+	b.Run("terminals", func(b *testing.B) { benchmarkNodeScan(b, "", false) })
+	b.Run("default work", func(b *testing.B) { benchmarkNodeScan(b, work.Default, false) })
+	// The pods share one network namespace here, so each sees this and must look for a forward.
+	b.Run("default work and new loopback connections", func(b *testing.B) { benchmarkNodeScan(b, work.Default, true) })
+}
+
+// benchmarkNodeScan asks for the work of each container as a pod of its own, one in five of which has an exec.
+func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
+	const processes, containers, logins, execs = 2000, 100, 20, 20
 	owners := map[int]proc.Container{}
 	for i := range processes {
 		cmd := exec.Command("sleep", "300")
@@ -27,7 +37,8 @@ func BenchmarkNodeScan(b *testing.B) {
 			require.NoError(b, err)
 			b.Cleanup(func() { _ = terminal.Close() })
 		} else {
-			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+			// The benchmark is the parent of all, so those that lead a later session look like execs.
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: i >= containers && i < containers+execs, Pdeathsig: syscall.SIGKILL}
 			require.NoError(b, cmd.Start())
 		}
 		b.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
@@ -42,9 +53,28 @@ func BenchmarkNodeScan(b *testing.B) {
 		p.container, p.found = owners[entry.PID], p.found.Add(-settleTime)
 	}
 
+	for i := range containers {
+		if id := fmt.Sprintf("%064x", i); list != "" {
+			node.Ask(id, []string{id}, list)
+		}
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(b, err)
+	b.Cleanup(func() { _ = listener.Close() })
+	// Each scan is 2 s later than the last, as far as the search for work can tell.
+	now := time.Now()
+	node.now, node.timeout = func() time.Time { return now }, time.Minute
+
 	var took []time.Duration
 	before := cpuUsed(b)
 	for b.Loop() {
+		if now = now.Add(2 * time.Second); connect {
+			client, err := net.Dial("tcp", listener.Addr().String())
+			require.NoError(b, err)
+			server, err := listener.Accept()
+			require.NoError(b, err)
+			b.Cleanup(func() { _, _ = client.Close(), server.Close() })
+		}
 		start := time.Now()
 		snapshot, err := node.Scan()
 		took = append(took, time.Since(start))
@@ -56,7 +86,7 @@ func BenchmarkNodeScan(b *testing.B) {
 	b.ReportMetric(percent, "%core-at-2s")
 	b.ReportMetric(first.Seconds()*1000, "first-ms")
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
-	require.LessOrEqual(b, percent, 2.0)
+	require.LessOrEqual(b, percent, 3.0)
 }
 
 func cpuUsed(b *testing.B) time.Duration {

@@ -5,7 +5,10 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
+	"sync"
+	"time"
 
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
@@ -15,20 +18,28 @@ type Snapshot[S any] struct {
 	Status S
 	// Terminals are those to warn, by container. A Pod files them all under the zero Container.
 	Terminals map[proc.Container][]Terminal
+	// Asked is whether any work besides terminals was looked for, which takes regular scans.
+	Asked bool
 }
 
-// Pod scans all the processes that a sidecar can see. It is not safe for concurrent use.
+// Pod scans all the processes that a sidecar can see. Only Ask is safe for concurrent use.
 type Pod struct {
 	// Blind, if set, says why terminals cannot be seen, and is passed on in every Status.
 	Blind string
 
 	group group
+	work  *workScanner
+
+	mu    sync.Mutex
+	asked asked
 }
 
 const unshared = "it is the first process of its PID namespace and sees no other; set shareProcessNamespace: true on the pod"
 
 // NewPod returns a Pod that has seen nothing yet, so every terminal starts out active. It lists only logins.
-func NewPod(fs proc.FS) *Pod { return &Pod{group: group{fs: fs, reader: fs.NewReader()}} }
+func NewPod(fs proc.FS) *Pod {
+	return &Pod{group: group{fs: fs, reader: fs.NewReader()}, work: newWorkScanner(fs, false)}
+}
 
 // NewPodWithConsoles is like NewPod, but its Snapshot.Terminals also has those that are not logins.
 func NewPodWithConsoles(fs proc.FS) *Pod {
@@ -37,16 +48,34 @@ func NewPodWithConsoles(fs proc.FS) *Pod {
 	return p
 }
 
-// Scan reads every process. It fails if it cannot read one of them.
-func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
-	var none Snapshot[trackerapi.Status]
+// Ask makes later scans look for these kinds of work. It may be called at any time.
+func (p *Pod) Ask(list work.List) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.asked.add(list, time.Now())
+}
+
+func (p *Pod) wants() wants {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.asked.wants(time.Now())
+}
+
+func (p *Pod) pids() ([]int, error) {
 	entries, err := p.group.fs.List()
-	if err != nil {
-		return none, err
-	}
 	pids := make([]int, len(entries))
 	for i, e := range entries {
 		pids[i] = e.PID
+	}
+	return pids, err
+}
+
+// Scan reads every process. It fails if it cannot read one of them.
+func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
+	var none Snapshot[trackerapi.Status]
+	pids, err := p.pids()
+	if err != nil {
+		return none, err
 	}
 	// A pod has few processes, and its sidecar no memory to spare for open files.
 	defer p.group.reader.Close()
@@ -65,7 +94,7 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 	slices.SortFunc(attached, func(a, b proc.Process) int { return cmp.Compare(a.PID, b.PID) })
 	status := trackerapi.Status{Total: len(attached), Processes: []trackerapi.Process{}, Sessions: found.sessions, Blind: p.Blind}
 	// A shared namespace starts with the sandbox's process, and in the workload's own container we see the workload.
-	if found.living == 0 && p.group.fs.Self() == 1 {
+	if len(found.processes) == 0 && p.group.fs.Self() == 1 {
 		status.Blind = cmp.Or(p.Blind, unshared)
 	}
 	for _, process := range attached[:min(len(attached), trackerapi.MaxProcesses)] {
@@ -77,7 +106,33 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 			PID: strconv.Itoa(process.PID), Command: commandOf(process), User: name, Terminal: process.Terminal.String(),
 		})
 	}
-	return Snapshot[trackerapi.Status]{status, map[proc.Container][]Terminal{{}: found.terminals}}, nil
+	wants := p.wants()
+	if wants.any {
+		if status.Work, err = p.scanWork(found.processes, wants); err != nil {
+			status.Blind = cmp.Or(status.Blind, err.Error())
+		}
+	}
+	return Snapshot[trackerapi.Status]{Status: status, Terminals: map[proc.Container][]Terminal{{}: found.terminals}, Asked: wants.any}, nil
+}
+
+func (p *Pod) scanWork(processes []proc.Process, wants wants) ([]trackerapi.Session, error) {
+	fs := p.group.fs
+	// A sandbox that hides terminals does not show which container a process is in either.
+	wants.exec = wants.exec && p.Blind == ""
+	self, err := fs.Process(fs.Self())
+	if err != nil {
+		self = proc.Process{} // The folder is a view that leaves the tracker out.
+	}
+	own, _ := fs.Cgroup(self.PID)
+	containerOf := func(pid int) string {
+		cgroup, _ := fs.Cgroup(pid)
+		return cgroup.Beside(own)
+	}
+	scan := workScan{
+		workScanner: p.work, family: newFamily(processes, containerOf), wants: wants, now: time.Now(),
+		self: self, userName: p.group.userName, relist: p.pids,
+	}
+	return scan.run()
 }
 
 // userNames remembers look-ups in our own /etc/passwd for the length of one scan.

@@ -11,6 +11,8 @@ const (
 	// ReadsBlindHeader says, with any value, that the caller reads Status.Blind. Other callers get
 	// the status 500 from a blind sidecar that found no session.
 	ReadsBlindHeader = "Holdfast-Reads-Blind"
+	// WorkParameter, in the query of StatusPath, lists the kinds of work to report, such as "exec,port:8888".
+	WorkParameter = "work"
 	// MaxReplyBytes is the most that the operator reads of one reply.
 	MaxReplyBytes = 1 << 20
 	// MaxProcesses is the most processes that a Status lists. Total counts them all.
@@ -25,6 +27,8 @@ type Status struct {
 	// Sessions is what the operator goes by. It is nil only from login-protector's tracker, whose
 	// every process then counts as a terminal in use.
 	Sessions []Session `json:"sessions"`
+	// Work has the sessions of other kinds, once any caller has asked for them with WorkParameter.
+	Work []Session `json:"work,omitempty"`
 	// Blind says why the tracker may be missing terminals. Finding no session then proves nothing.
 	Blind string `json:"blind,omitempty"`
 }

@@ -9,13 +9,18 @@ import (
 const (
 	// NodePort is where a node tracker listens, with mutual TLS.
 	NodePort = 8443
-	// NodeStatusPath answers GET with a NodeStatus.
+	// NodeStatusPath answers GET with a NodeStatus. The request may have a NodeRequest as its body, which an older
+	// tracker ignores. It would refuse a POST, or a query long enough for a full node.
 	NodeStatusPath = "/node/status"
 	// MaxNodeReplyBytes is the most that the operator reads of a NodeStatus, which it decodes as it arrives.
 	MaxNodeReplyBytes = 128 << 20
 	// MaxSessions is the most sessions listed for a sidecar's pod or for one container of a node.
 	// Past it, the most idle are left out.
 	MaxSessions = 16
+	// MaxWork is the most sessions listed as Work for one pod, which is MaxSessions of each kind.
+	MaxWork = 6 * MaxSessions
+	// MaxNodeRequestBytes is the most that a node tracker reads of a NodeRequest.
+	MaxNodeRequestBytes = 4 << 20
 )
 
 // Kind is what a Session is.
@@ -45,7 +50,7 @@ const (
 	KindExtension Kind = "extension"
 )
 
-// Session is one terminal or held command. All but IdleSeconds, and Command if its process
+// Session is one terminal, held command or piece of work. All but IdleSeconds, and Command if its process
 // calls exec, stay the same while it lasts.
 type Session struct {
 	Kind Kind `json:"kind"`
@@ -58,8 +63,24 @@ type Session struct {
 	StartedAt time.Time `json:"startedAt"`
 	// Port is set for KindPortForward and KindPort.
 	Port int `json:"port,omitempty"`
-	// IdleSeconds is how long the tracker is sure that there was neither input nor real CPU use.
+	// InExec is set for a KindCPU whose processes are those of an exec, which may be the kubelet's. The
+	// other fields are then that exec's.
+	InExec bool `json:"inExec,omitempty"`
+	// IdleSeconds is how long the tracker is sure that there was no activity.
 	IdleSeconds float64 `json:"idleSeconds"`
+}
+
+// NodeRequest says which pods' work to report. A tracker goes on reporting it for a while.
+type NodeRequest struct {
+	Pods []PodRequest `json:"pods"`
+}
+
+// PodRequest asks for the work in one pod, whose containers are those that have its UID or one of these IDs.
+type PodRequest struct {
+	UID          string   `json:"uid"`
+	ContainerIDs []string `json:"containerIDs,omitempty"`
+	// Work is a list such as "exec,port:8888".
+	Work work.List `json:"work"`
 }
 
 // NodeStatus lists every container that has a process on the node, in use or not, so that the
@@ -76,6 +97,8 @@ type Container struct {
 	// be in its pod's status.
 	PodUID   string    `json:"podUID,omitempty"`
 	Sessions []Session `json:"sessions,omitempty"`
+	// Work has the sessions of other kinds, for a pod that a NodeRequest has named.
+	Work []Session `json:"work,omitempty"`
 	// Error is why this container could not be read.
 	Error string `json:"error,omitempty"`
 }

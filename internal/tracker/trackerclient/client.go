@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/holdfast-operator/holdfast/internal/text/jsonlimit"
+	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
@@ -63,16 +64,30 @@ func (c *Client) For(tenant string) *Client {
 	return &Client{transport: c.transport, pacer: c.pacer, tenant: tenant}
 }
 
-// Status asks a sidecar. The result has Processes only if the sidecar knows nothing of Sessions.
+// Status asks a sidecar for its terminals and held commands. The result has Processes only if the sidecar
+// knows nothing of Sessions.
 func (c *Client) Status(ctx context.Context, sidecar netip.AddrPort) (trackerapi.Status, error) {
-	url := "http://" + sidecar.String() + trackerapi.StatusPath
-	reply, err := call[struct {
+	return c.StatusWithWork(ctx, sidecar, "")
+}
+
+// StatusWithWork is like Status, and also asks for the kinds of work in a list that may be empty.
+func (c *Client) StatusWithWork(ctx context.Context, sidecar netip.AddrPort, list work.List) (trackerapi.Status, error) {
+	url, query := "http://"+sidecar.String()+trackerapi.StatusPath, ""
+	if list != "" {
+		query = "?" + trackerapi.WorkParameter + "=" + string(list) // A checked list needs no escaping.
+	}
+	content, err := c.send(ctx, http.MethodGet, url, query, nil)
+	if err != nil {
+		return trackerapi.Status{}, err
+	}
+	reply, err := decode[struct {
 		trackerapi.Status
 		// A missing total is not zero: another program on the port must not read as idle.
 		Total     *int                               `json:"total"`
 		Processes jsonlimit.List[trackerapi.Process] `json:"processes"`
 		Sessions  jsonlimit.List[trackerapi.Session] `json:"sessions"`
-	}](ctx, c, url, nil, trackerapi.MaxReplyBytes)
+		Work      jsonlimit.List[trackerapi.Session] `json:"work"`
+	}](ctx, c, url, content, trackerapi.MaxReplyBytes)
 	if err != nil {
 		return trackerapi.Status{}, err
 	}
@@ -86,6 +101,9 @@ func (c *Client) Status(ctx context.Context, sidecar netip.AddrPort) (trackerapi
 	} else {
 		status.Sessions, err = firstSessions(reply.Sessions)
 	}
+	if err == nil {
+		status.Work, err = allWork(reply.Work)
+	}
 	if err != nil {
 		return trackerapi.Status{}, wrongFormat(url, err)
 	}
@@ -97,6 +115,18 @@ func firstSessions(list jsonlimit.List[trackerapi.Session]) ([]trackerapi.Sessio
 	sessions, more, err := list.First(maxSessions)
 	if more {
 		sessions = append(sessions, trackerapi.Session{Kind: trackerapi.KindTerminal})
+	}
+	return sessions, err
+}
+
+// allWork fails for a list that is too long, since nothing could stand for the kinds in the rest.
+func allWork(list jsonlimit.List[trackerapi.Session]) ([]trackerapi.Session, error) {
+	if list.Missing() {
+		return nil, nil
+	}
+	sessions, more, err := list.First(trackerapi.MaxWork)
+	if more {
+		err = fmt.Errorf(`"work" lists more than %d sessions`, trackerapi.MaxWork)
 	}
 	return sessions, err
 }
@@ -142,11 +172,17 @@ func (c *Client) Warn(ctx context.Context, sidecar, node netip.AddrPort, warning
 
 // call decodes a whole reply. Each list in T must be a jsonlimit.List.
 func call[T any](ctx context.Context, c *Client, url string, body []byte, limit int) (T, error) {
-	var reply T
 	content, err := c.open(ctx, url, body)
 	if err != nil {
-		return reply, err
+		var none T
+		return none, err
 	}
+	return decode[T](ctx, c, url, content, limit)
+}
+
+// decode reads and closes the content of a reply.
+func decode[T any](ctx context.Context, c *Client, url string, content io.ReadCloser, limit int) (T, error) {
+	var reply T
 	defer func() { _ = content.Close() }()
 	data, err := io.ReadAll(io.LimitReader(c.pacer.reader(ctx, c.tenant, content), int64(limit)+1))
 	if err != nil {
@@ -166,11 +202,19 @@ func call[T any](ctx context.Context, c *Client, url string, body []byte, limit 
 
 // open is a GET, or a POST if there is a body. It returns the content of a 200.
 func (c *Client) open(ctx context.Context, url string, body []byte) (io.ReadCloser, error) {
-	method, content := http.MethodGet, io.Reader(nil)
 	if body != nil {
-		method, content = http.MethodPost, bytes.NewReader(body)
+		return c.send(ctx, http.MethodPost, url, "", body)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, url, content)
+	return c.send(ctx, http.MethodGet, url, "", nil)
+}
+
+// send leaves the query out of its errors, which end up in a pod's condition.
+func (c *Client) send(ctx context.Context, method, url, query string, body []byte) (io.ReadCloser, error) {
+	var content io.Reader
+	if body != nil {
+		content = bytes.NewReader(body)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, url+query, content)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -21,13 +22,19 @@ const (
 	maxContainers = 20_000
 	// detailedSessions is how many sessions are kept before each further container keeps only its least idle.
 	detailedSessions = 1024
-	maxNodeText      = 128
+	// maxNodeWork is how many sessions of Work are kept before each further container that has some gets an error.
+	maxNodeWork = 8192
+	maxNodeText = 128
 )
 
-// NodeStatus asks a node tracker.
-func (c *Client) NodeStatus(ctx context.Context, node netip.AddrPort) (trackerapi.NodeStatus, error) {
+// NodeStatus asks a node tracker for all its terminals and held commands, and for the work in these pods.
+func (c *Client) NodeStatus(ctx context.Context, node netip.AddrPort, pods ...trackerapi.PodRequest) (trackerapi.NodeStatus, error) {
 	url := "https://" + node.String() + trackerapi.NodeStatusPath
-	content, err := c.open(ctx, url, nil)
+	var body []byte
+	if len(pods) > 0 {
+		body, _ = json.Marshal(trackerapi.NodeRequest{Pods: pods}) // It holds only strings.
+	}
+	content, err := c.send(ctx, http.MethodGet, url, "", body)
 	if err != nil {
 		return trackerapi.NodeStatus{}, err
 	}
@@ -54,8 +61,8 @@ type nodeStream struct {
 	readErr  error
 	exceeded int // the limit in bytes that the reply broke
 
-	containers []trackerapi.Container
-	sessions   int
+	containers     []trackerapi.Container
+	sessions, work int
 }
 
 // Read feeds the decoder, which buffers until it has a whole value.
@@ -116,8 +123,8 @@ func (s *nodeStream) decodeContainers() error {
 		if err := s.decoder.Decode(&listed); err != nil {
 			return err
 		}
-		container := listed.bounded(s.sessions < detailedSessions)
-		s.containers, s.sessions = append(s.containers, container), s.sessions+len(container.Sessions)
+		container := listed.bounded(s.sessions < detailedSessions, s.work < maxNodeWork)
+		s.containers, s.sessions, s.work = append(s.containers, container), s.sessions+len(container.Sessions), s.work+len(container.Work)
 	}
 	return s.expect(json.Delim(']'))
 }
@@ -133,10 +140,11 @@ func (s *nodeStream) expect(want json.Delim) error {
 type listedContainer struct {
 	trackerapi.Container
 	Sessions jsonlimit.List[trackerapi.Session] `json:"sessions"`
+	Work     jsonlimit.List[trackerapi.Session] `json:"work"`
 }
 
 // bounded returns what is kept of a container. Sessions that cannot be decoded are its error alone.
-func (l listedContainer) bounded(detailed bool) trackerapi.Container {
+func (l listedContainer) bounded(detailed, roomForWork bool) trackerapi.Container {
 	c := l.Container
 	sessions, err := firstSessions(l.Sessions)
 	if err != nil {
@@ -146,15 +154,25 @@ func (l listedContainer) bounded(detailed bool) trackerapi.Container {
 		sessions = []trackerapi.Session{slices.MinFunc(sessions, func(a, b trackerapi.Session) int { return cmp.Compare(idleSeconds(a), idleSeconds(b)) })}
 	}
 	c.Sessions = sessions
+	if roomForWork {
+		c.Work, err = allWork(l.Work)
+	} else if !l.Work.Missing() {
+		err = fmt.Errorf("the node lists more than %d sessions of work", maxNodeWork)
+	}
+	if err != nil {
+		c.Error = err.Error()
+	}
 	c.ID, c.PodUID = plaintext.Line(c.ID, maxNodeText), plaintext.Line(c.PodUID, maxNodeText)
 	if c.Error != "" {
 		c.Error = cmp.Or(plaintext.Line(c.Error, maxCause), "no cause given")
 	}
-	for i := range sessions {
-		s := &sessions[i]
-		s.ContainerID = c.ID
-		for _, text := range []*string{(*string)(&s.Kind), &s.Terminal, &s.User, &s.Command} {
-			*text = plaintext.Line(*text, maxNodeText)
+	for _, list := range [][]trackerapi.Session{c.Sessions, c.Work} {
+		for i := range list {
+			s := &list[i]
+			s.ContainerID = c.ID
+			for _, text := range []*string{(*string)(&s.Kind), &s.Terminal, &s.User, &s.Command} {
+				*text = plaintext.Line(*text, maxNodeText)
+			}
 		}
 	}
 	return c

@@ -1,0 +1,90 @@
+package session
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/connection"
+	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+)
+
+// dropbearLoginTime is how long dropbear waits for a client to authenticate.
+const dropbearLoginTime = 5 * time.Minute
+
+// sshServers returns the processes that each serve one authenticated connection.
+func sshServers(fs proc.FS, f *family, now time.Time) []proc.Process {
+	var servers []proc.Process
+	for _, p := range f.all {
+		switch parent := f.get(p.Parent); {
+		case !connection.IsSSHServer(p.Name):
+		case p.Name == "dropbear":
+			if servesDropbear(fs, f, p, now) {
+				servers = append(servers, p)
+			}
+		// A command looks like its server between fork and exec, and internal-sftp does for good.
+		case servesOpenSSH(p) && !servesOpenSSH(parent):
+			servers = append(servers, p)
+		}
+	}
+	return servers
+}
+
+// servesOpenSSH goes by signal handlers, which any user may read, since the titles of these processes are among
+// their arguments. The listener and the monitor of a login catch SIGHUP. Until a client has authenticated, its
+// processes catch SIGALRM or nothing. Only the one that then runs its commands catches SIGCHLD without those.
+func servesOpenSSH(p proc.Process) bool {
+	return p.Catches(syscall.SIGCHLD) && !p.Catches(syscall.SIGHUP) && !p.Catches(syscall.SIGALRM)
+}
+
+// servesDropbear knows the process of a connection as a child of the listener. Until its client has
+// authenticated it has no children, and has a pipe to the listener beside both ends of one for signals.
+func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
+	listener := f.get(p.Parent)
+	if listener.Name != p.Name || f.get(listener.Parent).Name == p.Name {
+		return false
+	}
+	if len(f.children(p.PID)) > 0 || now.Sub(p.StartedAt()) > dropbearLoginTime {
+		return true
+	}
+	pipes, budget := 0, 64
+	err := fs.Descriptors(p.PID, &budget, func(d proc.Descriptor) {
+		if d.Pipe && d.FD > syscall.Stderr {
+			pipes++
+		}
+	})
+	return err == nil && pipes == 2
+}
+
+// sshCommand returns the process to name a connection after: its oldest command without a terminal, or else the
+// server. It returns false for a connection that has only terminals, which are sessions of their own.
+func sshCommand(f *family, server proc.Process) (proc.Process, bool) {
+	children := f.children(server.PID)
+	if len(children) == 0 {
+		return server, true
+	}
+	if commands := slices.DeleteFunc(slices.Clone(children), hasTerminal); len(commands) > 0 {
+		return slices.MinFunc(commands, byAge), true
+	}
+	return proc.Process{}, false
+}
+
+func hasTerminal(p proc.Process) bool { return p.Terminal != 0 }
+
+// relay tells the traffic that an ssh server passes on, as for a tunnel, from its keepalives.
+type relay struct {
+	at           time.Time
+	bytes, calls uint64
+}
+
+func (r *relay) active(fs proc.FS, server proc.Process, now time.Time) bool {
+	next := relay{at: now}
+	if io, err := fs.IO(server.PID); err == nil {
+		next.bytes, next.calls = io.Read+io.Written, io.Reads+io.Writes
+	} else if next.calls, err = fs.Wakeups(server); err != nil { // Any user may count these, and each packet makes one.
+		return false
+	}
+	last := *r
+	*r = next
+	return next.bytes >= last.bytes && next.calls > last.calls && connection.BeyondKeepalives(next.bytes-last.bytes, next.calls-last.calls, now.Sub(last.at))
+}
