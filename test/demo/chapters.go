@@ -18,7 +18,8 @@ type step func(context.Context) error
 
 var chapters = []chapter{
 	{"hold", "A pod cannot be evicted while someone is logged in", holdChapter},
-	{"rollout", "A rollout goes around a pod in use, and finishes after logout", rolloutChapter},
+	{"deletes", "One label makes a Deployment's rollout and a delete wait for a pod in use", deletesChapter},
+	{"rollout", "A StatefulSet is updated around a pod in use, and finishes after logout", rolloutChapter},
 	{"heartbeat", "A dead object is deleted, but a silent fleet is not", heartbeatChapter},
 	{"machines", "A dead machine is replaced, and a deleted set leaves nothing behind", machinesChapter},
 	{"mirror", "An object is lost, and its state comes back", mirrorChapter},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,12 +82,11 @@ func (s *scene) expectEvictionRefused(name string) step {
 		if err == nil {
 			return fmt.Errorf("%s was evicted while in use", name)
 		}
-		cause, byBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
-		if !apierrors.IsTooManyRequests(err) || !byBudget {
+		if !apierrors.IsTooManyRequests(err) || !strings.Contains(err.Error(), name+" is held") {
 			return fmt.Errorf("the eviction of %s failed, but not because of a hold: %w", name, err)
 		}
 		s.say("Evicting %s, as kubectl drain would: refused with HTTP 429", name)
-		s.quote(err.Error() + "\n" + cause.Message)
+		s.quote(err.Error())
 		return nil
 	}
 }

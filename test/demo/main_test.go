@@ -33,6 +33,8 @@ func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {
 	interrupt()
 	assert.Equal(t, 0, <-status)
 	assert.Contains(t, out.String(), "refused with HTTP 429")
+	assert.Contains(t, out.String(), "refused with HTTP 403")
+	assert.Contains(t, out.String(), `deployment "toolbox" successfully rolled out`)
 	assert.Contains(t, out.String(), "Event RolloutComplete on devbox")
 	assert.Contains(t, out.String(), "Deleted Tunnel heartbeat/edge-4")
 	assert.Contains(t, out.String(), "nothing was deleted")

@@ -50,7 +50,7 @@ func (s *stage) start(ctx context.Context, progress io.Writer) (err error) {
 	}
 	s.say("%s is Ready. It is simulated, but its trackers and terminals are real", s.node.Name)
 
-	if s.operator, err = operatorproc.Start(ctx, s.cluster, operatorproc.Options{LeaderElect: true, Settings: quickScans}); err != nil {
+	if s.operator, err = operatorproc.Start(ctx, s.cluster, operatorproc.Options{LeaderElect: true, Webhooks: true, Settings: quickScans}); err != nil {
 		return err
 	}
 	s.say("The operator is ready (PID %d), with only the permissions in config/rbac", s.operator.PID())
@@ -62,7 +62,11 @@ func (s *stage) play(ctx context.Context, c chapter) error {
 	if _, err := s.cluster.Kubectl(ctx, "create", "namespace", c.name); err != nil {
 		return err
 	}
-	for _, step := range c.steps(&scene{stage: s, namespace: c.name, sessions: map[string]*simnode.Session{}}) {
+	return playSteps(ctx, c.steps(&scene{stage: s, namespace: c.name, sessions: map[string]*simnode.Session{}}))
+}
+
+func playSteps(ctx context.Context, steps []step) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
