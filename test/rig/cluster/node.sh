@@ -35,17 +35,27 @@ write_credentials() (
   umask 077
   openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=holdfast-cluster -keyout tls.key -out tls.crt \
     -addext "subjectAltName=IP:$NODE_IP,IP:10.96.0.1,IP:127.0.0.1,DNS:kubernetes.default.svc"
+  add_user kubeconfig admin system:masters
+  # The webhook tells who deletes a pod by these names, which are those of a cluster made by kubeadm.
+  add_user controller-manager.kubeconfig system:kube-controller-manager
+  add_user scheduler.kubeconfig system:kube-scheduler
+  add_user kubelet.kubeconfig system:node:node-1 system:nodes
+)
+
+# add_user KUBECONFIG NAME [GROUP]
+add_user() {
+  local token
   token=$(openssl rand -hex 16)
-  echo "$token,admin,admin,system:masters" >tokens.csv
-  cat >kubeconfig <<YAML
+  echo "$token,$2,$2${3:+,$3}" >>tokens.csv
+  cat >"$1" <<YAML
 apiVersion: v1
 kind: Config
 clusters: [{name: holdfast, cluster: {server: "https://$NODE_IP:6443", certificate-authority: $CLUSTER_DIR/tls.crt}}]
-users: [{name: admin, user: {token: "$token"}}]
-contexts: [{name: holdfast, context: {cluster: holdfast, user: admin}}]
+users: [{name: "$2", user: {token: "$token"}}]
+contexts: [{name: holdfast, context: {cluster: holdfast, user: "$2"}}]
 current-context: holdfast
 YAML
-)
+}
 
 write_config() {
   cat >containerd.toml <<TOML
@@ -102,16 +112,17 @@ main() {
   start etcd --data-dir=etcd --unsafe-no-fsync
   start containerd --config=containerd.toml
   start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$NODE_IP \
-    --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC \
+    --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=Node,RBAC \
     --service-account-key-file=tls.key --service-account-signing-key-file=tls.key \
     --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 \
     --kubelet-preferred-address-types=InternalIP --allow-privileged \
     --enable-admission-plugins=OwnerReferencesPermissionEnforcement # on in OpenShift; RBAC must suffice there too
   retry 180 kubectl get --raw /readyz
-  start kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 \
+  start kube-controller-manager --kubeconfig=controller-manager.kubeconfig --use-service-account-credentials \
+    --leader-elect=false --secure-port=0 \
     --root-ca-file=tls.crt --service-account-private-key-file=tls.key --kube-api-qps=200 --kube-api-burst=400
-  start kube-scheduler --kubeconfig=kubeconfig --leader-elect=false --secure-port=0
-  start kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --root-dir="$CLUSTER_DIR/kubelet" \
+  start kube-scheduler --kubeconfig=scheduler.kubeconfig --leader-elect=false --secure-port=0
+  start kubelet --kubeconfig=kubelet.kubeconfig --config=kubelet.yaml --root-dir="$CLUSTER_DIR/kubelet" \
     --cert-dir="$CLUSTER_DIR/kubelet/pki" --node-ip=$NODE_IP
   start kube-proxy --kubeconfig=kubeconfig --cluster-cidr=$POD_CIDR --masquerade-all --conntrack-max-per-core=0 \
     --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 --oom-score-adj=0
