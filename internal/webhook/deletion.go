@@ -17,10 +17,9 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// leaderLag is how long a standby waits for the leader to see a logout too.
+// leaderLag is how long a review waits for the leader to record a logout, which takes up to one poll.
 const leaderLag = 2500 * time.Millisecond
 
 var deletes = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
@@ -115,13 +114,12 @@ func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) 
 	defer release()
 	probing, stop := context.WithTimeout(ctx, min(timeout, probeTimeout))
 	defer stop()
-	polled := f.Seen
 	f.Seen = d.probes.fresh(probing, f.Pod)
 	verdict := hold.Decide(f)
 	if missedTurn(f, verdict, d.cache.Settings().Get().Watchers.TTY) {
 		return f, verdict, tooSlow(key)
 	}
-	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) && polled.Last == watchers.Unknown {
+	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) {
 		d.awaitRelease(ctx, f.Pod)
 	}
 	return f, verdict, ""

@@ -1,6 +1,7 @@
 package holds
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -167,4 +168,35 @@ func rolloutWaitsForUnknownTimeout(t *testing.T, s *space) {
 	s.Eventually("the eviction", func() bool { return !s.intact(pod) })
 	assert.GreaterOrEqual(t, time.Since(stopped), 5*time.Second)
 	s.awaitRolledOut(set)
+}
+
+func TestTheSetsOfAGroupRollOneAfterAnother(t *testing.T) {
+	s := parallelSpace(t)
+	a, b := protectedSet("a", 2), protectedSet("b", 2)
+	for _, set := range []*appsv1.StatefulSet{a, b} {
+		set.Annotations = text{hold.AnnotationRolloutGroup: "zones", hold.AnnotationRolloutPaused: "true"}
+		set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+	}
+	b.Annotations[hold.AnnotationRolloutMaxUnavailable] = "100%"
+	held := s.runSet(a)[1]
+	s.runSet(b)
+	session := s.login(held)
+	s.awaitHeld(held)
+	disruption := s.watchDisruption()
+
+	s.setImage(a, "app:2")
+	s.setImage(b, "unready")
+	s.AwaitEvent("a", "RolloutWaiting", "paused")
+	s.annotate(a, hold.AnnotationRolloutPaused, "false")
+	s.awaitTold(session, "statefulset/a")
+	s.annotate(b, hold.AnnotationRolloutPaused, "false")
+	s.AwaitEvent("b", "RolloutWaiting", `StatefulSet a of the group "zones" goes first`)
+	s.throughPolls(operator, "b waits, and the terminal is told once", func() bool {
+		return s.running("unready") == 0 && strings.Count(session.Output(), "statefulset/a") == 1
+	})
+
+	session.Logout()
+	s.Eventually("b to take down both its pods", func() bool { return s.running("unready") == 2 })
+	order, _ := disruption()
+	assert.Equal(t, []string{"a-0", "a-1"}, order[:2])
 }

@@ -50,9 +50,10 @@ func newSpace(t *testing.T) *space {
 // longer, and cost the API server two requests for every kind that it has.
 func (s *space) empty() {
 	ctx, inside := context.Background(), client.InNamespace(s.Namespace)
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.Pod{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}} {
 		require.NoError(s, api.DeleteAllOf(ctx, kind, inside, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 	}
+	require.NoError(s, api.DeleteAllOf(ctx, &corev1.Pod{}, inside, client.GracePeriodSeconds(0))) // Some may be held against deletes.
 	s.Eventually("the pods to go", func() bool {
 		var pods corev1.PodList
 		require.NoError(s, api.List(ctx, &pods, inside))

@@ -34,6 +34,20 @@ func protectedPod(name string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
 }
 
+func plainPod(name string) *corev1.Pod {
+	pod := protectedPod(name)
+	delete(pod.Labels, hold.LabelProtect)
+	return pod
+}
+
+// guardedDeployment opts in to everything through its own label only.
+func guardedDeployment(name string, replicas int32) *appsv1.Deployment {
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: text{hold.LabelProtect: "all"}},
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: text{"app": name}}, Template: template(text{"app": name})},
+	}
+}
+
 // protectedSet opts in through its own label only.
 func protectedSet(name string, replicas int32) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
@@ -68,7 +82,7 @@ func (s *space) runSet(set *appsv1.StatefulSet) []*corev1.Pod {
 	return pods
 }
 
-func (s *space) setImage(set *appsv1.StatefulSet, image string) {
+func (s *space) setImage(set client.Object, image string) {
 	s.Helper()
 	patch := fmt.Appendf(nil, `{"spec": {"template": {"spec": {"containers": [{"name": "app", "image": %q}]}}}}`, image)
 	require.NoError(s, api.Patch(s.Context(), set, client.RawPatch(types.StrategicMergePatchType, patch)))
