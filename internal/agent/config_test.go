@@ -106,7 +106,7 @@ func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: duplicate key, first set on line 1",
 		"- a":                                "line 1: found a list; allowed: a section with the keys checks",
 		"{}\n---\n{}":                        "line 3: a second YAML document",
-		"idleTimeout:\u00a01h\n# a\ndrain:":  "line 1: found \"idleTimeout:\\u00a01h\"; allowed: a section with the keys checks, drain, idleTimeout, pollInterval\nline 2: not valid YAML: did not find expected <document start>\nline 1: replace the non-breaking space",
+		"idleTimeout:\u00a01h\n# a\ndrain:":  "line 1: found \"idleTimeout:\\u00a01h\"; allowed: a section with the keys checks, drain, idleTimeout, pollInterval, work\nline 2: not valid YAML: did not find expected <document start>\nline 1: replace the non-breaking space",
 		"checks: [":                          "line 1: not valid YAML",
 		"checks: {name: A}":                  "line 1: checks: must be a list",
 		"checks: &a [*a]":                    "line 1: checks[0]: found a list; allowed: a section",

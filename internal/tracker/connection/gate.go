@@ -4,30 +4,46 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 )
 
-// A pod that keeps connecting to itself would have its table read on every scan. On a node, after
-// maxFruitless reads in a row that found nothing, it is read once in each slowInterval.
+// A pod that keeps connecting to itself would have its table read on every scan. On a node, reads that find no
+// forward are therefore rationed.
 const (
+	// After maxFruitless of them in a row, a pod's table is read once in each slowInterval.
 	maxFruitless = 3
 	slowInterval = 15 * time.Second
+	// The pods that have had one within fruitlessMemory share one read in each sharedInterval.
+	fruitlessMemory = 10 * time.Minute
+	sharedInterval  = 2 * time.Second
+	sharedBurst     = 8
 )
+
+// Ration is shared by the Trackers of one node. It is safe for concurrent use.
+type Ration struct{ reads *rate.Limiter }
+
+// NewRation returns a full Ration.
+func NewRation() *Ration { return &Ration{rate.NewLimiter(rate.Every(sharedInterval), sharedBurst)} }
 
 // gate decides from cheap counters whether the costly table of sockets must be read again.
 type gate struct {
-	// The rest describes the last read of the table, if there was one.
+	// These describe the last look at the counters that was acted on, if there was one.
 	read     time.Time
 	forwards bool
 	ports    []int
 	loopback uint64
 	counters proc.TCPCounters
 
-	fruitless int
+	// fruitless counts the reads in a row that found no forward, and lastFruitless is the time of the latest.
+	fruitless     int
+	lastFruitless time.Time
 }
 
 // open reports whether to read the table now. following is whether any connection counts at present.
-func (g *gate) open(r Request, following, thrifty bool, now time.Time) bool {
+// ration may be nil.
+func (g *gate) open(r Request, following bool, ration *Ration, now time.Time) bool {
 	same := !g.read.IsZero() && g.forwards == r.Forwards && slices.Equal(g.ports, r.Ports)
 	// Unless a connection is followed or a port is chosen, only a new connection over loopback matters.
 	onlyNewForwards := !following && len(r.Ports) == 0
@@ -52,13 +68,26 @@ func (g *gate) open(r Request, following, thrifty bool, now time.Time) bool {
 		needed = false
 	}
 
-	if !needed || !onlyNewForwards {
+	switch {
+	case !onlyNewForwards:
+		g.fruitless, g.lastFruitless = 0, time.Time{}
+	case !needed:
 		g.fruitless = 0
-	} else if g.fruitless++; thrifty && g.fruitless > maxFruitless && now.Sub(g.read) < slowInterval {
+	case ration != nil && !g.allowed(ration, now):
 		return false
+	default:
+		g.fruitless, g.lastFruitless = g.fruitless+1, now // If it finds a forward, the next call undoes this.
 	}
 	g.read, g.forwards, g.ports, g.loopback, g.counters = now, r.Forwards, r.Ports, loopback, counters
 	return needed
+}
+
+func (g *gate) allowed(ration *Ration, now time.Time) bool {
+	since := now.Sub(g.lastFruitless)
+	if g.fruitless >= maxFruitless && since < slowInterval {
+		return false
+	}
+	return since >= fruitlessMemory || ration.reads.AllowN(now, 1)
 }
 
 // reopen makes the next scan read the table, though no counter may move.

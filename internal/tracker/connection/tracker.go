@@ -74,6 +74,7 @@ type Tracker struct {
 	fs proc.FS
 	// inside is whether the caller is in the network namespace that it asks about.
 	inside bool
+	ration *Ration
 	// runtimeUIDs are the users that a socket of the container runtime may show.
 	runtimeUIDs []uint64
 
@@ -84,10 +85,10 @@ type Tracker struct {
 	uses      map[useKey]*Use
 }
 
-// NewTracker returns a Tracker for the caller's own network namespace if inside is set, or else for another's.
-func NewTracker(fs proc.FS, inside bool) *Tracker {
+// NewTracker returns a Tracker for a pod on a node, or for the caller's own network namespace if node is nil.
+func NewTracker(fs proc.FS, node *Ration) *Tracker {
 	// From within a user namespace, the node's root shows as the overflow user.
-	return &Tracker{fs: fs, inside: inside, runtimeUIDs: []uint64{0, 65534}, uses: map[useKey]*Use{}}
+	return &Tracker{fs: fs, inside: node == nil, ration: node, runtimeUIDs: []uint64{0, 65534}, uses: map[useKey]*Use{}}
 }
 
 // Scan returns the ports in use, in order.
@@ -99,7 +100,7 @@ func (t *Tracker) Scan(r Request, now time.Time) ([]Use, error) {
 	}
 	// Inside, the counters of traffic come with the table of sockets.
 	force := t.inside && len(t.links) > 0 || !t.inside && t.measure(now)
-	if t.gate.open(r, len(t.links) > 0, !t.inside, now) || force {
+	if t.gate.open(r, len(t.links) > 0, t.ration, now) || force {
 		if err := t.refresh(r, now); err != nil {
 			t.gate = gate{}
 			if !proc.Exited(err) {

@@ -83,10 +83,11 @@ func (n Network) LoopbackBytes() (uint64, error) {
 // table that all network namespaces share.
 func (n Network) Sockets(visit func(Socket)) error {
 	for _, name := range []string{"tcp", "tcp6"} {
+		if name == "tcp6" && n.lacksIPv6() {
+			break
+		}
 		file, err := os.Open(n.dir + name)
-		if name == "tcp6" && Exited(err) {
-			return nil // IPv6 is turned off
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		err = parseSockets(file, visit)
@@ -96,6 +97,14 @@ func (n Network) Sockets(visit func(Socket)) error {
 		}
 	}
 	return nil
+}
+
+// lacksIPv6 reports whether there is no such TCP socket, which saves half the cost.
+func (n Network) lacksIPv6() bool {
+	none, err := parseFile(unix.AT_FDCWD, n.dir+"sockstat6", func(data []byte) (bool, error) {
+		return string(statusLine(data, "TCP6: inuse ")) == "0", nil
+	})
+	return none || Exited(err)
 }
 
 func parseSockets(table io.Reader, visit func(Socket)) error {

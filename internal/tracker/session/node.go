@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-operator/holdfast/internal/tracker/connection"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
@@ -26,6 +27,7 @@ type Node struct {
 	timeout    time.Duration
 	now        func() time.Time // for work without a terminal
 	containers map[proc.Container]*container
+	ration     *connection.Ration
 	asked      askedPods
 
 	// The scan of a pod's work may list the processes again, from its own goroutine.
@@ -46,7 +48,10 @@ type outcome struct {
 
 // NewNode returns a Node that has seen nothing yet, so every terminal starts out active.
 func NewNode(fs proc.FS) *Node {
-	return &Node{fs: fs, timeout: containerTimeout, now: time.Now, owners: newOwners(fs), containers: map[proc.Container]*container{}, asked: askedPods{pods: map[string]*askedPod{}}}
+	return &Node{
+		fs: fs, timeout: containerTimeout, now: time.Now, owners: newOwners(fs), containers: map[proc.Container]*container{},
+		ration: connection.NewRation(), asked: askedPods{pods: map[string]*askedPod{}},
+	}
 }
 
 func (n *Node) members() (map[proc.Container][]int, error) {

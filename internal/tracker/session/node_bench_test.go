@@ -65,9 +65,7 @@ func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
 	now := time.Now()
 	node.now, node.timeout = func() time.Time { return now }, time.Minute
 
-	var took []time.Duration
-	before := cpuUsed(b)
-	for b.Loop() {
+	step := func() {
 		if now = now.Add(2 * time.Second); connect {
 			client, err := net.Dial("tcp", listener.Addr().String())
 			require.NoError(b, err)
@@ -75,6 +73,18 @@ func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
 			require.NoError(b, err)
 			b.Cleanup(func() { _, _ = client.Close(), server.Close() })
 		}
+	}
+	// A pod's sockets are read once when it is first asked about.
+	step()
+	start = time.Now()
+	_, err = node.Scan()
+	require.NoError(b, err)
+	first += time.Since(start)
+
+	var took []time.Duration
+	before := cpuUsed(b)
+	for b.Loop() {
+		step()
 		start := time.Now()
 		snapshot, err := node.Scan()
 		took = append(took, time.Since(start))

@@ -52,7 +52,7 @@ func (n *Node) Ask(podUID string, containerIDs []string, list work.List) {
 	defer n.asked.mu.Unlock()
 	pod := n.asked.pods[podUID]
 	if pod == nil {
-		pod = &askedPod{scanner: newWorkScanner(n.fs, true)}
+		pod = &askedPod{scanner: newWorkScanner(n.fs, n.ration)}
 		n.asked.pods[podUID] = pod
 	}
 	pod.containerIDs = containerIDs

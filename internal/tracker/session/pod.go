@@ -38,7 +38,7 @@ const unshared = "it is the first process of its PID namespace and sees no other
 
 // NewPod returns a Pod that has seen nothing yet, so every terminal starts out active. It lists only logins.
 func NewPod(fs proc.FS) *Pod {
-	return &Pod{group: group{fs: fs, reader: fs.NewReader()}, work: newWorkScanner(fs, false)}
+	return &Pod{group: group{fs: fs, reader: fs.NewReader()}, work: newWorkScanner(fs, nil)}
 }
 
 // NewPodWithConsoles is like NewPod, but its Snapshot.Terminals also has those that are not logins.

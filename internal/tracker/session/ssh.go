@@ -38,7 +38,7 @@ func servesOpenSSH(p proc.Process) bool {
 }
 
 // servesDropbear knows the process of a connection as a child of the listener. Until its client has
-// authenticated it has no children, and has a pipe to the listener beside both ends of one for signals.
+// authenticated it has no children, and shares a pipe with the listener.
 func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
 	listener := f.get(p.Parent)
 	if listener.Name != p.Name || f.get(listener.Parent).Name == p.Name {
@@ -47,13 +47,25 @@ func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
 	if len(f.children(p.PID)) > 0 || now.Sub(p.StartedAt()) > dropbearLoginTime {
 		return true
 	}
-	pipes, budget := 0, 64
-	err := fs.Descriptors(p.PID, &budget, func(d proc.Descriptor) {
-		if d.Pipe && d.FD > syscall.Stderr {
-			pipes++
+	own, listeners := pipesOf(fs, p), pipesOf(fs, listener)
+	for _, a := range own {
+		// With the same number in both, it is one end that the child has merely inherited.
+		if slices.ContainsFunc(listeners, func(b proc.Descriptor) bool { return a.Inode == b.Inode }) &&
+			!slices.ContainsFunc(listeners, func(b proc.Descriptor) bool { return a.Inode == b.Inode && a.FD == b.FD }) {
+			return false
+		}
+	}
+	return len(own) > 0 // It always has one for signals, so none means that they cannot be read.
+}
+
+func pipesOf(fs proc.FS, p proc.Process) (pipes []proc.Descriptor) {
+	budget := 128
+	_ = fs.Descriptors(p.PID, &budget, func(d proc.Descriptor) {
+		if d.Pipe {
+			pipes = append(pipes, d)
 		}
 	})
-	return err == nil && pipes == 2
+	return pipes
 }
 
 // sshCommand returns the process to name a connection after: its oldest command without a terminal, or else the

@@ -32,8 +32,9 @@ type treeKey struct {
 	root proc.ID
 }
 
-func newWorkScanner(fs proc.FS, onNode bool) *workScanner {
-	return &workScanner{fs: fs, onNode: onNode, connections: connection.NewTracker(fs, !onNode), extensions: extensions{}}
+// newWorkScanner takes the Ration of a node, or nil if the tracker is among the processes that it scans.
+func newWorkScanner(fs proc.FS, node *connection.Ration) *workScanner {
+	return &workScanner{fs: fs, onNode: node != nil, connections: connection.NewTracker(fs, node), extensions: extensions{}}
 }
 
 // workScan is the state of one scan.
