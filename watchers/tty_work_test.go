@@ -2,14 +2,23 @@ package watchers_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -64,4 +73,85 @@ func TestIgnoredSessionsAreNeitherInUseNorIdle(t *testing.T) {
 	assert.Equal(t, watchers.Absent, seen.State)
 	require.Len(t, seen.Value, 1)
 	assert.Equal(t, "bash", seen.Value[0].Command)
+}
+
+func kindsOf(sessions []watchers.Session) (kinds []watchers.SessionKind) {
+	for _, s := range sessions {
+		kinds = append(kinds, s.Kind)
+	}
+	return kinds
+}
+
+func TestOnlyTheKindsInWorkCount(t *testing.T) {
+	sidecar := serve(t, answer(`{"total": 0, "sessions": [], "work": [
+		{"kind": "exec"}, {"kind": "ssh", "idleSeconds": 90}, {"kind": "port-forward", "port": 80}, {"kind": "cpu"}, {"kind": "port", "port": 22},
+		{"kind": "from a later tracker"}, {"kind": "extension", "command": "30m"}, {"kind": "extension", "command": "soon"}]}`))
+	type kinds = []watchers.SessionKind
+	for _, c := range []struct {
+		work  string
+		state watchers.State
+		want  kinds
+	}{
+		{"", watchers.Absent, nil},
+		{"terminal", watchers.Absent, nil},
+		{"ssh,port:23", watchers.Absent, kinds{watchers.SessionSSH}},
+		{"exec,ssh", watchers.Present, kinds{watchers.SessionExec, watchers.SessionExtension}},
+		{"cpu,port:22,port-forward", watchers.Present, kinds{watchers.SessionCPU, watchers.SessionPort, watchers.SessionPortForward, watchers.SessionExtension}},
+	} {
+		seen := probeListingIdle(t, watchers.TTYEndpoints{Sidecar: sidecar, Work: c.work, IdleTimeout: time.Minute})
+		assert.Equal(t, c.state, seen.State, c.work)
+		assert.Equal(t, c.want, kindsOf(seen.Value), c.work)
+	}
+}
+
+func TestAPodOnTheNodesNetworkHasNoForwards(t *testing.T) {
+	pod := runningPod()
+	pod.Spec.HostNetwork = true
+	sidecar := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "exec", r.URL.Query().Get("work"))
+		_, _ = io.WriteString(w, `{"total": 0, "sessions": [], "work": [{"kind": "port-forward", "port": 80}]}`)
+	})
+	assert.Equal(t, watchers.Absent, probeOnce(t, pod, watchers.TTYEndpoints{Sidecar: sidecar, Work: "exec,port-forward"}, time.Minute).State)
+}
+
+func TestTheCPUUseOfAnIgnoredExecIsIgnored(t *testing.T) {
+	at := watchers.TTYEndpoints{Work: "cpu", Sidecar: serve(t, answer(`{"total": 0, "sessions": [], "work": [
+		{"kind": "cpu", "command": "hook", "inExec": true}, {"kind": "cpu", "command": "train"}]}`))}
+	seen := probeWith(t, runningPod(), watchers.TTYConfig{
+		Locate: located(at, nil),
+		Ignore: func(_ *corev1.Pod, s watchers.Session) bool { return s.Kind == watchers.SessionExec },
+	})
+	assert.Equal(t, []watchers.Session{{Kind: watchers.SessionCPU, Command: "train"}}, seen.Value)
+}
+
+func TestOneRequestNamesAllOfANodesPods(t *testing.T) {
+	var mu sync.Mutex
+	var last trackerapi.NodeRequest
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		assert.Equal(t, http.MethodGet, r.Method, "a released tracker answers nothing else")
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(&last))
+		_, _ = io.WriteString(w, `{"containers": [{"id": "ssh"}, {"id": "cpu", "work": [{"kind": "cpu"}]}]}`)
+	}))
+	t.Cleanup(server.Close)
+	watcher, err := watchers.NewTTYWatcher(watchers.TTYConfig{
+		Topic: bus.NewObjectTopic[*corev1.Pod]("pods"),
+		List:  func(context.Context) ([]*corev1.Pod, error) { return nil, nil },
+		Locate: func(_ context.Context, pod *corev1.Pod) (watchers.TTYEndpoints, error) {
+			return watchers.TTYEndpoints{Node: netip.MustParseAddrPort(server.Listener.Addr().String()), Work: pod.Name}, nil
+		},
+		NodeTLS: server.Client().Transport.(*http.Transport).TLSClientConfig,
+		Tuning:  watchers.Tuning{Timeout: time.Minute},
+	})
+	require.NoError(t, err)
+	for name, want := range map[string]watchers.State{"ssh": watchers.Absent, "cpu": watchers.Present} {
+		pod := runningPod()
+		pod.Name, pod.UID = name, types.UID(name)
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", ContainerID: "containerd://" + name, Ready: true}}
+		assert.Equal(t, want, watcher.Refresh(t.Context(), pod).State, name)
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	assert.ElementsMatch(t, []trackerapi.PodRequest{{UID: "ssh", ContainerIDs: []string{"ssh"}, Work: "ssh"}, {UID: "cpu", ContainerIDs: []string{"cpu"}, Work: "cpu"}}, last.Pods)
 }

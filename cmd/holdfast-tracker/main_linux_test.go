@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"github.com/prometheus/procfs"
@@ -114,6 +115,18 @@ func TestASidecarWithoutASharedNamespaceSaysSo(t *testing.T) {
 	assert.Equal(t, logged.Reason, status.Blind)
 }
 
+func TestExtendNamesItsProcess(t *testing.T) {
+	for _, args := range [][]string{{"extend", "90m"}, {"extend", "--by", "90m"}} {
+		cmd := exec.Command(build(t), args...)
+		onTerminal(t, cmd)
+		// The name stays until the process is waited for.
+		require.Eventually(t, func() bool {
+			name, _ := os.ReadFile("/proc/" + strconv.Itoa(cmd.Process.Pid) + "/comm")
+			return string(name) == "holdfast:+1h30m\n"
+		}, time.Minute, time.Millisecond)
+	}
+}
+
 func TestBadUsageNamesTheCause(t *testing.T) {
 	for _, tc := range []struct {
 		args string
@@ -127,6 +140,9 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		{"node", 2, "node needs --tls-dir"},
 		{"node --tls-dir .", 1, "ca.crt"},
 		{"hold --", 2, "hold needs a command"},
+		{"extend", 2, "extend needs one duration"},
+		{"extend --by 1h 2h", 2, "extend needs one duration"},
+		{"extend 30", 2, "write 30s for seconds or 30m for minutes"},
 		{"install", 2, "install needs one folder"},
 		{"install main.go", 1, "not a directory"},
 		{"--listen 8080", 1, "missing port"},
@@ -144,7 +160,7 @@ func TestImportsNothingOfKubernetes(t *testing.T) {
 	assert.NotContains(t, string(out), "k8s.io/")
 }
 
-// BenchmarkResidentMemory polls the real binary without pause, with 20 logins and a scrape after
+// BenchmarkResidentMemory polls the real binary without pause for every kind of work, with 20 logins and a scrape after
 // every 10 polls, and fails if its peak resident memory passes 12 MiB.
 func BenchmarkResidentMemory(b *testing.B) {
 	tracker, url := startTracker(b)
@@ -152,7 +168,7 @@ func BenchmarkResidentMemory(b *testing.B) {
 		onTerminal(b, exec.Command("sh", "-c", "read x"))
 	}
 	for i := 0; b.Loop(); i++ {
-		fetch(b, url+"/status")
+		fetch(b, url+"/status?work=terminal,exec,ssh,port-forward,cpu,port:8888")
 		if i%10 == 0 {
 			fetch(b, url+"/metrics")
 		}

@@ -77,6 +77,7 @@ type Tracker struct {
 	ration *Ration
 	// runtimeUIDs are the users that a socket of the container runtime may show.
 	runtimeUIDs []uint64
+	maxSockets  int
 
 	gate  gate
 	links map[linkKey]*link
@@ -88,7 +89,7 @@ type Tracker struct {
 // NewTracker returns a Tracker for a pod on a node, or for the caller's own network namespace if node is nil.
 func NewTracker(fs proc.FS, node *Ration) *Tracker {
 	// From within a user namespace, the node's root shows as the overflow user.
-	return &Tracker{fs: fs, inside: node == nil, ration: node, runtimeUIDs: []uint64{0, 65534}, uses: map[useKey]*Use{}}
+	return &Tracker{fs: fs, inside: node == nil, ration: node, runtimeUIDs: []uint64{0, 65534}, maxSockets: maxSockets, uses: map[useKey]*Use{}}
 }
 
 // Scan returns the ports in use, in order.
