@@ -1,4 +1,4 @@
-# A pod that says for itself when it is busy, as a CI runner or a notebook would. Here a file stands
+# A pod that says for itself when it is busy, as a CI runner would. Here a file stands
 # in for the application's own endpoint. With config/node-tracker, logins hold the pod too.
 # Try: kubectl exec runner -- sh -c 'echo "{\"busy\": true, \"reason\": \"job 42\"}" >/state/busy'
 apiVersion: v1

@@ -1,5 +1,5 @@
-# Pods that are not drained while someone is logged in. A Deployment's own rollouts and
-# scale-downs delete pods without eviction, so a hold does not stop them.
+# Pods with the tracker as a sidecar, which are not drained while someone works in them. The value
+# "true" guards only evictions. With "all", as in devbox.yaml, rollouts and scale-downs wait too.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -10,7 +10,7 @@ spec:
   replicas: 2
   serviceName: bastion
   updateStrategy:
-    type: OnDelete # holdfast rolls the pods; a RollingUpdate would delete held ones
+    type: OnDelete # holdfast rolls the pods; a RollingUpdate needs holdfast.dev/protect: "all"
   selector:
     matchLabels:
       app.kubernetes.io/name: bastion

@@ -1,4 +1,4 @@
-# A pod with no owner that is not drained while someone is logged in.
+# A pod with no owner that is not drained while someone works in it.
 # Try: kubectl exec -it scratchpad -c shell -- sh
 apiVersion: v1
 kind: Pod

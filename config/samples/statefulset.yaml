@@ -1,4 +1,4 @@
-# Pods that are neither drained nor updated while someone is logged in.
+# Pods that are neither drained nor updated while someone works in them.
 # Try: kubectl exec -it workbench-0 -c shell -- sh
 apiVersion: apps/v1
 kind: StatefulSet
@@ -10,7 +10,7 @@ spec:
   replicas: 2
   serviceName: workbench
   updateStrategy:
-    type: OnDelete # holdfast rolls the pods; a RollingUpdate would delete held ones
+    type: OnDelete # holdfast rolls the pods; a RollingUpdate needs holdfast.dev/protect: "all"
   selector:
     matchLabels:
       app.kubernetes.io/name: workbench

@@ -35,6 +35,8 @@ type cluster struct {
 	image, workloadImage string
 	// releaseImage is that of the release to upgrade from. It is empty if the cluster has none.
 	releaseImage string
+	// jupyterDir is a conda environment on the node. If it is empty, the nodes pull the sample's image.
+	jupyterDir string
 }
 
 // connect never falls back to KUBECONFIG or a current context: the tests cordon nodes.
@@ -45,6 +47,7 @@ func connect() (*cluster, error) {
 		image:         cmp.Or(os.Getenv("E2E_IMAGE"), defaultImage),
 		workloadImage: cmp.Or(os.Getenv("E2E_WORKLOAD_IMAGE"), "holdfast-workload:dev"),
 		releaseImage:  os.Getenv("E2E_RELEASE_IMAGE"),
+		jupyterDir:    os.Getenv("E2E_JUPYTER_DIR"),
 	}
 	if c.kubeconfig == "" || c.context == "" {
 		return nil, errors.New("name a disposable cluster with both E2E_KUBECONFIG and E2E_CONTEXT, or run `make e2e` with no E2E_ variable for a local node")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -20,16 +21,24 @@ func kubectlArgs(command string) []string {
 	return strings.Fields(args)
 }
 
-func TestReadmesLoginHoldsTheSample(t *testing.T) {
+func TestReadmesRolloutGoesAroundTheLogin(t *testing.T) {
 	s := newSandbox(t)
-	s.applySample("statefulset.yaml")
-	pod := s.waitReady("workbench-0")
+	s.applySample("devbox.yaml")
+	s.waitPods("devbox", 3)
 
 	shell := session{s.start(kubectlArgs(manual.Command(t, "README.md", "kubectl exec"))...)}
 	shell.expect("$ ", 1)
+	shell.typeLine(`echo "$(hostname)" is$((6 * 7))`)
+	shell.expect(" is42", 1)
+	pod := s.waitReady(regexp.MustCompile(`(devbox-[\w-]+) is42`).FindStringSubmatch(shell.output.String())[1])
 	s.waitHeld(pod)
+
+	s.kubectl(kubectlArgs(manual.Command(t, "README.md", "kubectl rollout restart"))...)
+	s.waitRolledAround("devbox", pod)
+	shell.expect("rollout of deployment/devbox", 1)
+
 	shell.logout()
-	s.waitFree(pod)
+	s.waitRolloutEnds("devbox", pod)
 }
 
 func TestLogCommandsShowTheOperatorsLog(t *testing.T) {

@@ -23,7 +23,9 @@ const (
 	podUIDLabel     = "holdfast.dev/pod-uid"
 	heldCondition   = "holdfast.dev/Held"
 	drainCondition  = "holdfast.dev/DrainRequested"
+	deleteCondition = "holdfast.dev/DeleteRequested"
 	evictionWebhook = "eviction.holdfast.dev"
+	deletionWebhook = "deletion.holdfast.dev"
 )
 
 // budgets lists holdfast's PDBs for the pod.
@@ -115,6 +117,17 @@ func (s *sandbox) requireEvictionRefused(pod *corev1.Pod) {
 func (s *sandbox) requireRefusal(err error) {
 	s.t.Helper()
 	require.True(s.t, apierrors.IsTooManyRequests(err), "want the eviction refused with status 429, got %v", err)
+}
+
+// tryDelete asks the API server whether it would delete the pod, and deletes nothing.
+func (s *sandbox) tryDelete(pod *corev1.Pod) error {
+	return s.client.Delete(s.t.Context(), pod, client.DryRunAll)
+}
+
+func (s *sandbox) requireDeleteRefusal(err error) {
+	s.t.Helper()
+	require.True(s.t, apierrors.IsForbidden(err), "want the delete refused with status 403, got %v", err)
+	require.ErrorContains(s.t, err, deletionWebhook)
 }
 
 // waitWebhookRefuses waits until it is the webhook that refuses, and not only the PDB.

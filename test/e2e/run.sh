@@ -50,5 +50,7 @@ echo "building the images"
 export E2E_RELEASE_IMAGE=holdfast:$RELEASE
 [[ $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
 
+export E2E_JUPYTER_DIR=$CLUSTER_TOOLS/jupyter
+
 # Compiled out here, where there is a network, and run inside the cluster's.
 E2E_KUBECONFIG=$CLUSTER_DIR/kubeconfig E2E_CONTEXT=holdfast go_test -exec "'$cluster' run" "$@"

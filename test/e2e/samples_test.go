@@ -25,9 +25,12 @@ func TestSamplesAreHeldDuringLogin(t *testing.T) {
 		if name == "kustomization.yaml" {
 			continue
 		}
+		assert.Contains(t, string(kustomization), "- "+name+"\n")
+		if name == "devbox.yaml" || name == "jupyter.yaml" {
+			continue // Each has a longer test of its own.
+		}
 		t.Run(name, func(t *testing.T) {
 			s := newSandbox(t)
-			assert.Contains(t, string(kustomization), "- "+name+"\n")
 			s.applySample(name)
 
 			var first string
@@ -68,7 +71,12 @@ func TestBusyProbeSampleHoldsWhileItSaysSo(t *testing.T) {
 
 func (s *sandbox) applySample(name string) {
 	s.t.Helper()
+	require.NoError(s.t, target.applyText(s.t.Context(), target.withImages(s.readSample(name)), "-n", s.namespace))
+}
+
+func (s *sandbox) readSample(name string) string {
+	s.t.Helper()
 	manifests, err := os.ReadFile(filepath.Join(repoRoot, "config", "samples", name))
 	require.NoError(s.t, err)
-	require.NoError(s.t, target.applyText(s.t.Context(), target.withImages(string(manifests)), "-n", s.namespace))
+	return string(manifests)
 }

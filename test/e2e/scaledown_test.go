@@ -7,26 +7,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestScaleDownTakesIdlePodsFirst(t *testing.T) {
 	const doNotDisrupt = "karpenter.sh/do-not-disrupt"
 	s := newExclusiveSandbox(t).under(nodeTracker)
 	s.setSettings("holds: {autoscalerHints: true}")
-	template := s.podTemplate("pool")
-	template.Labels[protectLabel] = "true"
-	s.create(&appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: "pool"},
-		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(4)),
-			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: "pool"}},
-			Template: template,
-		},
-	})
-	busy := s.waitPods(4)[:2]
+	pool := s.newDeployment("pool", 4)
+	pool.Labels = nil
+	pool.Spec.Template.Labels[protectLabel] = "true"
+	s.create(pool)
+	busy := s.waitPods("pool", 4)[:2]
 
 	var shells []session
 	for _, pod := range busy {
@@ -42,7 +34,7 @@ func TestScaleDownTakesIdlePodsFirst(t *testing.T) {
 	}
 
 	s.kubectl("scale", "deployment", "pool", "--replicas=2")
-	s.waitPods(2)
+	s.waitPods("pool", 2)
 	for i, pod := range busy {
 		s.requireUntouched(&pod)
 		shells[i].logout()
@@ -55,16 +47,4 @@ func TestScaleDownTakesIdlePodsFirst(t *testing.T) {
 			require.NotContains(c, live.Annotations, doNotDisrupt)
 		})
 	}
-}
-
-// waitPods waits until the sandbox has exactly n pods, all Ready.
-func (s *sandbox) waitPods(n int) []corev1.Pod {
-	s.t.Helper()
-	var pods corev1.PodList
-	s.eventually("the pods are Ready", func(c *assert.CollectT) {
-		require.NoError(c, s.client.List(s.t.Context(), &pods))
-		require.Len(c, pods.Items, n)
-		require.Equal(c, n, countReady(pods.Items), "Ready pods")
-	})
-	return pods.Items
 }

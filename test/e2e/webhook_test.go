@@ -17,33 +17,49 @@ import (
 )
 
 func TestNoEvictionSucceedsAtTheFirstPrompt(t *testing.T) {
-	const podsPerTracker, rounds = 5, 20
+	var byWebhook atomic.Int32
+	atFirstPrompts(t, "true", 200, func(s *sandbox, pod *corev1.Pod) {
+		err := s.evict(pod)
+		s.requireRefusal(err)
+		if strings.Contains(err.Error(), evictionWebhook) {
+			byWebhook.Add(1)
+		}
+	})
+	t.Logf("the webhook refused %d of the evictions, and a budget the rest", byWebhook.Load())
+}
+
+func TestNoDeleteSucceedsAtTheFirstPrompt(t *testing.T) {
+	atFirstPrompts(t, "all", 100, func(s *sandbox, pod *corev1.Pod) {
+		s.requireDeleteRefusal(s.client.Delete(s.t.Context(), pod))
+	})
+}
+
+// atFirstPrompts logs in that many times to free pods under both trackers, and calls attempt at each first prompt.
+func atFirstPrompts(t *testing.T, protect string, logins int, attempt func(*sandbox, *corev1.Pod)) {
+	const podsPerTracker = 5
 	s := newExclusiveSandbox(t) // Ten pods at once are load enough.
 	var names []string
 	for _, tracker := range trackers {
 		for i := range podsPerTracker {
 			pod := s.under(tracker).newPod(fmt.Sprintf("%s-%d", tracker, i))
+			pod.Labels[protectLabel] = protect
 			s.create(pod)
 			names = append(names, pod.Name)
 		}
 	}
 
-	var refused, byWebhook atomic.Int32
+	var attempts atomic.Int32
 	var pods sync.WaitGroup
 	for _, name := range names {
 		pods.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				s := s.in(t)
 				pod := s.waitReady(name)
-				for range rounds {
+				for range logins / len(names) {
 					s.waitFree(pod)
 					shell := s.login(pod)
-					err := s.evict(pod)
-					s.requireRefusal(err)
-					refused.Add(1)
-					if strings.Contains(err.Error(), evictionWebhook) {
-						byWebhook.Add(1)
-					}
+					attempt(s, pod)
+					attempts.Add(1)
 					// Otherwise this round's hold could appear late, and protect the next round.
 					s.waitCondition(pod, heldCondition)
 					shell.logout()
@@ -53,8 +69,7 @@ func TestNoEvictionSucceedsAtTheFirstPrompt(t *testing.T) {
 		})
 	}
 	pods.Wait()
-	t.Logf("%d evictions were refused, %d of them by the webhook", refused.Load(), byWebhook.Load())
-	assert.EqualValues(t, 200, refused.Load())
+	assert.EqualValues(t, logins, attempts.Load(), "attempts that were refused")
 }
 
 func TestRefusalNamesWhoRanExec(t *testing.T) {

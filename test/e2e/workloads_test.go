@@ -7,8 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -80,6 +82,29 @@ func (s *sandbox) newStatefulSet(name string, replicas int32) *appsv1.StatefulSe
 	}
 }
 
+// newDeployment returns a Deployment that is protected from all removals, not yet created.
+func (s *sandbox) newDeployment(name string, replicas int32) *appsv1.Deployment {
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{protectLabel: "all"}},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: &replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: name}},
+			Template: s.podTemplate(name),
+		},
+	}
+}
+
+// startGuardedPod is startPod for a pod that is protected from all removals. It also waits until the operator
+// has taken the pod on, since no delete reaches the webhook before that.
+func (s *sandbox) startGuardedPod(name string) *corev1.Pod {
+	s.t.Helper()
+	pod := s.newPod(name)
+	pod.Labels[protectLabel] = "all"
+	s.create(pod)
+	s.waitFree(pod)
+	return s.waitReady(name)
+}
+
 // startPod creates an opted-in bare pod and waits until it is Ready.
 func (s *sandbox) startPod(name string) *corev1.Pod {
 	s.t.Helper()
@@ -97,6 +122,27 @@ func (s *sandbox) waitReady(name string) *corev1.Pod {
 		ready = pod
 	})
 	return ready
+}
+
+// waitPods waits until the workload of that name has exactly n pods, all Ready.
+func (s *sandbox) waitPods(name string, n int) []corev1.Pod {
+	s.t.Helper()
+	var pods corev1.PodList
+	s.eventually("the pods of "+name+" are Ready", func(c *assert.CollectT) {
+		require.NoError(c, s.client.List(s.t.Context(), &pods, client.MatchingLabels{nameLabel: name}))
+		require.Len(c, pods.Items, n)
+		require.Equal(c, n, countReady(pods.Items), "Ready pods")
+	})
+	return pods.Items
+}
+
+// waitGone waits until no pod has this one's name.
+func (s *sandbox) waitGone(pod *corev1.Pod) {
+	s.t.Helper()
+	s.eventually("pod "+pod.Name+" is gone", func(c *assert.CollectT) {
+		err := s.get(pod.Name, &corev1.Pod{})
+		require.True(c, apierrors.IsNotFound(err), "reading it gave %v", err)
+	})
 }
 
 // requireUntouched fails if the pod was replaced or is being deleted.

@@ -55,6 +55,7 @@ func readme(p *page) {
 	p.sh("kubectl wait --for=condition=Established crd --all")
 	p.startOperator()
 	p.runBlock("rollout status")
+	p.sh("kubectl apply -f config/samples/statefulset.yaml") // Other pages patch this set, and log in to its pods.
 	checkDiagram(p)
 }
 

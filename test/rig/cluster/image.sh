@@ -70,6 +70,10 @@ workload() {
   for program in "$CLUSTER_TOOLS"/sshd/usr/{sbin/sshd,lib/openssh/sshd-*}; do
     [[ ! -e $program ]] || add_program "$program" "${program#"$CLUSTER_TOOLS"/sshd}"
   done
+  # Tests mount Jupyter into this image. It brings its own libraries, except for those of glibc.
+  local glibc
+  glibc=$(dirname "$(ldd /usr/bin/ssh | grep -o '/[^ ]*/libc\.so\.6')")
+  cp --dereference --parents "$glibc"/lib{dl,m,pthread,resolv,rt,util}.so.? "$ROOT"
   # tmux refuses to start without a UTF-8 locale and a description of the terminal.
   cp -r --parents /usr/lib/locale/C.[uU][tT][fF]* "$ROOT"
   cp -r "$(find /lib/terminfo /usr/share/terminfo -name xterm -printf '%H' -quit 2>/dev/null)" "$ROOT/etc/terminfo"

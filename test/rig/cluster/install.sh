@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs whatever cluster.sh and image.sh need and the machine lacks, from Debian and conda-forge.
+# Installs whatever cluster.sh, image.sh and the end-to-end tests need and the machine lacks, from Debian and conda-forge.
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 
@@ -11,6 +11,17 @@ PACKAGES=(buildah busybox-static containerd containernetworking-plugins curl ipr
 command -v apt-get >/dev/null || die "needs Debian or a derivative; elsewhere, test on your own cluster (docs/dev/development.md)"
 
 apt_install() { DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }
+
+# conda_install FOLDER PACKAGE...: replace a folder of CLUSTER_TOOLS with packages from conda-forge.
+conda_install() {
+  local conda prefix=$CLUSTER_TOOLS/$1
+  shift
+  conda=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ $conda ]] || die "needs micromamba, mamba or conda on PATH to install $*"
+  echo "installing $* into $prefix"
+  rm -rf "$prefix"
+  "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "$@"
+}
 
 missing=()
 for package in "${PACKAGES[@]}"; do
@@ -38,17 +49,7 @@ if [[ ! -d $CLUSTER_TOOLS/sshd ]]; then
 fi
 
 if [[ $("$CLUSTER_TOOLS/kubernetes/bin/kubelet" --version 2>/dev/null) != *" v$KUBERNETES_VERSION."* ]]; then
-  conda=$(type -P micromamba mamba conda | head -n 1) || true
-  [[ $conda ]] || die "needs micromamba, mamba or conda on PATH to install Kubernetes"
-  echo "installing Kubernetes $KUBERNETES_VERSION into $CLUSTER_TOOLS"
-  rm -rf "$CLUSTER_TOOLS/kubernetes"
-  "$conda" create -y -q -p "$CLUSTER_TOOLS/kubernetes" --override-channels -c conda-forge \
-    kubernetes-{server,node,client}=$KUBERNETES_VERSION etcd
+  conda_install kubernetes kubernetes-{server,node,client}=$KUBERNETES_VERSION etcd
 fi
-
-if [[ ! -x $CLUSTER_TOOLS/helm/bin/helm ]]; then
-  conda=$(type -P micromamba mamba conda | head -n 1) || true
-  [[ $conda ]] || die "needs micromamba, mamba or conda on PATH to install Helm"
-  echo "installing Helm into $CLUSTER_TOOLS"
-  "$conda" create -y -q -p "$CLUSTER_TOOLS/helm" --override-channels -c conda-forge kubernetes-helm=4.2
-fi
+[[ -x $CLUSTER_TOOLS/helm/bin/helm ]] || conda_install helm kubernetes-helm=4.2
+[[ -x $CLUSTER_TOOLS/jupyter/bin/jupyter-server ]] || conda_install jupyter jupyter_server=2.21 ipykernel=7

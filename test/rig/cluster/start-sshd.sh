@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs in the workload image: starts an unprivileged sshd on the pod's loopback, with new keys,
-# after which `ssh self` logs in.
+# Runs in the workload image: starts an unprivileged sshd with new keys, after which `ssh self`
+# logs in. It listens on the pod's loopback, or on the address that is its argument.
 set -eu
 mkdir -m 0700 "$HOME/.ssh"
 cd "$HOME/.ssh"
@@ -12,4 +12,4 @@ printf '%s\n' 'Host self' 'HostName 127.0.0.1' 'Port 2222' 'BatchMode yes' 'Conn
 chmod 0600 config
 # StrictModes would reject a home folder that is /tmp.
 exec /usr/sbin/sshd -f /dev/null -h "$PWD/host_key" -E "$PWD/sshd.log" \
-  -o ListenAddress=127.0.0.1:2222 -o PidFile=none -o StrictModes=no -o PasswordAuthentication=no
+  -o ListenAddress="${1:-127.0.0.1}:2222" -o PidFile=none -o StrictModes=no -o PasswordAuthentication=no
