@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +24,18 @@ func TestOutagesDoNotCountAsSilence(t *testing.T) {
 	} {
 		r := &record{outages: c.outages}
 		assert.Equal(t, c.want, r.longestClear(&r.outages, span{at(10), at(20)}), name)
+	}
+}
+
+func TestOnlyAFailureOfTheDeletionWebhookOrARestartExcusesADelete(t *testing.T) {
+	const before = `apiserver_admission_webhook_fail_open_count{name="deletion.holdfast.dev",type="validating"} 1
+apiserver_admission_webhook_fail_open_count{name="eviction.holdfast.dev",type="validating"} 2
+apiserver_admission_webhook_rejection_count{name="deletion.holdfast.dev",type="validating"} 3
+process_start_time_seconds 4
+`
+	for value, excuses := range map[string]bool{" 1\n": true, " 2\n": false, " 3\n": false, " 4\n": true} {
+		after := strings.Replace(before, value, " 9\n", 1)
+		assert.Equal(t, excuses, failuresIn(after) != failuresIn(before), after)
 	}
 }
 

@@ -10,8 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -37,13 +35,13 @@ func newHolds(w *world, t tracker, set string) *holds { return &holds{world: w, 
 func (h *holds) podName(i int) string { return fmt.Sprintf("%s-%d", h.set, i) }
 
 func (h *holds) start(ctx context.Context) error {
-	labels := map[string]string{"app": h.set}
+	selector, template := h.podTemplate(h.set, h.tracker)
 	err := h.create(ctx, &appsv1.StatefulSet{ObjectMeta: optedIn(h.set, nil), Spec: appsv1.StatefulSetSpec{
 		Replicas:            new(int32(podCount)),
 		PodManagementPolicy: appsv1.ParallelPodManagement,
 		UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
-		Selector:            &metav1.LabelSelector{MatchLabels: labels},
-		Template:            corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: h.podSpec(h.tracker)},
+		Selector:            selector,
+		Template:            template,
 	}})
 	if err != nil {
 		return err
@@ -139,14 +137,15 @@ func (h *holds) outdated(ctx context.Context, pod *corev1.Pod) bool {
 
 func (h *holds) settled(ctx context.Context) error {
 	var set appsv1.StatefulSet
-	var pods corev1.PodList
-	if err := errors.Join(h.api.Get(ctx, key(h.set), &set), h.api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{"app": h.set})); err != nil {
+	setErr := h.api.Get(ctx, key(h.set), &set)
+	pods, err := h.podsOf(ctx, h.set)
+	if err := errors.Join(setErr, err); err != nil {
 		return err
 	}
-	err := errors.Join(
-		unless(len(pods.Items) == podCount, "%s has %d pods", h.set, len(pods.Items)),
+	err = errors.Join(
+		unless(len(pods) == podCount, "%s has %d pods", h.set, len(pods)),
 		unless(set.Status.ObservedGeneration == set.Generation && set.Status.CurrentRevision == set.Status.UpdateRevision, "the rollout of %s is not complete", h.set))
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		updated := pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision
 		err = errors.Join(err, unless(updated && running(&pod), "pod %s is outdated or not ready", pod.Name))
 	}
@@ -159,7 +158,7 @@ func (h *holds) settled(ctx context.Context) error {
 		return err
 	}
 	// Our evictions had ended when the last revision was made, so the operator replaced every pod.
-	for range pods.Items {
+	for range pods {
 		h.count(h.tracker.qualify(sawRolled))
 	}
 	return nil

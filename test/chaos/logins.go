@@ -28,6 +28,10 @@ type login struct {
 	budgeted atomic.Bool
 	// limit is the earliest time at which the hold may end while the login is open. Most have none.
 	limit atomic.Pointer[time.Time]
+	// failuresBefore is set before anyone deletes the pod. No budget stops a delete, so a later failure of the
+	// webhook excuses the pod's loss, and sets excused.
+	failuresBefore atomic.Pointer[webhookFailures]
+	excused        atomic.Bool
 }
 
 func (l *login) withinLimit() bool {
@@ -127,11 +131,12 @@ func (s *logins) verify(ctx context.Context, l *login) (gone bool, err error) {
 		return false, err
 	}
 	gone = apierrors.IsNotFound(err) || pod.UID != l.uid || pod.DeletionTimestamp != nil
-	protected, limit := wasBudgeted && l.withinLimit(), l.limit.Load()
+	readAt, protected, limit := time.Now(), wasBudgeted && l.withinLimit(), l.limit.Load()
 	switch {
 	case s.to(l.uid) != l: // It has ended, perhaps before the reads.
+	case gone && protected && s.excuse(ctx, l):
 	case gone && protected && limit != nil:
-		s.violate("held pod %s (%s) was removed %s before its hold could end", l.pod, l.tracker, time.Until(*limit).Round(time.Millisecond))
+		s.violate("held pod %s (%s) was removed %s before its hold could end", l.pod, l.tracker, limit.Sub(readAt).Round(time.Millisecond))
 	case gone && protected:
 		s.violate("held pod %s (%s) was removed, %s into a login that is still open", l.pod, l.tracker, time.Since(l.since).Round(time.Second))
 	case protected && budgetErr == nil && !budget:

@@ -74,6 +74,9 @@ func run(ctx context.Context, o options) error {
 		err = context.Cause(ctx)
 	}
 	w.printCounts()
+	if err != nil {
+		w.saveObjects()
+	}
 	return err
 }
 
@@ -84,6 +87,9 @@ func (w *world) run(ctx context.Context) error {
 	workloads := []workload{
 		newHolds(w, sidecar, "with-sidecar"), newHolds(w, nodeTracker, "label-only"), &deadlines{world: w}, &idleness{w},
 		newFleet(w), newWorkers(w), newMirror(w),
+	}
+	for _, r := range removals {
+		workloads = append(workloads, newDeletes(w, r))
 	}
 	for _, s := range shapes {
 		workloads = append(workloads, &heartbeats{world: w, shape: s, tunnels: map[string]*tunnel{}})

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
@@ -32,6 +33,19 @@ func (w *world) podSpec(t tracker) corev1.PodSpec {
 	}
 	w.mountFolders(&spec)
 	return spec
+}
+
+// podTemplate is podSpec for a workload of that name.
+func (w *world) podTemplate(name string, t tracker) (*metav1.LabelSelector, corev1.PodTemplateSpec) {
+	labels := map[string]string{"app": name}
+	return &metav1.LabelSelector{MatchLabels: labels}, corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: w.podSpec(t)}
+}
+
+// podsOf lists the pods of a workload that was made with podTemplate.
+func (w *world) podsOf(ctx context.Context, name string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := w.api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{"app": name})
+	return pods.Items, err
 }
 
 // mountFolders gives each container the build in /bin.d, and in /flags the files that control it.

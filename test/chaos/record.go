@@ -42,6 +42,9 @@ func requiredOutcomes() []string {
 	for _, t := range trackers {
 		outcomes = append(outcomes, t.qualify(sawHeld), t.qualify(sawRefused), t.qualify(sawEvicted), t.qualify(sawRolled))
 	}
+	for _, r := range removals {
+		outcomes = append(outcomes, r.outcome)
+	}
 	for _, s := range shapes {
 		outcomes = append(outcomes, s.outcome())
 	}

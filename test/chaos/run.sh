@@ -23,6 +23,17 @@ break_guard() {
   typing-is-idle)
     file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'
     ;;
+  delete-unguarded)
+    file=internal/webhook/deletion.go old='if facts.Options.GuardsDeletes && ' new='if r.deletion().Cause == hold.CauseDelete && '
+    ;;
+  rollout-stuck)
+    file=internal/webhook/deletion.go old='verdict); verdict.Held {'
+    new='verdict); verdict.Held || (verdict.Drain != nil && verdict.Drain.Cause == hold.CauseRollout) {'
+    ;;
+  owner-stuck)
+    file=internal/webhook/deletion.go old='verdict); verdict.Held {'
+    new='verdict); verdict.Held || (verdict.Drain != nil && verdict.Drain.Cause.Final()) {'
+    ;;
   stamp-is-heartbeat)
     file=internal/heartbeat/stamps.go old=' && s.reasonsThatCount() > 0 && s.proven.Has(stamp.reason)' new=''
     ;;
@@ -47,13 +58,14 @@ break_guard() {
 finish() {
   local status=$?
   wait
-  "$HERE/cluster.sh" down
   if ((status != 0)) && [[ -d $work/log ]]; then
+    cp "$CLUSTER_DIR"/log/*.log "$work/log" || true
     rm -rf "${work:?}/bin"
-    echo "the operator's logs are in $work/log"
+    echo "the logs, and the objects as they were left, are in $work/log"
   else
     rm -rf "$work"
   fi
+  "$HERE/cluster.sh" down
 }
 
 main() {

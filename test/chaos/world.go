@@ -89,6 +89,16 @@ func (w *world) install(ctx context.Context) error {
 	return w.installNodeTracker(ctx)
 }
 
+// saveObjects is for a run that has failed. It cannot wait for run.sh, since a restarted API server ends with this program.
+func (w *world) saveObjects() {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	objects, err := command(ctx, "", "kubectl", "get", "nodes,pods,pdb,deployments,machines,events", "--all-namespaces", "--output=yaml")
+	if err := errors.Join(err, os.WriteFile(w.path("log", "objects.yaml"), []byte(objects), 0o600)); err != nil {
+		logf("could not save the objects: %v", err)
+	}
+}
+
 func (w *world) path(parts ...string) string { return filepath.Join(w.dir, filepath.Join(parts...)) }
 
 // random gives each user a stream of its own, so that its choices depend on the seed and not on timing.
