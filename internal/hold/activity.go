@@ -63,7 +63,9 @@ func SetActivity(patch *podstatus.Patch, f Facts, v Verdict) {
 		patch.RemoveCondition(ConditionIdle)
 	case v.Reason == ReasonReleased:
 		// Nobody looks at a released pod, so what was recorded would be wrong once it is held again.
-		patch.SetCondition(corev1.PodCondition{Type: ConditionIdle, Status: corev1.ConditionUnknown, Reason: ReasonReleased, LastTransitionTime: metav1.NewTime(f.Now)})
+		patch.SetCondition(corev1.PodCondition{
+			Type: ConditionIdle, Status: corev1.ConditionUnknown, Reason: ReasonReleased, Message: "a released pod is not watched", LastTransitionTime: metav1.NewTime(f.Now),
+		})
 	case idle != nil:
 		if idle.Status == corev1.ConditionUnknown && f.Seen.State == watchers.Absent {
 			patch.SetCondition(idleCondition(Activity{IdleSince: f.Now, Never: true}, f.Now))

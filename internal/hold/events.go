@@ -101,7 +101,7 @@ func EventDeleteCancelled(why string) events.Event {
 
 // EventDeleted records that we repeated a delete whose sender was backing off.
 func EventDeleted(d Deletion) events.Event {
-	return events.Event{Reason: ReasonDeleted, Message: fmt.Sprintf("The hold has ended, so the pod is deleted for %s", d)}
+	return events.Event{Reason: ReasonDeleted, Message: fmt.Sprintf("The hold has ended, so holdfast deleted the pod to complete %s", d)}
 }
 
 // EventRemovedWhileHeld says that work was lost. v is the hold as it was.

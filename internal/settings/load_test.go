@@ -108,7 +108,7 @@ config.yaml:3: features.holds: duplicate key, first set on line 2; allowed: once
 config.yaml:6: unknown key "watchers.tty.intervall" (did you mean watchers.tty.interval?); allowed here: interval, timeout, concurrency, rate, burst
 config.yaml:7: watchers.tty.timeout: "5" has no unit: write 5s for seconds or 5m for minutes; allowed: a duration from 10ms to 1m
 config.yaml:8: watchers.tty.concurrency: "0" is out of range; allowed: a whole number from 1 to 4096
-config.yaml:9: holds: found a list; allowed: a section with the keys idleTimeout, maxIdleTimeout, drainDeadline, maxDrainDeadline, drainAbandonedAfter, maxHold, optionalEvictors, unknownTimeout, enforcement, autoscalerHints
+config.yaml:9: holds: found a list; allowed: a section with the keys work, idleTimeout, maxIdleTimeout, drainDeadline, maxDrainDeadline, drainAbandonedAfter, maxHold, optionalEvictors, unknownTimeout, enforcement, autoscalerHints
 config.yaml:11: a second YAML document; allowed: one, so remove the --- above this line`)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -56,8 +57,8 @@ func residentMiB(b *testing.B, operator *operatorproc.Operator) float64 {
 }
 
 // BenchmarkUnrelatedPods compares the operator's RSS on an empty cluster with its RSS while 10,000
-// pods that have not opted in are created, and after a restart among them. Half of them belong to
-// StatefulSets, which is the worst case: the operator watches their metadata.
+// pods and 5,000 Deployments that have not opted in are created, and after a restart among them. The
+// operator watches the metadata of both.
 func BenchmarkUnrelatedPods(b *testing.B) {
 	for b.Loop() {
 		cluster := startCluster(b)
@@ -68,7 +69,17 @@ func BenchmarkUnrelatedPods(b *testing.B) {
 		creators.SetLimit(16)
 		for i := range 10_000 {
 			creators.Go(func() error {
-				_, err := cluster.Clientset.CoreV1().Pods("default").Create(b.Context(), unrelatedPod(i), metav1.CreateOptions{})
+				pod := unrelatedPod(i)
+				_, err := cluster.Clientset.CoreV1().Pods("default").Create(b.Context(), pod, metav1.CreateOptions{})
+				if err == nil && pod.Labels != nil {
+					_, err = cluster.Clientset.AppsV1().Deployments("default").Create(b.Context(), &appsv1.Deployment{
+						ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Annotations: pod.Annotations},
+						Spec: appsv1.DeploymentSpec{
+							Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+							Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+						},
+					}, metav1.CreateOptions{})
+				}
 				return err
 			})
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -52,7 +53,15 @@ func parentMetadata(kind string) *metav1.PartialObjectMetadata {
 // annotation, so the others are dropped as they arrive, and memory does not grow with them.
 func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	whole := toolscache.ToListerWatcherWithContext(source)
-	silent := func(obj metav1.PartialObjectMetadata) bool { return !hold.Configures(&obj) }
+	// passed has the UID of each existing object that has ever been let through, and so may be in the store.
+	var passed sync.Map
+	silent := func(obj metav1.PartialObjectMetadata) bool {
+		if !hold.Configures(&obj) {
+			return true
+		}
+		passed.Store(obj.UID, true)
+		return false
+	}
 	return newInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			page, err := whole.ListWithContext(ctx, options)
@@ -68,11 +77,17 @@ func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 			}
 			return watch.Filter(changes, func(change watch.Event) (watch.Event, bool) {
 				obj, ok := change.Object.(*metav1.PartialObjectMetadata)
-				if !ok || change.Type == watch.Bookmark || !silent(*obj) {
+				if !ok || change.Type == watch.Bookmark {
 					return change, true
 				}
-				// An informer ignores the deletion of what it does not have.
-				return watch.Event{Type: watch.Deleted, Object: obj}, change.Type != watch.Added
+				if change.Type == watch.Deleted {
+					defer passed.Delete(obj.UID)
+				}
+				if !silent(*obj) {
+					return change, true
+				}
+				_, stored := passed.Load(obj.UID)
+				return watch.Event{Type: watch.Deleted, Object: obj}, stored && change.Type != watch.Added
 			}), nil
 		},
 	}, kind, resync, indexers)

@@ -2,17 +2,18 @@
 package expression
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
 
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
@@ -21,12 +22,11 @@ import (
 // maxCause bounds an error, which may quote the expression.
 const maxCause = 200
 
-// The version is pinned, so that a new release of the library changes no expression's meaning. Those before 5
-// would not count the cost of their functions.
+// The library's string extensions are left out: one call of replace can make gigabytes of a small reply.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("body", cel.DynType), cel.Variable("status", cel.IntType), cel.Variable("now", cel.TimestampType),
-		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(ext.StringsVersion(5)),
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ASTValidators(boundedSteps{}),
 	)
 })
 
@@ -40,6 +40,7 @@ type Reply struct {
 
 // Expression is safe for concurrent use.
 type Expression struct {
+	text    string
 	program cel.Program
 	maxCost uint64
 }
@@ -58,11 +59,11 @@ func CompileBool(text string, maxCost uint64) (*Expression, error) {
 	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", result)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(64))
-	return &Expression{program: program, maxCost: maxCost}, err
+	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(sizeCost{maxCost}), cel.InterruptCheckFrequency(64))
+	return &Expression{text: text, program: program, maxCost: maxCost}, err
 }
 
-// Bool evaluates the expression. An error does not quote the reply, though it may name a key that it lacks.
+// Bool evaluates the expression. An error never quotes the reply.
 func (e *Expression) Bool(ctx context.Context, reply Reply) (bool, error) {
 	value, err := e.eval(ctx, reply)
 	if err != nil {
@@ -84,9 +85,21 @@ func (e *Expression) eval(ctx context.Context, reply Reply) (ref.Val, error) {
 	if cancelled, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cancelled.Cause == interpreter.CostLimitExceeded {
 		return nil, fmt.Errorf("it costs more than the limit of %d on this reply", e.maxCost)
 	} else if err != nil {
-		// The library quotes a value that it could not convert.
-		cause, _, _ := strings.Cut(err.Error(), `"`)
-		return nil, errors.New(plaintext.Line(strings.TrimSpace(cause), maxCause))
+		return nil, cmp.Or(context.Cause(ctx), errors.New(e.withoutValues(err.Error())))
 	}
 	return value, nil
+}
+
+// withoutValues keeps of the library's message only what cannot have come from the reply.
+func (e *Expression) withoutValues(message string) string {
+	kind, detail, _ := strings.Cut(message, ": ")
+	switch {
+	case kind == "no such key" && strings.Contains(e.text, detail):
+		return plaintext.Line(message, maxCause)
+	case slices.Contains([]string{"no such key", "no such overload", "index out of bounds", "division by zero", "integer overflow"}, kind):
+		return kind
+	case strings.HasPrefix(kind, "type conversion error"):
+		return "a value cannot be converted"
+	}
+	return "a value is not of the kind that the expression needs"
 }

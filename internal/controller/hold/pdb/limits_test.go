@@ -21,8 +21,11 @@ const poll = 2 * time.Second
 func (f *fixture) settle(d time.Duration, seen hold.Observation) *corev1.Pod {
 	f.t.Helper()
 	f.Clock.Step(d)
-	f.budgetsAfter(seen)
-	f.budgetsAfter(seen)
+	for version, passes := "", 0; passes < 2 || version != fakepods.Get(f.Cluster, f.pod).ResourceVersion; passes++ {
+		require.Less(f.t, passes, 10, "the pod is written again and again")
+		version = fakepods.Get(f.Cluster, f.pod).ResourceVersion
+		f.budgetsAfter(seen)
+	}
 	return fakepods.Get(f.Cluster, f.pod)
 }
 
