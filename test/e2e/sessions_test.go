@@ -30,7 +30,10 @@ func TestSSHLoginHoldsThePod(t *testing.T) {
 
 func TestTmuxPaneHoldsThePodButItsServerDoesNot(t *testing.T) {
 	underBothTrackers(t, func(t *testing.T, s *sandbox) {
-		pod := s.startPod("tmux")
+		pod := s.newPod("tmux")
+		pod.Annotations = map[string]string{workAnnotation: "terminal"} // The test's own commands are execs.
+		s.create(pod)
+		pod = s.waitReady(pod.Name)
 		s.sh(pod, `tmux start-server \; set-option -g exit-empty off`)
 
 		// A pane is a terminal, attached or not. The release that follows shows that the operator has

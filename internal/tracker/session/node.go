@@ -13,7 +13,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
-// containerTimeout is half of the operator's default timeout for the whole request.
+// containerTimeout is half of the operator's default timeout for the whole request. The search for work
+// follows, and may go on until half as much again has passed.
 const containerTimeout = 500 * time.Millisecond
 
 var errStuck = fmt.Errorf("reading the container's processes has taken over %s", containerTimeout)
@@ -38,6 +39,8 @@ type Node struct {
 type container struct {
 	group group
 	busy  atomic.Bool // a goroutine owns group
+	// processes are those of the last scan that succeeded. Work that a failed one left out would start as active again.
+	processes []proc.Process
 }
 
 type outcome struct {
@@ -62,6 +65,7 @@ func (n *Node) members() (map[proc.Container][]int, error) {
 
 // Scan reads every container. One that fails or hangs is listed with an error, and the rest as usual.
 func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
+	began := time.Now()
 	members, err := n.members()
 	if err != nil {
 		return Snapshot[trackerapi.NodeStatus]{}, err
@@ -71,7 +75,7 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 		Terminals: map[proc.Container][]Terminal{},
 	}
 	outcomes, pods := n.scanEach(members), n.asked.due(members, time.Now())
-	n.addWork(pods, outcomes)
+	n.addWork(pods, outcomes, max(n.timeout*3/2-time.Since(began), n.timeout/2))
 	snapshot.Asked = len(pods) > 0
 	for of, result := range outcomes {
 		listed := trackerapi.Container{ID: of.ID, PodUID: of.PodUID, Sessions: result.sessions, Work: result.work}
@@ -112,8 +116,10 @@ func (n *Node) scanEach(members map[proc.Container][]int) map[proc.Container]out
 	}
 	outcomes := runJobs(jobs, n.timeout)
 	for of := range members {
-		if _, finished := outcomes[of]; !finished {
+		if result, finished := outcomes[of]; !finished {
 			outcomes[of] = outcome{err: errStuck}
+		} else if result.err == nil {
+			n.containers[of].processes = result.processes
 		}
 	}
 	return outcomes

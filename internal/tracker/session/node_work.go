@@ -2,7 +2,7 @@ package session
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -17,7 +17,7 @@ import (
 // keepAbsent is how long a pod is remembered that has no container on the node and is not asked about.
 const keepAbsent = time.Minute
 
-var errWorkStuck = fmt.Errorf("looking for the pod's work has taken over %s", containerTimeout/2)
+var errWorkStuck = errors.New("looking for the pod's work has taken too long")
 
 // askedPods are the pods whose work the operator has asked for, by UID.
 type askedPods struct {
@@ -91,21 +91,21 @@ func (a *askedPods) due(members map[proc.Container][]int, now time.Time) []podSc
 }
 
 // addWork files each pod's work under its containers. A session whose container is not known goes under the first.
-func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome) {
+func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, timeout time.Duration) {
 	jobs := make(map[*podScan]job[podOutcome], len(pods))
 	for i := range pods {
 		pod := &pods[i]
 		var processes []proc.Process
 		ends := make([]int, len(pod.containers)) // of each container's part of processes
 		for i, c := range pod.containers {
-			processes = append(processes, outcomes[c].processes...)
+			processes = append(processes, n.containers[c].processes...)
 			ends[i] = len(processes)
 		}
 		if len(processes) > 0 {
 			jobs[pod] = job[podOutcome]{&pod.busy, func() podOutcome { return n.scanPod(pod, processes, ends) }}
 		}
 	}
-	results := runJobs(jobs, n.timeout/2)
+	results := runJobs(jobs, timeout)
 	for pod := range jobs {
 		result, finished := results[pod]
 		if !finished {

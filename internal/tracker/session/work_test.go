@@ -107,6 +107,11 @@ func TestANodeReportsWorkOnlyForThePodsAskedAbout(t *testing.T) {
 	}
 	assert.Equal(t, [][]string{{"exec migrate a"}, {"exec tar b"}, nil, nil}, found)
 
+	require.NoError(t, os.WriteFile(filepath.Join(n.dir, "11", "stat"), []byte("nonsense"), 0o600))
+	failed := n.scan()[0]
+	assert.NotEmpty(t, failed.Error)
+	assert.Equal(t, found[0], brief(failed.Work), "a failed scan must not restart a session's idle time")
+
 	assert.Empty(t, n.asked.due(nil, time.Now().Add(keepAbsent)))
 	assert.Empty(t, n.asked.pods, "the pod has gone")
 }
