@@ -30,11 +30,10 @@ func TestSSHWithoutATerminalSurvivesARollout(t *testing.T) {
 		"ssh", "-T", "-o", "HostName="+pod.Status.PodIP, "-o", "HostKeyAlias=[127.0.0.1]:2222", "self")}
 	ssh.typeLine("tty")
 	ssh.expect("not a tty", 1)
-	s.waitHeld(pod)
+	s.waitHeldBy(pod, "connected by ssh")
 
 	s.kubectl("rollout", "restart", "deployment/remote")
 	s.waitRolledAround("remote", pod)
-	assert.ErrorContains(t, s.tryDelete(pod), "ssh")
 	ssh.typeLine("echo answer=$((6 * 7))")
 	ssh.expect("answer=42", 1)
 

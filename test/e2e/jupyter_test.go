@@ -32,7 +32,7 @@ func TestRunningJupyterCellSurvivesARollout(t *testing.T) {
 	server := jupyterServer{s: s, pod: pod, port: "8888", token: token}
 
 	server.startCell(gatedCell)
-	s.waitHeldFor(pod, "a Jupyter kernel is running")
+	s.waitHeldBy(pod, "a Jupyter kernel is running")
 	requireOnlyProbesAreOpen(server)
 	s.kubectl("rollout", "restart", "deployment/jupyter")
 	s.waitRolledAround("jupyter", pod)
@@ -40,7 +40,7 @@ func TestRunningJupyterCellSurvivesARollout(t *testing.T) {
 
 	s.kubectl("exec", pod.Name, "--", "sh", "-c", "echo >/tmp/gate")
 	server.waitKernel("idle")
-	s.waitHeldFor(pod, "Jupyter was used recently")
+	s.waitHeldBy(pod, "Jupyter was used recently")
 	s.shortenIdleTimeout(pod)
 	s.waitRolloutEnds("jupyter", pod)
 }
@@ -100,7 +100,7 @@ func TestUnchangedJupyterWithATokenAndABasePath(t *testing.T) {
 	server.startCell(gatedCell)
 	require.NotEqual(t, untouched, server.lastActivity())
 	s.kubectl("annotate", "deployment/jupyter", "holdfast.dev/idle-timeout=1s")
-	s.waitHeldFor(pod, "a Jupyter kernel is running")
+	s.waitHeldBy(pod, "a Jupyter kernel is running")
 	refusal := s.client.Delete(t.Context(), pod)
 	s.requireDeleteRefusal(refusal)
 	s.kubectl("exec", pod.Name, "--", "sh", "-c", "echo >/tmp/gate")
@@ -128,13 +128,6 @@ func statusesOf(t *testing.T, history [][]corev1.Pod) string {
 	text, err := json.Marshal(statuses)
 	require.NoError(t, err)
 	return string(text)
-}
-
-// waitHeldFor waits until the pod is held, and the refusal of a delete gives that reason.
-func (s *sandbox) waitHeldFor(pod *corev1.Pod, reason string) {
-	s.t.Helper()
-	s.waitHeld(pod)
-	s.eventually("pod "+pod.Name+" is held because "+reason, func(c *assert.CollectT) { require.ErrorContains(c, s.tryDelete(pod), reason) })
 }
 
 func (s *sandbox) waitUnreachable(pod *corev1.Pod, advice string) {

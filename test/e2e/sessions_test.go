@@ -13,6 +13,7 @@ import (
 func TestSSHLoginHoldsThePod(t *testing.T) {
 	underBothTrackers(t, func(_ *testing.T, s *sandbox) {
 		pod := s.startPod("bastion")
+		s.kubectl("annotate", "pod", pod.Name, workAnnotation+"=terminal") // The client's exec would hold it too.
 		s.sh(pod, "start-sshd")
 
 		// The client has no terminal, so the only one in the pod is the one that sshd opens.
