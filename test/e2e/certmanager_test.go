@@ -38,7 +38,7 @@ func TestCertManagerOverlayRendersConsistently(t *testing.T) {
 	assert.Equal(t, issuer.Namespace, cert.Namespace)
 	assert.Equal(t, operator.Namespace, cert.Namespace)
 	assert.Equal(t, cert.Namespace+"/"+cert.Name, webhooks.Annotations["cert-manager.io/inject-ca-from"])
-	require.Len(t, webhooks.Webhooks, 2)
+	require.Len(t, webhooks.Webhooks, 3)
 	for _, webhook := range webhooks.Webhooks {
 		service := webhook.ClientConfig.Service
 		assert.Contains(t, cert.Spec.DNSNames, service.Name+"."+service.Namespace+".svc")
