@@ -72,6 +72,9 @@ func Decide(f Facts) Verdict {
 	v.Manual, v.active = manual, use.Reason == ReasonInUse || use.Reason == ReasonFlapping
 	v.Extended = extension(f, DrainOf(f.Pod, f.Options))
 	v.Drain, v.Working = earlier(WaitingDrain(f.Pod, f.Options), WaitingDeletion(f.Pod, f.Options)), v.Held || v.Unsure
+	if v.Reason == ReasonPodEnding && InUse(f.Pod) && v.Drain != nil && !f.Now.Before(v.Drain.Deadline) {
+		v.expire() // The pod was removed at its deadline, before that could be recorded.
+	}
 	if !v.Working {
 		return v
 	}
@@ -83,15 +86,22 @@ func Decide(f Facts) Verdict {
 	case f.Now.Before(v.Drain.Deadline):
 		v.expireBy(v.Drain.Deadline)
 	default:
-		v.Held, v.Unsure, v.Expires = false, false, time.Time{}
-		v.Reason, v.Message = ReasonDeadline, "the drain deadline passed at "+Timestamp(v.Drain.Deadline)
-		if v.Drain.Cause == CauseMaxHold {
-			v.Message = v.OverAge.Message + ", and its deadline passed at " + Timestamp(v.Drain.Deadline)
-		} else if v.Drain.Cause.Deletes() {
-			v.Message = fmt.Sprintf("the deadline of %s passed at %s", v.Drain.Deletion(), Timestamp(v.Drain.Deadline))
-		}
+		v.expire()
 	}
 	return v
+}
+
+// expire ends the hold at the deadline of v.Drain.
+func (v *Verdict) expire() {
+	v.Held, v.Unsure, v.Expires, v.Reason = false, false, time.Time{}, ReasonDeadline
+	switch at := Timestamp(v.Drain.Deadline); {
+	case v.Drain.Cause == CauseMaxHold:
+		v.Message = v.OverAge.Message + ", and its deadline passed at " + at
+	case v.Drain.Cause.Deletes():
+		v.Message = fmt.Sprintf("the deadline of %s passed at %s", v.Drain.Deletion(), at)
+	default:
+		v.Message = "the drain deadline passed at " + at
+	}
 }
 
 func (v *Verdict) expireBy(t time.Time) {

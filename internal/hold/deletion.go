@@ -84,13 +84,19 @@ func WaitingDeletion(pod *corev1.Pod, options Options) *Drain {
 	return &Drain{RequestedBy: by, Since: since, Deadline: removalDeadline(pod, options, since), Cause: Cause(c.Reason)}
 }
 
+// Outranks reports whether cause lasts longer than whatever delete waits for pod already.
+func Outranks(pod *corev1.Pod, cause Cause) bool {
+	c := podstatus.Condition(pod, ConditionDelete)
+	return c == nil || cause.rank() > Cause(c.Reason).rank()
+}
+
 // DeletionDue reports whether a refused delete with that cause must be written down, which not every retry is worth.
 // Each write makes the pod's controller try again at once.
 func DeletionDue(pod *corev1.Pod, cause Cause, s settings.Holds, now time.Time) bool {
-	c := podstatus.Condition(pod, ConditionDelete)
-	if c == nil || cause.rank() > Cause(c.Reason).rank() {
+	if Outranks(pod, cause) {
 		return true
 	}
+	c := podstatus.Condition(pod, ConditionDelete)
 	// Only these deadlines are kept alive by attempts.
 	return Cause(c.Reason) == CauseDelete && now.Sub(c.LastProbeTime.Time) >= attemptSpacing(s)
 }
@@ -107,7 +113,7 @@ func RecordDeletion(patch *podstatus.Patch, pod *corev1.Pod, d Deletion, now tim
 	}
 	if recorded := podstatus.Condition(pod, ConditionDelete); recorded != nil {
 		c.LastTransitionTime = recorded.LastTransitionTime
-		if d.Cause.rank() <= Cause(recorded.Reason).rank() {
+		if !Outranks(pod, d.Cause) {
 			c.Reason, c.Message = recorded.Reason, recorded.Message
 		}
 	}

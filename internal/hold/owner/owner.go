@@ -17,8 +17,8 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
 
-// desiredReplicas is where the Deployment controller notes its Deployment's size on each ReplicaSet.
-const desiredReplicas = "deployment.kubernetes.io/desired-replicas"
+// revision is where the Deployment controller numbers each ReplicaSet, and gives the latest number on the Deployment.
+const revision = "deployment.kubernetes.io/revision"
 
 // Name returns what people know pod's owner as, such as "deployment/web", or "" if it has none.
 func Name(pod *corev1.Pod) string {
@@ -70,25 +70,36 @@ func Wants(ctx context.Context, live client.Reader, pod *corev1.Pod) (cause hold
 	var observed int64
 	switch owner := obj.(type) {
 	case *appsv1.ReplicaSet:
-		cause, observed = ofReplicaSet(owner), owner.Status.ObservedGeneration
+		cause, err = ofReplicaSet(ctx, live, owner)
+		observed = owner.Status.ObservedGeneration
 	case *appsv1.StatefulSet:
 		cause, observed = ofStatefulSet(owner, pod), owner.Status.ObservedGeneration
 	case *appsv1.DaemonSet:
 		cause, observed = ofDaemonSet(owner), owner.Status.ObservedGeneration
 	}
-	return cause, observed >= obj.GetGeneration(), nil
+	return cause, observed >= obj.GetGeneration(), err
 }
 
-func ofReplicaSet(set *appsv1.ReplicaSet) hold.Cause {
-	replicas := ptr.Deref(set.Spec.Replicas, 1)
-	desired, err := strconv.ParseInt(set.Annotations[desiredReplicas], 10, 32)
-	switch {
-	case set.Status.Replicas <= replicas:
-		return ""
-	case err == nil && int32(desired) > replicas:
-		return hold.CauseRollout // The rest of the Deployment is in another ReplicaSet.
+// ofReplicaSet counts all of an outdated set's pods as wanted. The set shrinks in steps, and between two of them
+// it has no pod too many.
+func ofReplicaSet(ctx context.Context, live client.Reader, set *appsv1.ReplicaSet) (hold.Cause, error) {
+	var deployment appsv1.Deployment
+	if ref := metav1.GetControllerOfNoCopy(set); ref != nil && ref.Kind == hold.KindDeployment {
+		if err := live.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: ref.Name}, &deployment); client.IgnoreNotFound(err) != nil {
+			return "", fmt.Errorf("get Deployment %s: %w", ref.Name, err)
+		}
 	}
-	return hold.CauseScaleDown
+	surplus := set.Status.Replicas > ptr.Deref(set.Spec.Replicas, 1)
+	outdated := deployment.UID != "" && deployment.Annotations[revision] != set.Annotations[revision]
+	// Recreate makes no new revision until the old pods have gone.
+	recreating := deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && ptr.Deref(deployment.Spec.Replicas, 1) > ptr.Deref(set.Spec.Replicas, 1)
+	switch {
+	case outdated && !deployment.Spec.Paused, surplus && (outdated || recreating):
+		return hold.CauseRollout, nil
+	case surplus:
+		return hold.CauseScaleDown, nil
+	}
+	return "", nil
 }
 
 func ofStatefulSet(set *appsv1.StatefulSet, pod *corev1.Pod) hold.Cause {

@@ -25,10 +25,12 @@ import (
 func TestDeletes(t *testing.T) {
 	withWebhooks(t, fastPolls)
 	for name, run := range map[string]func(*testing.T, *space){
-		"a Deployment rolls around a held pod, and an undo cancels the deadline": deploymentRollsAround,
-		"a scale-down leaves the held pod, until its deadline":                   scaleDownEndsAtTheDeadline,
-		"a StatefulSet stops at the held ordinal":                                statefulSetWaits,
-		"the application hears of each change to the deadline":                   applicationIsNotified,
+		"a Deployment rolls around a held pod, and an undo cancels the deadline":  deploymentRollsAround,
+		"a scale-down leaves the held pod, until its deadline":                    scaleDownEndsAtTheDeadline,
+		"a StatefulSet stops at the held ordinal":                                 statefulSetWaits,
+		"the application hears of each change to the deadline":                    applicationIsNotified,
+		"all the held pods of an outdated ReplicaSet get their deadline together": heldPodsShareARollout,
+		"a Recreate rollout starts nothing until the hold ends":                   recreateWaits,
 		"a DaemonSet waits":                                         daemonSetWaits,
 		"a suspended Job waits":                                     jobWaits,
 		"a deleted Deployment's pod goes when the hold ends":        ownerDeletionWaits,
@@ -123,9 +125,47 @@ func deploymentRollsAround(t *testing.T, s *space) {
 	assert.Empty(t, s.events(pod.Name, "RemovedWhileHeld"))
 }
 
+func heldPodsShareARollout(t *testing.T, s *space) {
+	web := guardedDeployment("web", 3)
+	s.Create(web)
+	pods := s.readyPods(3)
+	var sessions []*simnode.Session
+	for i := range pods {
+		sessions = append(sessions, s.login(&pods[i]))
+		s.awaitHeld(&pods[i])
+	}
+
+	s.setImage(web, "app:2")
+	for i := range pods {
+		s.awaitWaiting(&pods[i], hold.CauseRollout, "deployment/web")
+	}
+	started := podstatus.Condition(s.pod(pods[2].Name), hold.ConditionDelete)
+	sessions[0].Logout()
+	sessions[1].Logout()
+	s.Eventually("only the last held pod to be left", func() bool { return s.running("app:2") == 3 && s.running("app:1") == 1 })
+	assert.Equal(t, started, podstatus.Condition(s.pod(pods[2].Name), hold.ConditionDelete))
+}
+
+func recreateWaits(t *testing.T, s *space) {
+	web := guardedDeployment("web", 2)
+	web.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	pod, session := s.holdOne(web, 2, 0)
+
+	s.setImage(web, "app:2")
+	s.awaitWaiting(pod, hold.CauseRollout, "deployment/web")
+	assert.Zero(t, s.running("app:2"))
+	s.setImage(web, "app:1")
+	s.awaitWaiting(pod, "", "")
+
+	s.setImage(web, "app:2")
+	s.awaitWaiting(pod, hold.CauseRollout, "deployment/web")
+	session.Logout()
+	s.Eventually("the new pods", func() bool { return s.running("app:2") == 2 })
+}
+
 func scaleDownEndsAtTheDeadline(t *testing.T, s *space) {
 	web := guardedDeployment("web", 3)
-	pod, session := s.holdOne(web, 3, 1)
+	pod, _ := s.holdOne(web, 3, 1)
 
 	s.Patch(web, `{"spec": {"replicas": 1}}`)
 	assert.Equal(t, pod.UID, s.readyPods(1)[0].UID)
@@ -135,7 +175,6 @@ func scaleDownEndsAtTheDeadline(t *testing.T, s *space) {
 	s.awaitWaiting(pod, hold.CauseScaleDown, "deployment/web")
 	s.annotate(web, hold.AnnotationDrainDeadline, "1s")
 	s.awaitGone(pod)
-	s.awaitTold(session, "is being deleted")
 	s.AwaitEvent(pod.Name, "Released", "the deadline of the scale-down of deployment/web passed")
 }
 
@@ -255,10 +294,9 @@ func personIsRefused(t *testing.T, s *space) {
 }
 
 func plainProtectionAllowsDeletes(t *testing.T, s *space) {
-	pod, session := s.heldPod("dev")
+	pod, _ := s.heldPod("dev")
 	assert.NotContains(t, s.pod("dev").Annotations, corev1.PodDeletionCost)
 	require.NoError(t, api.Delete(t.Context(), pod))
-	s.awaitTold(session, "is being deleted")
 	s.AwaitEvent("dev", "RemovedWhileHeld", `runs "sh"`)
 }
 

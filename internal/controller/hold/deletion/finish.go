@@ -2,7 +2,6 @@ package deletion
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -31,7 +30,7 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 	if podstatus.IsTrue(pod, hold.ConditionHeld) {
 		// The end of the hold changes the pod, which brings it back here.
 		if deletion.Cause == hold.CauseNamespaceDeleted {
-			return "", recheck, r.tellNeighbours(ctx, pod.Namespace, deletion, now)
+			return "", recheck, r.shareDeadline(ctx, pod, deletion, now)
 		}
 		return "", 0, nil
 	}
@@ -68,23 +67,4 @@ func (r *reconciler) rescued(ctx context.Context, pod *corev1.Pod, cause hold.Ca
 		return "the namespace is not known to be terminating", nil
 	}
 	return "another delete has taken its place", nil
-}
-
-// tellNeighbours starts the deadline of every held pod in a terminating namespace. Its controller stops at the
-// first refusal, and would leave the others unwarned until that pod had gone.
-func (r *reconciler) tellNeighbours(ctx context.Context, namespace string, deletion hold.Deletion, now time.Time) error {
-	pods, err := r.cache.Pods(ctx, namespace)
-	for i := range pods {
-		pod := &pods[i]
-		if pod.DeletionTimestamp != nil || !podstatus.IsTrue(pod, hold.ConditionHeld) || !hold.DeletionDue(pod, deletion.Cause, r.cache.Settings().Get().Holds, now) {
-			continue
-		}
-		m, readErr := r.cache.CachedMembership(ctx, pod)
-		if err = errors.Join(err, readErr); r.cache.Options(pod, m).GuardsDeletes {
-			patch := podstatus.NewPatch(pod)
-			hold.RecordDeletion(patch, pod, deletion, now)
-			err = errors.Join(err, patch.Apply(ctx, r.client))
-		}
-	}
-	return err
 }

@@ -106,8 +106,14 @@ func (r *reconciler) review(ctx context.Context, pod *corev1.Pod, now time.Time)
 		}
 		return why, 0, nil
 	}
-	if cause, sure, err := owner.Wants(ctx, r.live, pod); err != nil || cause != "" || !sure {
+	deletion := hold.WaitingDeletion(pod, options).Deletion()
+	switch cause, sure, err := owner.Wants(ctx, r.live, pod); {
+	case err != nil || !sure:
 		return "", recheck, err
+	case cause == "":
+		return fmt.Sprintf("%s no longer needs the pod to go", deletion), 0, nil
+	case cause == hold.CauseRollout && hold.WorkloadOf(pod).Kind == hold.KindDeployment:
+		return "", recheck, r.shareDeadline(ctx, pod, hold.Deletion{Cause: cause, By: deletion.By}, now)
 	}
-	return fmt.Sprintf("%s no longer needs the pod to go", hold.WaitingDeletion(pod, options).Deletion()), 0, nil
+	return "", recheck, nil
 }
