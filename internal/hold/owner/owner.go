@@ -53,19 +53,33 @@ func emptyOwner(pod *corev1.Pod) client.Object {
 	return nil
 }
 
-// Wants returns hold.CauseRollout or hold.CauseScaleDown, or "" if the owner has no wish to delete pod.
-// sure is false while its status is behind its spec, and once it is being deleted itself.
-func Wants(ctx context.Context, live client.Reader, pod *corev1.Pod) (cause hold.Cause, sure bool, err error) {
+// Stands reports whether pod's controller is Known, exists, and is not being deleted.
+func Stands(ctx context.Context, live client.Reader, pod *corev1.Pod) (bool, error) {
+	obj, err := standing(ctx, live, pod)
+	return obj != nil, err
+}
+
+func standing(ctx context.Context, live client.Reader, pod *corev1.Pod) (client.Object, error) {
 	obj := emptyOwner(pod)
 	if obj == nil {
-		return "", true, nil
+		return nil, nil
 	}
 	ref := metav1.GetControllerOfNoCopy(pod)
 	if err := live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: ref.Name}, obj); client.IgnoreNotFound(err) != nil {
-		return "", false, fmt.Errorf("get %s %s: %w", ref.Kind, ref.Name, err)
+		return nil, fmt.Errorf("get %s %s: %w", ref.Kind, ref.Name, err)
 	}
 	if obj.GetUID() != ref.UID || obj.GetDeletionTimestamp() != nil {
-		return "", false, nil
+		return nil, nil
+	}
+	return obj, nil
+}
+
+// Wants returns hold.CauseRollout or hold.CauseScaleDown, or "" if the owner has no wish to delete pod.
+// sure is false while its status is behind its spec, and once it is being deleted itself.
+func Wants(ctx context.Context, live client.Reader, pod *corev1.Pod) (cause hold.Cause, sure bool, err error) {
+	obj, err := standing(ctx, live, pod)
+	if obj == nil {
+		return "", !Known(pod), err
 	}
 	var observed int64
 	switch owner := obj.(type) {

@@ -69,10 +69,11 @@ func checkDiagram(p *page) {
 }
 
 func holdsGuide(p *page) {
-	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: notebook}, spec: ` + sidecarPod + `}`)
-	p.standIn("pod NAME", "pod notebook")
+	p.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: notebook}, spec: {
+		selector: {matchLabels: {app: notebook}}, template: {metadata: {labels: {app: notebook}}, spec: ` + sidecarPod + `}}}`)
+	p.standIn("deployment NAME", "deployment notebook")
 	p.sh("mkdir -p bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
-	p.runUntil("bin/holdfast status", `notebook +Idle`)
+	p.runUntil("bin/holdfast status", `notebook\S+ +Idle`)
 
 	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
 	p.sh("chmod +x migrate.sh")

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/owner"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
@@ -55,10 +56,14 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 func (r *reconciler) rescued(ctx context.Context, pod *corev1.Pod, cause hold.Cause) (string, error) {
 	switch cause {
 	case hold.CauseOwnerDeleted:
-		if hold.SameOwners(pod) {
-			return "", nil
+		if !hold.SameOwners(pod) {
+			return "the pod's owners have changed", nil
 		}
-		return "the pod's owners have changed", nil
+		// For a kind of owner that we may not read, the garbage collector's own attempt is the evidence.
+		if stands, err := owner.Stands(ctx, r.live, pod); err != nil || !stands {
+			return "", err
+		}
+		return "the pod's owner still exists", nil
 	case hold.CauseNamespaceDeleted:
 		namespace, err := r.cache.LiveParent(ctx, podcache.NamespaceKey(pod.Namespace))
 		if err != nil || (namespace != nil && namespace.DeletionTimestamp != nil) {

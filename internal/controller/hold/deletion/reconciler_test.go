@@ -89,6 +89,10 @@ func TestAPodIsNotDeletedOnAnOutdatedRecord(t *testing.T) {
 	f.Patch(f.pod, `{"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "a new one", "controller": true}]}}`)
 	assert.Equal(t, "cancelled", f.after(0))
 
+	f = newFixture(t, hold.Deletion{Cause: hold.CauseOwnerDeleted, By: "statefulset/db"})
+	require.NoError(t, f.API.Create(t.Context(), fakepods.Set("db", 1)))
+	assert.Equal(t, "cancelled", f.after(0))
+
 	assert.Equal(t, "cancelled", newFixture(t, hold.Deletion{Cause: hold.CauseNamespaceDeleted, By: "namespace/team"}).after(0))
 }
 
