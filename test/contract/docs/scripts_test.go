@@ -3,6 +3,7 @@
 package docs
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/test/rig/manual"
 )
 
@@ -34,6 +36,7 @@ var scripts = map[string]func(*page){
 	"docs/guides/rollouts.md":        optsIn,
 	"docs/guides/troubleshooting.md": troubleshootingGuide,
 	"docs/reference/agent.md":        agentPage,
+	"docs/reference/applications.md": applicationsPage,
 	"docs/reference/certificates.md": certificatesPage,
 	"docs/reference/cli.md":          cliPage,
 	"docs/reference/mirrors.md":      mirrorsPage,
@@ -69,11 +72,12 @@ func checkDiagram(p *page) {
 }
 
 func holdsGuide(p *page) {
-	p.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: notebook}, spec: {
-		selector: {matchLabels: {app: notebook}}, template: {metadata: {labels: {app: notebook}}, spec: ` + sidecarPod + `}}}`)
-	p.standIn("deployment NAME", "deployment notebook")
+	p.apply(`{apiVersion: v1, kind: Pod, metadata: {name: notebook, labels: {holdfast.dev/protect: "true"}}, spec: ` + sidecarPod + `}`) // Later pages log in to it.
+	p.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: editor}, spec: {
+		selector: {matchLabels: {app: editor}}, template: {metadata: {labels: {app: editor}}, spec: ` + sidecarPod + `}}}`)
+	p.standIn("deployment NAME", "deployment editor")
 	p.sh("mkdir -p bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
-	p.runUntil("bin/holdfast status", `notebook\S+ +Idle`)
+	p.runUntil("bin/holdfast status", `editor\S+ +Idle`)
 
 	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
 	p.sh("chmod +x migrate.sh")
@@ -104,6 +108,15 @@ func optsIn(p *page) {
 	on, err := hold.OptedIn(&set)
 	require.NoError(p, err)
 	assert.True(p, on, "the sample does not opt in")
+}
+
+func applicationsPage(p *page) {
+	var notice apps.Notice
+	sample := p.take(`"event"`).Text
+	require.NoError(p, yaml.UnmarshalStrict([]byte(sample), &notice))
+	sent, err := json.Marshal(notice)
+	require.NoError(p, err)
+	assert.JSONEq(p, sample, string(sent))
 }
 
 func certificatesPage(p *page) {
