@@ -71,6 +71,12 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - controllerrevisions
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
   - daemonsets
   - deployments
   - statefulsets

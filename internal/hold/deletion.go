@@ -101,12 +101,12 @@ func DeletionDue(pod *corev1.Pod, cause Cause, s settings.Holds, now time.Time) 
 	return Cause(c.Reason) == CauseDelete && now.Sub(c.LastProbeTime.Time) >= attemptSpacing(s)
 }
 
-// RecordDeletion starts the deadline for d, or keeps the one that runs. Of two causes, the one that lasts
+// RecordDeletion starts the deadline for d at start, or keeps the one that runs. Of two causes, the one that lasts
 // longer stays. It returns the condition as it will be.
-func RecordDeletion(patch *podstatus.Patch, pod *corev1.Pod, d Deletion, now time.Time) corev1.PodCondition {
+func RecordDeletion(patch *podstatus.Patch, pod *corev1.Pod, d Deletion, start, now time.Time) corev1.PodCondition {
 	c := corev1.PodCondition{
 		Type: ConditionDelete, Status: corev1.ConditionTrue, Reason: string(d.Cause), Message: plaintext.Line(d.By, 2*MaxUserName),
-		LastTransitionTime: metav1.NewTime(apitime.RoundUp(now)), LastProbeTime: metav1.NewTime(now),
+		LastTransitionTime: metav1.NewTime(apitime.RoundUp(start)), LastProbeTime: metav1.NewTime(now),
 	}
 	if d.Cause == CauseOwnerDeleted {
 		c.Message += ownersMark + ownersDigest(pod)

@@ -168,3 +168,8 @@ func InUse(pod *corev1.Pod) bool {
 	c := podstatus.Condition(pod, ConditionHeld)
 	return c != nil && (c.Status == corev1.ConditionTrue || c.Reason == ReasonDeadline)
 }
+
+// Wanted reports whether a refused eviction or delete is recorded on pod.
+func Wanted(pod *corev1.Pod) bool {
+	return podstatus.Condition(pod, ConditionDrain) != nil || podstatus.Condition(pod, ConditionDelete) != nil
+}

@@ -31,7 +31,10 @@ func KubeletRuns(pod *corev1.Pod, s watchers.Session, now time.Time) bool {
 		status := runningContainer(pod, c.Name)
 		return HasStartHook(&c) && (status == nil || s.Since.Sub(status.State.Running.StartedAt.Time) < execLag)
 	})
-	return possible && !slices.ContainsFunc(Visits(pod), func(v Visit) bool {
+	// An exec's visit may have dropped off the list since it was reported.
+	return possible && !slices.ContainsFunc(reportedSessions(pod), func(r ReportedSession) bool {
+		return r.Kind == s.Kind && r.Command == s.Command && r.Since.Equal(s.Since)
+	}) && !slices.ContainsFunc(Visits(pod), func(v Visit) bool {
 		lag := s.Since.Sub(v.At)
 		return v.explains(s) && lag >= -clockSlack && lag < execLag
 	})

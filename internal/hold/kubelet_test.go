@@ -26,6 +26,7 @@ func TestWhatTheKubeletRunsIsNotWork(t *testing.T) {
 		age        time.Duration
 		visit      string
 		notRunning bool
+		reported   bool
 		kubelets   bool
 	}{
 		"no probe or hook":                    {in: "app"},
@@ -34,6 +35,7 @@ func TestWhatTheKubeletRunsIsNotWork(t *testing.T) {
 		"another container's exec":            {container: probed, in: "shell"},
 		"an exec that the API server saw":     {container: probed, in: "app", visit: "exec"},
 		"a probe beside a port-forward":       {container: probed, in: "app", visit: "portforward", kubelets: true},
+		"an exec whose visit has dropped off": {container: probed, in: "app", reported: true},
 		"longer than any probe":               {container: probed, in: "app", age: 15 * time.Second},
 		"a long postStart hook":               {container: started, in: "app", age: time.Hour, notRunning: true, kubelets: true},
 		"an exec after the postStart hook":    {container: started, in: "app"},
@@ -49,6 +51,9 @@ func TestWhatTheKubeletRunsIsNotWork(t *testing.T) {
 		}
 		if c.visit != "" {
 			pod.Annotations[hold.AnnotationVisits] = visitsJSON(hold.Visit{Verb: c.visit, At: now.Add(-c.age)})
+		}
+		if c.reported {
+			pod.Annotations[hold.AnnotationReport] = `{"sessions": [{"kind": "Exec", "since": "2030-01-01T12:00:00Z"}]}`
 		}
 		session := watchers.Session{Kind: watchers.SessionExec, Container: c.in, Since: now.Add(-c.age)}
 		assert.Equal(t, c.kubelets, hold.KubeletRuns(pod, session, now), name)

@@ -21,7 +21,7 @@ func releaseOnce(f Facts, use Verdict) Verdict {
 	}
 	someOld := slices.ContainsFunc(use.Sessions, func(s ReportedSession) bool { return s.Since.Before(upTo) })
 	someNew := slices.ContainsFunc(use.Sessions, func(s ReportedSession) bool { return !s.Since.Before(upTo) })
-	draining := podstatus.Condition(f.Pod, ConditionDrain) != nil || podstatus.Condition(f.Pod, ConditionDelete) != nil
+	draining := Wanted(f.Pod)
 
 	switch {
 	case use.Reason == ReasonReleased || use.Reason == ReasonPodEnding:

@@ -7,10 +7,10 @@ import (
 )
 
 // Withdraw removes everything that the operator wrote on pod, and restores what the autoscaler hints replaced.
-// keepDrain leaves a drain's conditions, and LabelPodUID, without which the operator would not see the pod again.
+// keepDrain leaves a deadline's conditions, and LabelPodUID, without which the operator would not see the pod again.
 func Withdraw(patch *podstatus.Patch, pod *corev1.Pod, keepDrain bool) {
 	for _, kind := range []corev1.PodConditionType{
-		ConditionHeld, ConditionUnreachable, ConditionMaxHold, ConditionCancelled, ConditionDelete, ConditionManual, ConditionExtended,
+		ConditionHeld, ConditionUnreachable, ConditionMaxHold, ConditionCancelled, ConditionManual, ConditionExtended,
 		ConditionIdle, ConditionUpdatePending,
 	} {
 		patch.RemoveCondition(kind)
@@ -21,6 +21,7 @@ func Withdraw(patch *podstatus.Patch, pod *corev1.Pod, keepDrain bool) {
 	SetHints(patch, pod, Hints{})
 	if !keepDrain {
 		patch.RemoveCondition(ConditionDrain)
+		patch.RemoveCondition(ConditionDelete)
 		patch.RemoveCondition(ConditionWarned)
 		patch.RemoveCondition(ConditionNotified)
 		patch.RemoveCondition(ConditionRemoval)

@@ -14,9 +14,10 @@ package operator
 // +kubebuilder:rbac:groups=apps,resources=deployments;daemonsets,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 
-// A refused delete's deadline lasts while the pod's ReplicaSet wants it gone. When its hold ends, a pod whose
+// A refused delete's deadline lasts while the pod's owner wants it gone. When its hold ends, a pod whose
 // owner or namespace has been deleted is deleted at once, since Kubernetes would be slow to try again.
 // +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get
+// +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list
 // +kubebuilder:rbac:groups="",resources=pods,verbs=delete
 
 // A drain deadline and the autoscaler hints depend on whether the pod's node is leaving, and a Node can be held by hand.

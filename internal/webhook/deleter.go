@@ -98,24 +98,36 @@ func (r deleteReview) deletion() hold.Deletion {
 	return hold.Deletion{Cause: hold.CauseDelete, By: r.user}
 }
 
-// refine reads the pod's owner, to tell a scale-down from a rollout, and the deletion of a ReplicaSet from that
-// of its Deployment. Only the wording depends on it.
-func (d *Deletion) refine(ctx context.Context, pod *corev1.Pod, deletion hold.Deletion) hold.Deletion {
+// namespaceLag is how long after a namespace's deletion its controller has surely tried each pod.
+const namespaceLag = 30 * time.Second
+
+// refine adds what only the pod's owner or namespace can tell, and returns when the deadline starts.
+func (d *Deletion) refine(ctx context.Context, r deleteReview) (hold.Deletion, time.Time) {
+	deletion, start := r.deletion(), d.clock.Now() // The probe may have taken seconds, which must not shorten the deadline.
 	var err error
-	switch key := podcache.WorkloadKey(pod); {
+	var parent *metav1.PartialObjectMetadata
+	switch key := podcache.WorkloadKey(r.pod); {
 	case deletion.Cause == hold.CauseRollout:
 		var cause hold.Cause
-		if cause, _, err = owner.Wants(ctx, d.live, pod); cause != "" {
+		var sure bool
+		if cause, sure, err = owner.Wants(ctx, d.live, r.pod); cause != "" {
 			deletion.Cause = cause
+		} else if sure && err == nil {
+			// The owner shows no reason. If its state could cancel the deadline, each retry would start another.
+			deletion = hold.Deletion{Cause: hold.CauseDelete, By: r.user}
 		}
 	case deletion.Cause == hold.CauseOwnerDeleted && key.Kind == hold.KindDeployment:
-		var deployment *metav1.PartialObjectMetadata
-		if deployment, err = d.cache.LiveParent(ctx, key); deployment != nil && deployment.DeletionTimestamp == nil {
-			deletion.By = "replicaset/" + metav1.GetControllerOfNoCopy(pod).Name
+		if parent, err = d.cache.LiveParent(ctx, key); parent != nil && parent.DeletionTimestamp == nil {
+			deletion.By = "replicaset/" + metav1.GetControllerOfNoCopy(r.pod).Name
+		}
+	case deletion.Cause == hold.CauseNamespaceDeleted:
+		// A tenant could otherwise move from pod to pod, with a new deadline in each.
+		if parent, err = d.cache.LiveParent(ctx, podcache.NamespaceKey(r.pod.Namespace)); parent != nil && parent.DeletionTimestamp != nil {
+			start = slices.MinFunc([]time.Time{start, parent.DeletionTimestamp.Add(namespaceLag)}, time.Time.Compare)
 		}
 	}
 	if err != nil {
-		log.FromContext(ctx).Info("Could not read the owner of a pod that is being deleted", "cause", err.Error())
+		log.FromContext(ctx).Info("Could not read the owner or namespace of a pod that is being deleted", "cause", err.Error())
 	}
-	return deletion
+	return deletion, start
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -84,7 +85,7 @@ func (d *Deletion) judge(ctx context.Context, r deleteReview) (string, error) {
 		if recorded := hold.WaitingDeletion(r.pod, facts.Options); recorded != nil && recorded.Cause != hold.CauseDelete && (why.Cause != hold.CauseDelete || recorded.Cause.Final()) {
 			why = recorded.Deletion()
 		} else {
-			why = d.refine(ctx, r.pod, why)
+			why, _ = d.refine(ctx, r)
 		}
 		d.sayFarewell(ctx, facts, why.Cause, why.By)
 	}
@@ -119,28 +120,30 @@ func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) 
 	if missedTurn(f, verdict, d.cache.Settings().Get().Watchers.TTY) {
 		return f, verdict, tooSlow(key)
 	}
-	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) {
-		d.awaitRelease(ctx, f.Pod)
+	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) && !d.awaitRelease(ctx, f.Pod) {
+		return f, verdict, holdEnding(key, verdict)
 	}
 	return f, verdict, ""
 }
 
-// awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod.
-func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) {
-	_ = wait.PollUntilContextTimeout(ctx, leaderLag/50, leaderLag, true, func(ctx context.Context) (bool, error) {
+// awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod. It reports
+// whether the leader has recorded the end of the hold. That write makes the API server ask us again.
+func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) bool {
+	err := wait.PollUntilContextTimeout(ctx, leaderLag/50, leaderLag, true, func(ctx context.Context) (bool, error) {
 		cached, err := d.cache.EnrolledPod(ctx, client.ObjectKeyFromObject(pod))
 		return cached == nil || !podstatus.IsTrue(cached, hold.ConditionHeld), err
 	})
+	return err == nil
 }
 
-// refuse starts the deadline and words the refusal. A write that fails is left to the next attempt.
+// refuse starts the deadline and words the refusal, or returns "". A write that fails is left to the next attempt.
 func (d *Deletion) refuse(ctx context.Context, r deleteReview, f hold.Facts, v hold.Verdict) string {
 	deletion := r.deletion()
 	optional := deletion.Cause == hold.CauseDelete && f.Options.OptionalEvictors.Match(r.user)
 	if !r.dryRun && !optional && hold.DeletionDue(r.pod, deletion.Cause, f.Options.Holds, f.Now) {
-		recording, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		if drain, err := d.record(recording, f, d.refine(recording, r.pod, deletion)); err != nil {
+		if drain, err := d.record(ctx, r, f); apierrors.IsForbidden(err) && deletion.Cause == hold.CauseNamespaceDeleted {
+			return "" // Our Role has gone with the namespace, and with no deadline the hold might never end.
+		} else if err != nil {
 			log.FromContext(ctx).Error(err, "Could not record a refused delete")
 		} else if drain != nil {
 			v.Drain = drain
@@ -158,13 +161,14 @@ func (d *Deletion) refuse(ctx context.Context, r deleteReview, f hold.Facts, v h
 }
 
 // record returns the pod's earliest deadline.
-func (d *Deletion) record(ctx context.Context, f hold.Facts, deletion hold.Deletion) (earliest *hold.Drain, err error) {
-	now := d.clock.Now() // The probe may have taken seconds, which must not shorten the deadline.
+func (d *Deletion) record(ctx context.Context, r deleteReview, f hold.Facts) (earliest *hold.Drain, err error) {
+	deletion, start := d.refine(ctx, r)
+	now := d.clock.Now()
 	var news *hold.Drain
 	err = patchPod(ctx, d.client, d.cache, f.Pod, func(pod *corev1.Pod, patch *podstatus.Patch) error {
 		if news = nil; hold.DeletionDue(pod, deletion.Cause, f.Options.Holds, now) {
 			before := hold.WaitingDeletion(pod, f.Options)
-			pod = podstatus.With(pod, hold.RecordDeletion(patch, pod, deletion, now))
+			pod = podstatus.With(pod, hold.RecordDeletion(patch, pod, deletion, start, now))
 			if after := hold.WaitingDeletion(pod, f.Options); before == nil || before.Cause != after.Cause {
 				news = after
 			}

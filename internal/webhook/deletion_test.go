@@ -2,14 +2,18 @@ package webhook_test
 
 import (
 	"encoding/json"
+	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -150,4 +154,37 @@ func TestADeleteIsJudgedLiveAndFailsOpen(t *testing.T) {
 	assert.Empty(t, e.delete(pod, "ann", metav1.DeleteOptions{}))
 	assert.Empty(t, e.told)
 	assert.Empty(t, e.reviewDelete(request(t, pod.Name, "ann", nil)), "a request with no pod cannot be judged")
+}
+
+func TestADeleteThatTheOwnerDoesNotExplainIsKeptAliveByItsAttempts(t *testing.T) {
+	set, _ := guarded()
+	pod := fakepods.PodOf(set, 0, "new")
+	e := newEvictions(t, set, pod)
+	e.delete(pod, kubeSystem+"statefulset-controller", metav1.DeleteOptions{})
+	assert.Equal(t, hold.Deletion{Cause: hold.CauseDelete, By: kubeSystem + "statefulset-controller"}, e.waiting(pod).Deletion())
+}
+
+func TestANamespacesDeadlineCountsFromItsDeletion(t *testing.T) {
+	set, pod := guarded()
+	deleted := metav1.Date(2030, 1, 1, 11, 30, 0, 0, time.UTC)
+	e := newEvictions(t, set, pod, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team", DeletionTimestamp: &deleted, Finalizers: []string{"kubernetes"}}})
+	e.Fail = func(verb string, _ runtime.Object) error {
+		if verb == "patch" {
+			return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("the Role is gone"))
+		}
+		return nil
+	}
+	assert.Empty(t, e.delete(pod, kubeSystem+"namespace-controller", metav1.DeleteOptions{}), "no deadline can be recorded")
+	e.Fail = nil
+	assert.Contains(t, e.delete(pod, kubeSystem+"namespace-controller", metav1.DeleteOptions{}), "at its deadline, 2030-01-01T12:30:31Z")
+}
+
+func TestADeleteWaitsUntilTheLeaderHasSeenTheLogout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, pod := guarded()
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: hold.ConditionHeld, Status: corev1.ConditionTrue})
+		e := newEvictions(t, set, pod)
+		e.seen = e.Idle()
+		assert.Contains(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "is ending")
+	})
 }

@@ -108,6 +108,10 @@ func tooSlow(pod types.NamespacedName) string {
 	return fmt.Sprintf("holdfast could not check in time whether pod %s is in use. Try again in a moment, or raise watchers.tty.rate", pod)
 }
 
+func holdEnding(pod types.NamespacedName, v hold.Verdict) string {
+	return fmt.Sprintf("the hold on pod %s is ending: %s. Try again in a moment", pod, v.Message)
+}
+
 func releaseCommand(pod *corev1.Pod) string {
 	return fmt.Sprintf("kubectl annotate --overwrite -n %s pod/%s %s=%s", pod.Namespace, pod.Name, hold.AnnotationRelease, hold.ReleaseOnce)
 }

@@ -77,7 +77,7 @@ func (e *Eviction) judgeLive(ctx context.Context, r review) (string, error) {
 	// The API server looks at budgets next, and answers 500 if it finds ours beside a team's own.
 	remains, err := e.cache.HasLiveBudget(ctx, pod)
 	if remains || (err != nil && facts.HasBudget) {
-		return fmt.Sprintf("the hold on pod %s is ending: %s. Try again in a moment", r.pod, verdict.Message), nil
+		return holdEnding(r.pod, verdict), nil
 	}
 	if !r.dryRun && !facts.OptedOut && someoneThere(verdict) && !e.budgetRefuses(ctx, facts) {
 		e.sayFarewell(ctx, facts, "", r.user)

@@ -11,6 +11,7 @@ operator:
   - {when: [holds], scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
   - {when: [holds], scope: watched, group: apps, resources: [daemonsets, deployments], verbs: [get, list, watch]}
   - {when: [holds], scope: watched, group: apps, resources: [replicasets], verbs: [get]}
+  - {when: [holds], scope: watched, group: apps, resources: [controllerrevisions], verbs: [list]}
   - {when: [holds], scope: watched, group: "", resources: [pods], verbs: [delete]}
   - {when: [holds], scope: cluster, group: "", resources: [namespaces], verbs: [get, list, watch]}
   - {when: [holds, machines], scope: cluster, group: "", resources: [nodes], verbs: [get, list, watch]}

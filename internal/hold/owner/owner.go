@@ -15,10 +15,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 // revision is where the Deployment controller numbers each ReplicaSet, and gives the latest number on the Deployment.
 const revision = "deployment.kubernetes.io/revision"
+
+// maxRevisions is ten times the history that a DaemonSet keeps by default.
+const maxRevisions = 100
 
 // Name returns what people know pod's owner as, such as "deployment/web", or "" if it has none.
 func Name(pod *corev1.Pod) string {
@@ -89,7 +93,8 @@ func Wants(ctx context.Context, live client.Reader, pod *corev1.Pod) (cause hold
 	case *appsv1.StatefulSet:
 		cause, observed = ofStatefulSet(owner, pod), owner.Status.ObservedGeneration
 	case *appsv1.DaemonSet:
-		cause, observed = ofDaemonSet(owner), owner.Status.ObservedGeneration
+		cause, err = ofDaemonSet(ctx, live, owner, pod)
+		observed = owner.Status.ObservedGeneration
 	}
 	return cause, observed >= obj.GetGeneration(), err
 }
@@ -131,13 +136,30 @@ func ofStatefulSet(set *appsv1.StatefulSet, pod *corev1.Pod) hold.Cause {
 	return ""
 }
 
-// ofDaemonSet goes by the set's counts, since its status names no revision.
-func ofDaemonSet(set *appsv1.DaemonSet) hold.Cause {
-	switch {
-	case set.Status.NumberMisscheduled > 0:
-		return hold.CauseScaleDown
-	case set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && set.Status.UpdatedNumberScheduled < set.Status.CurrentNumberScheduled:
-		return hold.CauseRollout
+// ofDaemonSet lists the set's revisions, since its status names none. It does not say which pods run where
+// they should not either, so a pod that was wanted for a rollout is not taken for one of those.
+func ofDaemonSet(ctx context.Context, live client.Reader, set *appsv1.DaemonSet, pod *corev1.Pod) (hold.Cause, error) {
+	var revisions appsv1.ControllerRevisionList
+	if err := live.List(ctx, &revisions, client.InNamespace(set.Namespace), client.MatchingLabels(set.Spec.Template.Labels), client.Limit(maxRevisions)); err != nil {
+		return "", fmt.Errorf("list the revisions of DaemonSet %s: %w", set.Name, err)
 	}
-	return ""
+	var latest appsv1.ControllerRevision
+	for _, each := range revisions.Items {
+		if metav1.IsControlledBy(&each, set) && each.Revision > latest.Revision {
+			latest = each
+		}
+	}
+	const hash = appsv1.ControllerRevisionHashLabelKey
+	switch {
+	case set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && latest.Labels[hash] != pod.Labels[hash]:
+		return hold.CauseRollout, nil
+	case set.Status.NumberMisscheduled > 0 && !waitsForRollout(pod):
+		return hold.CauseScaleDown, nil
+	}
+	return "", nil
+}
+
+func waitsForRollout(pod *corev1.Pod) bool {
+	c := podstatus.Condition(pod, hold.ConditionDelete)
+	return c != nil && hold.Cause(c.Reason) == hold.CauseRollout
 }

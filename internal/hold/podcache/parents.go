@@ -93,11 +93,6 @@ func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 	}, kind, resync, indexers)
 }
 
-// Parent returns an object that says something about holds, or nil.
-func (c *Cache) Parent(ctx context.Context, key ParentKey) (*metav1.PartialObjectMetadata, error) {
-	return c.parent(ctx, key, c.parents)
-}
-
 // LiveParent reads an object from the API server. It returns nil if there is none, or its kind is not watched.
 func (c *Cache) LiveParent(ctx context.Context, key ParentKey) (*metav1.PartialObjectMetadata, error) {
 	return c.parent(ctx, key, c.live)

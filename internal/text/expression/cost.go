@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"regexp"
 	"regexp/syntax"
 
 	"github.com/google/cel-go/cel"
@@ -18,8 +19,10 @@ import (
 const (
 	bytesPerUnit = 10
 	// maxPatternSize is in instructions, each of which may run for every byte of the text.
-	maxPatternSize = 200
+	maxPatternSize = 100
 )
+
+var wideClass = regexp.MustCompile(`[^[:ascii:]]|\\[pP]|\\x\{`)
 
 // sizeCost is the interpreter.ActualCostEstimator. It measures no further than limit.
 type sizeCost struct{ limit uint64 }
@@ -31,7 +34,7 @@ func (c sizeCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *
 		case function == operators.Equals, function == operators.NotEquals, function == operators.In, function == operators.Add && i > 0:
 			cost += c.deep(arg, 0)
 		case function == overloads.Matches:
-			cost += 2 * textCost(arg)
+			cost += 3 * textCost(arg)
 		default:
 			cost += textCost(arg)
 		}
@@ -110,6 +113,11 @@ func checkPattern(pattern ast.Expr, issues *cel.Issues) {
 	text, literal := pattern.AsLiteral().(types.String)
 	if !literal {
 		issues.ReportErrorAtID(pattern.ID(), "the pattern must be a quoted string")
+		return
+	}
+	// Folding the case of a wide range takes milliseconds, and makes a single instruction.
+	if wideClass.MatchString(string(text)) {
+		issues.ReportErrorAtID(pattern.ID(), "the pattern must be ASCII, with no Unicode class")
 		return
 	}
 	parsed, err := syntax.Parse(string(text), syntax.Perl)

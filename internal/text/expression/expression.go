@@ -59,7 +59,8 @@ func CompileBool(text string, maxCost uint64) (*Expression, error) {
 	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", result)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(sizeCost{maxCost}), cel.InterruptCheckFrequency(64))
+	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(sizeCost{maxCost}),
+		cel.InterruptCheckFrequency(1), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
 	return &Expression{text: text, program: program, maxCost: maxCost}, err
 }
 

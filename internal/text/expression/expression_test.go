@@ -44,15 +44,17 @@ func TestExpressionsThatPeopleWrite(t *testing.T) {
 
 func TestABadExpressionNamesItsPosition(t *testing.T) {
 	for text, want := range map[string]string{
-		"body.jobs >":                 "line 1, column 12: Syntax error",
-		"status == 200 &&\n bdy.x":    "line 2, column 2: undeclared reference to 'bdy'",
-		`status == "200"`:             "line 1, column 8: found no matching overload",
-		`[body].map(x, [x, x]) == []`: "line 1, column 19: only one item",
-		`"a".matches(body)`:           "column 13: the pattern must be a quoted string",
-		`body.matches("(a?){1000}")`:  "the pattern is too large",
-		`body.matches("(")`:           "missing closing )",
-		"status":                      "of type int, not true or false",
-		"":                            "line 1, column 1",
+		"body.jobs >":                        "line 1, column 12: Syntax error",
+		"status == 200 &&\n bdy.x":           "line 2, column 2: undeclared reference to 'bdy'",
+		`status == "200"`:                    "line 1, column 8: found no matching overload",
+		`[body].map(x, [x, x]) == []`:        "line 1, column 19: only one item",
+		`"a".matches(body)`:                  "column 13: the pattern must be a quoted string",
+		`body.matches("(a?){1000}")`:         "the pattern is too large",
+		`body.matches("(?i)[B-\U0001e942]")`: "must be ASCII",
+		`body.matches(r"(?i)[B-\x{1e942}]")`: "must be ASCII",
+		`body.matches("(")`:                  "missing closing )",
+		"status":                             "of type int, not true or false",
+		"":                                   "line 1, column 1",
 	} {
 		_, err := CompileBool(text, maxCost)
 		assert.ErrorContains(t, err, want, text)

@@ -281,15 +281,19 @@ func personIsRefused(t *testing.T, s *space) {
 	require.Nil(t, podstatus.Condition(s.pod("dev"), hold.ConditionDelete), "a dry run starts no deadline")
 	require.Error(t, api.DeleteAllOf(t.Context(), pod, client.InNamespace(s.Namespace), client.DryRunAll))
 
-	_, err := cluster.Kubectl(t.Context(), "-n", s.Namespace, "--as", "ann", "--as-group", "system:masters", "delete", "pod/dev")
-	for _, part := range []string{`runs "sh" on pts/`, "at its deadline, 20", "pod/dev --force", "holdfast.dev/release=once"} {
+	var err error
+	s.Eventually("a refusal with a deadline", func() bool {
+		_, err = cluster.Kubectl(t.Context(), "-n", s.Namespace, "--as", "ann", "--as-group", "system:masters", "delete", "pod/dev")
+		require.Error(t, err)
+		return strings.Contains(err.Error(), "at its deadline, 20")
+	})
+	for _, part := range []string{`runs "sh" on pts/`, "pod/dev --force", "holdfast.dev/release=once"} {
 		assert.ErrorContains(t, err, part)
 	}
 	s.awaitWaiting(pod, hold.CauseDelete, "ann")
 	s.awaitTold(session, "ann")
 
 	s.Kubectl("delete", "pod/dev", "--force")
-	s.awaitTold(session, "is being deleted")
 	s.AwaitEvent("dev", "RemovedWhileHeld", `by a delete while it was held, in use: `)
 }
 

@@ -39,8 +39,8 @@ func dueWarning(drain hold.Drain, given *corev1.PodCondition, now time.Time) (*c
 	case now.Before(next):
 	case now.Before(drain.Deadline):
 		due.Reason, next = hold.ReasonFinalWarning, drain.Deadline
-	case drain.Cause == "", drain.Cause.Deletes() && drain.Cause != hold.CauseDelete:
-		return nil, time.Time{} // The next attempt removes the pod, and the webhook says so.
+	case drain.Cause == "":
+		return nil, time.Time{} // The drain's next attempt evicts the pod, and the webhook says so.
 	default:
 		due.Reason, next = hold.ReasonExpired, time.Time{}
 	}

@@ -3,6 +3,7 @@ package deletion
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,14 +25,19 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 	if err != nil || !waits(pod) {
 		return "", 0, err
 	}
-	deletion := hold.WaitingDeletion(pod, hold.Options{}).Deletion()
+	waiting := hold.WaitingDeletion(pod, hold.Options{})
+	deletion := waiting.Deletion()
+	if deletion.Cause == hold.CauseNamespaceDeleted && !slices.Contains(r.cache.ParentKinds(), hold.KindNamespace) {
+		return "", 0, nil // We may not read the namespace, so the rest is left to its controller.
+	}
 	if over, err := r.rescued(ctx, pod, deletion.Cause); err != nil || over != "" {
 		return over, 0, err
 	}
 	if podstatus.IsTrue(pod, hold.ConditionHeld) {
 		// The end of the hold changes the pod, which brings it back here.
 		if deletion.Cause == hold.CauseNamespaceDeleted {
-			return "", recheck, r.shareDeadline(ctx, pod, deletion, now)
+			// The others take the same start, which is rounded up again as it is stored.
+			return "", slowRecheck, r.shareDeadline(ctx, pod, deletion, waiting.Since.Add(-time.Second), now)
 		}
 		return "", 0, nil
 	}
@@ -44,7 +50,7 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 	if apierrors.IsForbidden(err) {
 		// Someone has just come in, or we lack the permission. Kubernetes goes on trying either way.
 		log.FromContext(ctx).Info("Could not delete a pod whose hold has ended", "cause", err.Error())
-		return "", 10 * recheck, nil
+		return "", slowRecheck, nil
 	} else if err != nil {
 		return "", 0, client.IgnoreNotFound(fmt.Errorf("delete the pod: %w", err))
 	}
@@ -69,7 +75,7 @@ func (r *reconciler) rescued(ctx context.Context, pod *corev1.Pod, cause hold.Ca
 		if err != nil || (namespace != nil && namespace.DeletionTimestamp != nil) {
 			return "", err
 		}
-		return "the namespace is not known to be terminating", nil
+		return "the namespace is not terminating", nil
 	}
 	return "another delete has taken its place", nil
 }

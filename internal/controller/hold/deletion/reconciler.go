@@ -10,6 +10,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,10 +27,17 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
-// recheck is how often a waiting pod's owner is read, which is not watched.
-const recheck = 3 * time.Second
+const (
+	// recheck is how often a held pod's owner is read, which is not watched. slowRecheck is for what is less urgent.
+	recheck     = 3 * time.Second
+	slowRecheck = 30 * time.Second
+	// overdue is how long after its deadline a pod may wait for its turn in a rollout, as long as a Deployment's
+	// default progress deadline. The rollout has then stalled, and the pod is held again.
+	overdue = 10 * time.Minute
+)
 
 // Watcher is the part of the TTYWatcher that the reconciler uses.
 type Watcher interface {
@@ -40,7 +49,7 @@ type Watcher interface {
 func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clock.PassiveClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock,
-		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"), watchedSince: sync.OnceValue(clock.Now),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"), watchedSince: sync.OnceValue(clock.Now), wanted: utilcache.NewExpiring(),
 	}
 	waiting := predicate.NewPredicateFuncs(func(pod client.Object) bool {
 		return podstatus.Condition(pod.(*corev1.Pod), hold.ConditionDelete) != nil
@@ -60,6 +69,8 @@ type reconciler struct {
 	clock    clock.PassiveClock
 	// watchedSince is when this process first saw a refused delete.
 	watchedSince func() time.Time
+	// wanted has the hold.Cause that a ReplicaSet gave a moment ago, by UID. It is the same for all its pods.
+	wanted *utilcache.Expiring
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -88,6 +99,9 @@ func waits(pod *corev1.Pod) bool {
 // review returns why no delete waits for pod any more, or else when to look again.
 func (r *reconciler) review(ctx context.Context, pod *corev1.Pod, now time.Time) (over string, wait time.Duration, err error) {
 	recorded := podstatus.Condition(pod, hold.ConditionDelete)
+	if !r.cache.Settings().Get().Features.Holds {
+		return "the pod is no longer being held", 0, nil
+	}
 	if hold.Cause(recorded.Reason).Final() {
 		return r.finish(ctx, client.ObjectKeyFromObject(pod), now)
 	}
@@ -96,9 +110,6 @@ func (r *reconciler) review(ctx context.Context, pod *corev1.Pod, now time.Time)
 		return "", 0, err
 	}
 	options := r.cache.Options(pod, m)
-	if !options.GuardsDeletes {
-		return "the pod is no longer protected from deletes", 0, nil
-	}
 	if hold.Cause(recorded.Reason) == hold.CauseDelete {
 		at, why := hold.DeleteAbandoned(recorded, options.Holds, r.watchedSince())
 		if now.Before(at) {
@@ -106,14 +117,39 @@ func (r *reconciler) review(ctx context.Context, pod *corev1.Pod, now time.Time)
 		}
 		return why, 0, nil
 	}
-	deletion := hold.WaitingDeletion(pod, options).Deletion()
-	switch cause, sure, err := owner.Wants(ctx, r.live, pod); {
-	case err != nil || !sure:
-		return "", recheck, err
-	case cause == "":
-		return fmt.Sprintf("%s no longer needs the pod to go", deletion), 0, nil
-	case cause == hold.CauseRollout && hold.WorkloadOf(pod).Kind == hold.KindDeployment:
-		return "", recheck, r.shareDeadline(ctx, pod, hold.Deletion{Cause: cause, By: deletion.By}, now)
+	return r.reviewWorkload(ctx, pod, hold.WaitingDeletion(pod, options), now)
+}
+
+// reviewWorkload is review for a rollout or a scale-down.
+func (r *reconciler) reviewWorkload(ctx context.Context, pod *corev1.Pod, waiting *hold.Drain, now time.Time) (over string, wait time.Duration, err error) {
+	if now.Sub(waiting.Deadline) >= overdue {
+		return fmt.Sprintf("%s has not removed the pod within %s of its deadline", waiting.Deletion(), duration.Format(overdue)), 0, nil
 	}
-	return "", recheck, nil
+	if wait = slowRecheck; hold.InUse(pod) {
+		wait = recheck
+	}
+	switch cause, sure, err := r.ownerWants(ctx, pod); {
+	case err != nil || !sure:
+		return "", wait, err
+	case cause == "":
+		return fmt.Sprintf("%s no longer needs the pod to go", waiting.Deletion()), 0, nil
+	case cause == hold.CauseRollout && hold.WorkloadOf(pod).Kind == hold.KindDeployment && now.Before(waiting.Deadline):
+		return "", wait, r.shareDeadline(ctx, pod, hold.Deletion{Cause: cause, By: waiting.RequestedBy}, now, now)
+	}
+	return "", wait, nil
+}
+
+// ownerWants never remembers that a pod is not wanted, which could cancel a deadline that has only just begun.
+func (r *reconciler) ownerWants(ctx context.Context, pod *corev1.Pod) (cause hold.Cause, sure bool, err error) {
+	if hold.WorkloadOf(pod).Kind != hold.KindDeployment {
+		return owner.Wants(ctx, r.live, pod)
+	}
+	set := metav1.GetControllerOfNoCopy(pod).UID
+	if known, found := r.wanted.Get(set); found {
+		return known.(hold.Cause), true, nil
+	}
+	if cause, sure, err = owner.Wants(ctx, r.live, pod); cause != "" && sure {
+		r.wanted.Set(set, cause, recheck/3)
+	}
+	return cause, sure, err
 }

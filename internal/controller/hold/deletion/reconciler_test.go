@@ -39,7 +39,7 @@ func newFixture(t *testing.T, deletion hold.Deletion) *fixture {
 		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewRecorder(f, "Delete"), clock: f.Clock, watchedSince: sync.OnceValue(f.Clock.Now),
 	}
 	patch := podstatus.NewPatch(fakepods.Get(f.Cluster, pod))
-	hold.RecordDeletion(patch, pod, deletion, f.Clock.Now())
+	hold.RecordDeletion(patch, pod, deletion, f.Clock.Now(), f.Clock.Now())
 	require.NoError(t, patch.Apply(t.Context(), f.Client))
 	f.seen = f.Idle()
 	return f
@@ -71,6 +71,25 @@ func TestADeleteThatIsNotRepeatedIsForgottenAndNeverCarriedOut(t *testing.T) {
 		assert.Equal(t, "waits", f.after(patience), by)
 		assert.Equal(t, "cancelled", f.after(time.Minute), by)
 	}
+}
+
+func TestAPodThatAStalledRolloutDoesNotRemoveIsHeldAgain(t *testing.T) {
+	f := newFixture(t, hold.Deletion{Cause: hold.CauseRollout, By: "statefulset/db"})
+	set := fakepods.Set("db", 1)
+	set.Spec.UpdateStrategy.Type = ""
+	require.NoError(t, f.API.Create(t.Context(), set))
+	assert.Equal(t, "waits", f.after(time.Hour+overdue))
+	assert.Equal(t, "cancelled", f.after(time.Second))
+}
+
+func TestOptingOutDoesNotCancelADeadline(t *testing.T) {
+	f := newFixture(t, hold.Deletion{Cause: hold.CauseDelete, By: "ann"})
+	f.Patch(f.pod, `{"metadata": {"labels": {"holdfast.dev/protect": "false"}}}`)
+	pod := fakepods.Get(f.Cluster, f.pod)
+	patch := podstatus.NewPatch(pod)
+	hold.Withdraw(patch, pod, hold.Wanted(pod))
+	require.NoError(t, patch.Apply(t.Context(), f.Client))
+	assert.Equal(t, "waits", f.after(0))
 }
 
 func TestThePodOfADeletedOwnerGoesOnlyOnceItIsSeenIdle(t *testing.T) {

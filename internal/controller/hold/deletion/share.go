@@ -15,7 +15,7 @@ import (
 
 // shareDeadline starts the deadline of the other held pods in refused's terminating namespace or outdated ReplicaSet.
 // Their controllers get no further than one refusal, and each pod would otherwise add a whole deadline to the wait.
-func (r *reconciler) shareDeadline(ctx context.Context, refused *corev1.Pod, deletion hold.Deletion, now time.Time) error {
+func (r *reconciler) shareDeadline(ctx context.Context, refused *corev1.Pod, deletion hold.Deletion, start, now time.Time) error {
 	parent, wholeNamespace := podcache.WorkloadKey(refused), deletion.Cause == hold.CauseNamespaceDeleted
 	if wholeNamespace {
 		parent = podcache.NamespaceKey(refused.Namespace)
@@ -30,7 +30,7 @@ func (r *reconciler) shareDeadline(ctx context.Context, refused *corev1.Pod, del
 		m, failure := r.cache.CachedMembership(ctx, pod)
 		if failure == nil && r.cache.Options(pod, m).GuardsDeletes {
 			patch := podstatus.NewPatch(pod)
-			recorded := hold.RecordDeletion(patch, pod, deletion, now)
+			recorded := hold.RecordDeletion(patch, pod, deletion, start, now)
 			if failure = patch.Apply(ctx, r.client); failure == nil {
 				r.recorder.Record(ctx, pod, hold.EventDeleteRequested(*hold.WaitingDeletion(podstatus.With(pod, recorded), r.cache.Options(pod, m))))
 			}

@@ -146,8 +146,8 @@ func (r *Reconciler) withdraw(ctx context.Context, f hold.Facts, budgets []polic
 		return err
 	}
 	patch := podstatus.NewPatch(pod)
-	// A drain's conditions stay until the drain is over. Otherwise opting out for a second would restart its deadline.
-	hold.Withdraw(patch, pod, podstatus.Condition(pod, hold.ConditionDrain) != nil)
+	// A drain's or a delete's conditions stay until that is over. Otherwise opting out for a second would restart its deadline.
+	hold.Withdraw(patch, pod, hold.Wanted(pod))
 	if err := patch.Apply(ctx, r.client); err != nil {
 		return err
 	}
