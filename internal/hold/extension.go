@@ -17,8 +17,8 @@ const extensionSpacing = 3 * time.Second
 
 func isExtension(s watchers.Session) bool { return s.Kind == watchers.SessionExtension }
 
-// extendedBy returns the time that people inside pod have been granted.
-func extendedBy(pod *corev1.Pod) (total time.Duration) {
+// ExtendedBy returns the time that people inside pod have been granted.
+func ExtendedBy(pod *corev1.Pod) (total time.Duration) {
 	if c := podstatus.Condition(pod, ConditionExtended); c != nil {
 		total, _ = duration.Parse(c.Message)
 	}
@@ -36,7 +36,7 @@ func extension(f Facts, drain *Drain) *corev1.PodCondition {
 	if c != nil {
 		earliest = c.LastProbeTime.Add(extensionSpacing)
 	}
-	total, room := extendedBy(f.Pod), f.Options.MaxDrainDeadline-f.Options.DrainDeadline
+	total, room := ExtendedBy(f.Pod), f.Options.MaxDrainDeadline-f.Options.DrainDeadline
 	for _, s := range f.Seen.Value {
 		if !isExtension(s) || s.Since.Before(earliest) || s.Since.After(f.Now.Add(startLag)) || total >= room {
 			continue
@@ -54,7 +54,7 @@ func extension(f Facts, drain *Drain) *corev1.PodCondition {
 
 // deadlineAfter returns the end of a deadline that started at since.
 func deadlineAfter(pod *corev1.Pod, options Options, since time.Time) time.Time {
-	return since.Add(options.DrainDeadline + min(extendedBy(pod), max(options.MaxDrainDeadline-options.DrainDeadline, 0)))
+	return since.Add(options.DrainDeadline + min(ExtendedBy(pod), max(options.MaxDrainDeadline-options.DrainDeadline, 0)))
 }
 
 // removalDeadline is deadlineAfter for a drain or a delete, which also waits for a hold by hand.

@@ -22,6 +22,9 @@ const SessionManual watchers.SessionKind = "Manual"
 // MaxHoldReason is the most bytes that are shown of AnnotationHoldReason.
 const MaxHoldReason = 200
 
+// askedPrefix starts the message of ConditionManual.
+const askedPrefix = "asked for until "
+
 // ManualHold is what AnnotationHoldUntil and AnnotationHoldReason ask for. The zero value is none.
 type ManualHold struct {
 	Until  time.Time
@@ -72,7 +75,7 @@ func manualCondition(f Facts) *corev1.PodCondition {
 	}
 	now := f.Now.Truncate(time.Second)
 	c := corev1.PodCondition{
-		Type: ConditionManual, Status: corev1.ConditionTrue, Reason: ReasonManual, Message: "asked for until " + Timestamp(asked.Until),
+		Type: ConditionManual, Status: corev1.ConditionTrue, Reason: ReasonManual, Message: askedPrefix + Timestamp(asked.Until),
 		LastTransitionTime: metav1.NewTime(now), LastProbeTime: metav1.NewTime(asked.Until),
 	}
 	recorded := podstatus.Condition(f.Pod, ConditionManual)
@@ -93,6 +96,14 @@ func manualCondition(f Facts) *corev1.PodCondition {
 		c.LastTransitionTime = recorded.LastTransitionTime
 	}
 	return &c
+}
+
+// ManualAsked returns the AnnotationHoldUntil that pod's ConditionManual answers, or zero.
+func ManualAsked(pod *corev1.Pod) (asked time.Time) {
+	if c := podstatus.Condition(pod, ConditionManual); c != nil {
+		asked, _ = time.Parse(time.RFC3339, strings.TrimPrefix(c.Message, askedPrefix))
+	}
+	return asked
 }
 
 // holdByHand adds a hold by hand to what use says.
