@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
+	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 )
 
 // dryRun is kubectl's --dry-run flag.
@@ -60,26 +61,48 @@ func (d *dryRun) patch(ctx context.Context, c *apiclient.Client, before, after c
 
 var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 1}
 
-// editPod lets edit change the pod's annotations, writes them back and prints what edit returned.
-// If someone else wrote in between, it starts again from their result. It returns the pod as edited.
-func editPod(cmd *cobra.Command, c *apiclient.Client, name string, dry dryRun, edit func(context.Context, *corev1.Pod) (string, error)) (*corev1.Pod, error) {
-	ctx := cmd.Context()
-	var outcome string
-	var pod *corev1.Pod
-	err := retry.RetryOnConflict(conflictBackoff, func() error {
-		before, err := getPod(ctx, c, name)
-		if err != nil {
+// annotate lets edit change an object's annotations, and writes them back. If someone else wrote in between,
+// it starts again from their result. It returns the object as edited.
+func annotate[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, c *apiclient.Client, key client.ObjectKey, dry dryRun, edit func(P) error) (edited P, err error) {
+	err = retry.RetryOnConflict(conflictBackoff, func() error {
+		before := P(new(T))
+		if err := c.Get(ctx, key, before); err != nil {
 			return err
 		}
-		pod = before.DeepCopy()
-		if outcome, err = edit(ctx, pod); err != nil || maps.Equal(before.Annotations, pod.Annotations) {
+		edited = before.DeepCopyObject().(P)
+		if err := edit(edited); err != nil || maps.Equal(before.GetAnnotations(), edited.GetAnnotations()) {
 			return err
 		}
-		return dry.patch(ctx, c, before, pod)
+		return dry.patch(ctx, c, before, edited)
 	})
-	if err != nil {
-		return nil, err
-	}
-	output.Linef(cmd.OutOrStdout(), "pod/%s %s%s", name, outcome, dry.suffix())
-	return pod, nil
+	return edited, err
+}
+
+// podEdit changes a pod's annotations, and says what that does.
+type podEdit func(*corev1.Pod, podview.Viewer) (outcome string, err error)
+
+// editedPod is a pod after a podEdit.
+type editedPod struct {
+	*corev1.Pod
+	viewer  podview.Viewer
+	outcome string
+}
+
+// editPod is annotate for a pod, whose parents it reads too.
+func editPod(ctx context.Context, c *apiclient.Client, name string, dry dryRun, edit podEdit) (e editedPod, err error) {
+	e.Pod, err = annotate(ctx, c, client.ObjectKey{Namespace: c.Namespace, Name: name}, dry, func(pod *corev1.Pod) (err error) {
+		if e.viewer, err = newViewer(ctx, c, pod.Namespace, pod); err == nil {
+			e.outcome, err = edit(pod, e.viewer)
+		}
+		return err
+	})
+	return e, err
+}
+
+// report prints what was done to an object.
+func (d *dryRun) report(cmd *cobra.Command, r ref, outcome string) {
+	output.Linef(cmd.OutOrStdout(), "%s/%s %s%s", r.kind, r.name, outcome, d.suffix())
 }

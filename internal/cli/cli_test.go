@@ -19,7 +19,7 @@ import (
 
 var (
 	noon     = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	defaults = podview.New(nil, settings.Default())
+	defaults = podview.New(settings.Default())
 )
 
 func testPod(edits ...func(*corev1.Pod)) *corev1.Pod {
@@ -57,7 +57,33 @@ func pending(pod *corev1.Pod)  { pod.Status.Phase = corev1.PodPending }
 func unready(pod *corev1.Pod)  { pod.Status.Conditions[0].Status = corev1.ConditionFalse }
 
 func drainedSince(clock string) func(*corev1.Pod) {
-	return annotated(hold.AnnotationReport, `{"drainDeadline":"1h","maxDrainDeadline":"4h","drain":{"since":"2030-01-01T`+clock+`:00Z"}}`)
+	return func(pod *corev1.Pod) {
+		pod.Annotations[hold.AnnotationReport] = `{"drainDeadline":"1h","maxDrainDeadline":"4h","drain":{"since":"2030-01-01T` + clock + `:00Z"}}`
+		recorded(hold.ConditionDrain, "", "", at(clock))(pod)
+	}
+}
+
+// at is a time on the day of noon.
+func at(clock string) time.Time {
+	t, _ := time.Parse(time.DateTime, "2030-01-01 "+clock+":00")
+	return t
+}
+
+// recorded adds a true condition with both its times at t.
+func recorded(kind corev1.PodConditionType, reason, message string, t time.Time) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+			Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(t), LastProbeTime: metav1.NewTime(t),
+		})
+	}
+}
+
+func heldByHand(until time.Time) func(*corev1.Pod) {
+	return recorded(hold.ConditionManual, hold.ReasonManual, "asked for until "+hold.Timestamp(until), until)
+}
+
+func refused(cause hold.Cause, by string) func(*corev1.Pod) {
+	return recorded(hold.ConditionDelete, string(cause), by, at("11:30"))
 }
 
 func TestArguments(t *testing.T) {
@@ -80,7 +106,10 @@ func TestArguments(t *testing.T) {
 	}
 	_, err := kindSet{podKind}.parse([]string{"node", "a"})
 	assert.ErrorContains(t, err, "does not take the kind", "release node a must not release two pods")
-	assert.NotNil(t, rolloutKinds.find("statefulset.apps"))
+	for _, word := range strings.Fields("deploy deployment Deployments deploy.apps deployments.v1.apps") {
+		assert.Same(t, deploymentKind, rolloutKinds.find(word), word)
+	}
+	assert.Nil(t, kinds.find("statefulsets.apps.kruise.io"))
 }
 
 func TestStateColumn(t *testing.T) {
@@ -116,6 +145,12 @@ func TestExtend(t *testing.T) {
 		"at the maximum": {testPod(annotated(hold.AnnotationDrainDeadline, "9d")), time.Hour, "", "already has the maximum of 1d"},
 		"long past":      {testPod(drainedSince("10:00")), time.Minute, "", "passed 60m ago"},
 		"released":       {testPod(released), time.Hour, "", "--undo"},
+		"a rollout":      {testPod(refused(hold.CauseRollout, "deployment/web")), time.Hour, "2h", "the rollout of deployment/web waits until 2030-01-01T13:30:00Z"},
+		"a delete":       {testPod(refused(hold.CauseDelete, "ann")), time.Hour, "2h", "a delete by ann is refused until"},
+		"from inside":    {testPod(drainedSince("11:30"), recorded(hold.ConditionExtended, "", "30m", noon)), time.Hour, "2h", "T14:00"},
+		"less room":      {testPod(drainedSince("11:30"), recorded(hold.ConditionExtended, "", "2h30m", noon)), time.Hour, "", "--by 30m"},
+		"past by hand":   {testPod(drainedSince("11:30"), heldByHand(at("14:00"))), time.Hour, "3h30m", "T15:00"},
+		"a Machine":      {testPod(drainedSince("11:30"), recorded(hold.ConditionRemoval, "", "", at("12:10"))), time.Hour, "", "removes it at 2030-01-01T12:10:00Z"},
 		"not opted in":   {testPod(optedOut), time.Hour, "", "not opted in"},
 	} {
 		outcome, err := extend(c.pod, defaults, c.by, noon)
@@ -171,7 +206,7 @@ func TestDrainSkipsWhatKubectlSkips(t *testing.T) {
 
 func TestEachKindGetsItsOwnTable(t *testing.T) {
 	other := &kind{gvk: corev1.SchemeGroupVersion.WithKind("Other"), clusterScoped: true, columns: []string{"STATE"}}
-	cells := func(time.Time) []string { return []string{"A", "", "", ""} }
+	cells := func(time.Time) []string { return []string{"A", "", "", "", ""} }
 	before := []entry{{podKind, row{"team", "same", 1, cells, nil}}, {podKind, row{"team", "dev", 1, cells, nil}}, {other, row{"", "x", 1, cells, nil}}}
 	var out strings.Builder
 	p := rowPrinter{out: &out, allNamespaces: true, qualify: true}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
@@ -23,9 +23,9 @@ func newExtend() *cobra.Command {
 	var dry dryRun
 	cmd := &cobra.Command{
 		Use:   "extend POD --by DURATION",
-		Short: "Give a pod more time before a drain may evict it",
-		Long: "Give a pod more time before a drain may evict it, within the admin's maximum. " +
-			"The longer deadline also applies to later drains of the same pod.",
+		Short: "Give a pod more time before a drain, a rollout or a delete may remove it",
+		Long: "Give a pod more time before a drain, a rollout or a delete may remove it, within the admin's maximum. " +
+			"The longer deadline also applies to later attempts to remove the same pod.",
 		Example: "  holdfast extend dev-0 --by 30m",
 	}
 	flags := apiclient.Bind(cmd)
@@ -50,14 +50,13 @@ func newExtend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		viewer, err := newViewer(cmd.Context(), c, c.Namespace)
-		if err != nil {
-			return err
-		}
-		pod, err := editPod(cmd, c, r.name, dry, func(ctx context.Context, pod *corev1.Pod) (string, error) {
+		e, err := editPod(cmd.Context(), c, r.name, dry, func(pod *corev1.Pod, viewer podview.Viewer) (string, error) {
 			if limitsOf(pod) == nil && viewer.View(pod).State != podview.NotOptedIn {
-				if viewer.Settings, err = c.Settings(ctx); err != nil {
+				if viewer.Settings, err = c.Settings(cmd.Context()); err != nil {
 					c.Notef("assuming the default deadline and maximum, since the operator's settings cannot be read: %v", err)
+				}
+				if viewer.Unread(hold.KindNamespace) {
+					c.Notef("assuming that the Namespace sets no deadline, since you may not read it")
 				}
 			}
 			return extend(pod, viewer, by, time.Now())
@@ -65,7 +64,8 @@ func newExtend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if operator := liveness.Check(cmd.Context(), c, pod); operator.Suspect() {
+		dry.report(cmd, r, e.outcome)
+		if operator := liveness.Check(cmd.Context(), c, e.Pod); operator.Suspect() {
 			c.Notef("%s, and a deadline starts, moves or ends a hold only while it runs", operator)
 		}
 		return nil
@@ -73,7 +73,7 @@ func newExtend() *cobra.Command {
 	return cmd
 }
 
-// extend adds by to pod's drain deadline.
+// extend adds by to pod's deadline, whatever started it.
 func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.Time) (string, error) {
 	p := viewer.View(pod)
 	switch {
@@ -86,29 +86,52 @@ func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.T
 	case p.State == podview.Released:
 		return "", fmt.Errorf("pod/%s will not be held, so no deadline protects it: %s", pod.Name, p.Message)
 	}
-	current, limit := drainDeadline(pod, viewer)
-	switch room := limit - current; {
+	var options hold.Options
+	options.DrainDeadline, options.MaxDrainDeadline = drainDeadline(pod, viewer)
+	limit, drain := options.MaxDrainDeadline, hold.DrainOf(pod, options)
+	// The annotation is only a part of what the pod has: time may have been added from inside, or by a hold by hand.
+	granted, inside := options.DrainDeadline, time.Duration(0)
+	if drain != nil {
+		inside = min(hold.ExtendedBy(pod), limit-granted)
+		granted = max(granted+inside, drain.Deadline.Sub(drain.Since))
+	}
+	switch room := limit - granted; {
 	case room <= 0:
 		return "", fmt.Errorf("pod/%s already has the maximum of %s: only an admin can raise holds.maxDrainDeadline", pod.Name, duration.Format(limit))
 	case by > room:
 		return "", fmt.Errorf("pod/%s has %s and the maximum is %s (holds.maxDrainDeadline): the most you can add is --by %s",
-			pod.Name, duration.Format(current), duration.Format(limit), duration.Format(room))
+			pod.Name, duration.Format(granted), duration.Format(limit), duration.Format(room))
 	}
-	total := current + by
-	outcome := fmt.Sprintf("extended: no drain is waiting, and the next one will wait up to %s", duration.Format(total))
-	if p.Drain != nil {
-		end := p.Drain.Since.Add(total)
-		if !end.After(now) {
-			return "", fmt.Errorf("the deadline of pod/%s passed %s, so %s more is not enough", pod.Name, output.Relative(end.Add(-by), now), duration.Format(by))
-		}
-		waits := "the drain waits"
-		if p.Drain.Cause == hold.CauseMaxHold {
-			waits = "the hold may last"
-		}
-		outcome = fmt.Sprintf("extended: %s until %s (%s)", waits, hold.Timestamp(end), output.Relative(end, now))
+	options.DrainDeadline = granted + by - inside
+	outcome := "extended: no drain is waiting, and the next one will wait up to " + duration.Format(options.DrainDeadline)
+	if p.Protect == hold.ProtectAll {
+		outcome = "extended: no drain, rollout or delete is waiting, and the next one will wait up to " + duration.Format(options.DrainDeadline)
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationDrainDeadline, duration.Format(total))
+	if drain != nil {
+		moved := hold.DrainOf(pod, options)
+		switch end := moved.Deadline; {
+		case !end.After(drain.Deadline) && podstatus.Condition(pod, hold.ConditionRemoval) != nil:
+			return "", fmt.Errorf("the Machine of pod/%s is terminating and removes it at %s, which no deadline can outlast", pod.Name, hold.Timestamp(end))
+		case !end.After(now):
+			return "", fmt.Errorf("the deadline of pod/%s passed %s, so %s more is not enough", pod.Name, output.Relative(drain.Deadline, now), duration.Format(by))
+		}
+		outcome = fmt.Sprintf("extended: %s until %s (%s)", describeWait(moved), hold.Timestamp(moved.Deadline), output.Relative(moved.Deadline, now))
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, hold.AnnotationDrainDeadline, duration.Format(options.DrainDeadline))
 	return outcome, nil
+}
+
+// describeWait says what goes on until drain's deadline.
+func describeWait(drain *hold.Drain) string {
+	switch {
+	case drain.Cause == hold.CauseMaxHold:
+		return "the hold may last"
+	case drain.Cause == hold.CauseDelete:
+		return drain.Deletion().String() + " is refused"
+	case drain.Cause.Deletes():
+		return drain.Deletion().String() + " waits"
+	}
+	return "the drain waits"
 }
 
 // limitsOf returns pod's report if it gives the deadline and its maximum, or nil.

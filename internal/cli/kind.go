@@ -21,6 +21,9 @@ import (
 var kinds = kindSet{
 	podKind,
 	nodeKind,
+	deploymentKind,
+	statefulSetKind,
+	daemonSetKind,
 	setKind,
 	machineKind,
 	providerKind,
@@ -40,6 +43,8 @@ type kind struct {
 	clusterScoped bool
 	// mixed is set if the rows are of several kinds, and so are named KIND/NAME already.
 	mixed bool
+	// workload is set if the rows are those of the object's pods.
+	workload bool
 
 	// columns follow NAMESPACE and NAME in status, and wideColumns follow those under -o wide.
 	columns, wideColumns []string
@@ -82,6 +87,14 @@ func listOf[T client.Object, I interface{ cells(time.Time) []string }](empty cli
 
 func (k *kind) String() string { return strings.ToLower(k.gvk.Kind) }
 
+// rowKind is the kind of the rows that list returns.
+func (k *kind) rowKind() *kind {
+	if k.workload {
+		return podKind
+	}
+	return k
+}
+
 // ref is an object that arguments name. With no name it stands for all of its kind.
 type ref struct {
 	kind *kind
@@ -97,7 +110,9 @@ func (s kindSet) where(keep func(*kind) bool) kindSet {
 func (s kindSet) find(word string) *kind {
 	word = strings.ToLower(word)
 	for _, k := range s {
-		if short := strings.TrimSuffix(word, "."+k.gvk.Group); short == k.String() || slices.Contains(k.aliases, short) {
+		short, qualifier, _ := strings.Cut(word, ".")
+		inGroup := slices.Contains([]string{"", k.gvk.Group, k.gvk.Version + "." + k.gvk.Group}, qualifier)
+		if inGroup && (short == k.String() || slices.Contains(k.aliases, short)) {
 			return k
 		}
 	}

@@ -56,7 +56,8 @@ func whyNode(ctx context.Context, c *apiclient.Client, name string) (explanation
 	for i := range pods {
 		pod := &pods[i]
 		if i == 0 || pod.Namespace != pods[i-1].Namespace {
-			if viewer, err = newViewer(ctx, c, pod.Namespace); err != nil {
+			neighbours := slices.DeleteFunc(podview.Pointers(pods), func(other *corev1.Pod) bool { return other.Namespace != pod.Namespace })
+			if viewer, err = newViewer(ctx, c, pod.Namespace, neighbours...); err != nil {
 				return e, err
 			}
 			if f, err = e.readEnforcement(ctx, c, pod.Namespace); err != nil {
@@ -71,7 +72,7 @@ func whyNode(ctx context.Context, c *apiclient.Client, name string) (explanation
 	}
 	e.Summary = fmt.Sprintf("%s a drain of node/%s, which would evict %s.", e.verdict(), name, output.Count(len(pods), "pod"))
 	e.Next = []step{drainStep(name, pods, c.Commands())}
-	err = e.noteHeartbeat(ctx, c, "Node", &node)
+	err = e.noteHeartbeat(ctx, c, &node)
 	e.noteClaim(c, &node)
 	return e, err
 }

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
@@ -22,30 +20,34 @@ const maxCellBytes = 60
 var podKind = &kind{
 	gvk:         corev1.SchemeGroupVersion.WithKind("Pod"),
 	aliases:     []string{"pods", "po"},
-	columns:     []string{"STATE", "WHO", "SINCE", "DEADLINE"},
-	wideColumns: []string{"NODE", "DRAINED-BY", "MESSAGE"},
+	columns:     []string{"STATE", "WHO", "SINCE", "DEADLINE", "LAST-ACTIVE"},
+	wideColumns: []string{"NODE", "DRAINED-BY", "PROTECT", "MESSAGE"},
 	list:        listPods,
 	why:         whyPod,
 }
 
 func listPods(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
-	// No selector finds the pods that opted in through their StatefulSet and are not enrolled yet.
+	// No selector finds the pods that opted in through a parent and are not enrolled yet.
 	var pods corev1.PodList
 	if err := c.Read(ctx, &pods, q.Named(name)); err != nil {
 		return nil, err
 	}
-	viewer, err := newViewer(ctx, c, q.Namespace)
+	return podRows(ctx, c, q.Namespace, podview.Pointers(pods.Items), name != "")
+}
+
+// podRows leaves out the pods that have not opted in, unless the user named them.
+func podRows(ctx context.Context, c *apiclient.Client, namespace string, pods []*corev1.Pod, named bool) ([]row, error) {
+	viewer, err := newViewer(ctx, c, namespace, pods...)
 	if err != nil {
 		return nil, err
 	}
 	var rows []row
-	for i := range pods.Items {
-		pod := &pods.Items[i]
+	for _, pod := range pods {
 		p := viewer.View(pod)
 		if p.State == podview.NotOptedIn && viewer.MayMisjudge(pod) {
-			c.Notef("you may not list StatefulSets, so a pod that opted in through one shows as opted in only once the operator has enrolled it")
+			c.Notef("you may not read every pod's workload and Namespace, so a pod that opted in through one shows as opted in only once the operator has enrolled it")
 		}
-		if p.State != podview.NotOptedIn || name != "" || len(p.Problems) > 0 {
+		if p.State != podview.NotOptedIn || named || len(p.Problems) > 0 {
 			rows = append(rows, row{p.Namespace, p.Name, p, func(now time.Time) []string { return podCells(p, now) }, pod})
 		}
 	}
@@ -66,24 +68,19 @@ func podCells(p podview.Pod, now time.Time) []string {
 	}
 	var deadline, drainer string
 	if p.Drain != nil {
-		deadline, drainer = output.Relative(p.Drain.Deadline, now), plaintext.Line(p.Drain.RequestedBy, maxCellBytes)
+		deadline, drainer = output.Relative(p.Drain.Deadline, now), p.Drain.RequestedBy
+		if p.Drain.Cause.Deletes() {
+			drainer = p.Drain.Deletion().String()
+		}
+	}
+	protect := string(p.Protect)
+	if p.ProtectFrom != "" {
+		protect += " (" + p.ProtectFrom + ")"
 	}
 	return []string{
-		state, plaintext.Line(strings.Join(who, ","), maxCellBytes), output.Age(p.Since, now), deadline,
-		p.Node, drainer, strings.Join(append([]string{p.Message}, p.Problems...), "; "),
+		state, plaintext.Line(strings.Join(who, ","), maxCellBytes), output.Age(p.Since, now), deadline, p.Activity.Cell(now),
+		p.Node, plaintext.Line(drainer, maxCellBytes), protect, strings.Join(append([]string{p.Message}, p.Problems...), "; "),
 	}
-}
-
-// newViewer prepares to describe pods. It leaves the settings unread, since few users may read
-// them, and the values in force are in the pod's report annotation.
-func newViewer(ctx context.Context, c *apiclient.Client, namespace string) (podview.Viewer, error) {
-	var sets appsv1.StatefulSetList
-	err := c.Read(ctx, &sets, apiclient.Query{Namespace: namespace})
-	viewer := podview.New(sets.Items, podview.UnknownSettings())
-	if viewer.SetsUnread = apierrors.IsForbidden(err); viewer.SetsUnread {
-		return viewer, nil
-	}
-	return viewer, err
 }
 
 func getPod(ctx context.Context, c *apiclient.Client, name string) (*corev1.Pod, error) {

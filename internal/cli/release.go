@@ -10,9 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/liveness"
@@ -20,65 +18,93 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 )
 
-// A running operator ends a released hold in well under releaseWait.
-const releaseWait, releasePoll = 5 * time.Second, 200 * time.Millisecond
-
 func newRelease() *cobra.Command {
-	pods := kindSet{podKind}
 	var once, undo bool
 	var dry dryRun
 	cmd := &cobra.Command{
-		Use:   "release POD...",
-		Short: "Let pods be evicted even while they are in use",
-		Long: "Let pods be evicted even while they are in use. With --once only the present hold ends. " +
+		Use:   "release (POD | node/NAME)...",
+		Short: "End a hold by hand, or let pods be evicted even while they are in use",
+		Long: "End a hold by hand on a pod or a Node. For any other pod, let it be evicted or deleted even while it is in use. " +
+			"With --once only the present hold ends. " +
 			"Without it, a release lasts until it is undone or the pod is replaced, and no later session is protected.",
 		Example: `  holdfast release dev-0 dev-1 --once
-  holdfast release pod/dev-0 --undo`,
+  holdfast release pod/dev-0 --undo
+  holdfast release node/worker-3`,
 	}
 	flags := apiclient.Bind(cmd)
 	dry.bind(cmd)
 	cmd.Flags().BoolVar(&once, "once", false, "end only the present hold, so that later work is held again")
 	cmd.Flags().BoolVar(&undo, "undo", false, "let the pods be held again")
-	cmd.ValidArgsFunction = flags.Completion(pods.complete)
+	cmd.ValidArgsFunction = flags.Completion(holdKinds.complete)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		refs, err := pods.parseNamed(args)
-		if err != nil {
+		refs, err := holdKinds.parseNamed(args)
+		switch {
+		case err != nil:
 			return err
-		}
-		if once && undo {
+		case once && undo:
 			return errors.New("give --once or --undo, not both: --undo ends either kind of release")
+		case (once || undo) && slices.ContainsFunc(refs, func(r ref) bool { return r.kind == nodeKind }):
+			return errors.New("--once and --undo are for pods: a plain release ends a Node's hold by hand, and hold starts another")
 		}
 		c, err := flags.Connect(cmd)
 		if err != nil {
 			return err
 		}
-		viewer, err := newViewer(cmd.Context(), c, c.Namespace)
-		if err != nil {
-			return err
-		}
-		edit := release
-		if once {
-			edit = releaseOnce
-		} else if undo {
-			edit = unrelease
-		}
+		rel := releaser{cmd: cmd, client: c, dry: dry, once: once, undo: undo}
 		var failures []error
-		var edited []*corev1.Pod
 		for _, r := range refs {
-			pod, err := editPod(cmd, c, r.name, dry, func(_ context.Context, pod *corev1.Pod) (string, error) { return edit(pod, viewer) })
-			if failures = append(failures, err); err == nil {
-				edited = append(edited, pod)
+			if r.kind == nodeKind {
+				failures = append(failures, rel.node(cmd.Context(), r))
+			} else {
+				failures = append(failures, rel.pod(cmd.Context(), r))
 			}
 		}
-		if len(edited) == 0 {
-			return errors.Join(failures...)
-		}
-		if !once && !undo {
-			c.Notef("a release lasts until --undo, and leaves later sessions unprotected too; --once ends only the present hold")
-		}
-		return errors.Join(append(failures, confirmRelease(cmd.Context(), c, viewer, edited, undo, dry))...)
+		return errors.Join(append(failures, rel.confirm(cmd.Context()))...)
 	}
 	return cmd
+}
+
+// releaser is one run of the release command.
+type releaser struct {
+	cmd        *cobra.Command
+	client     *apiclient.Client
+	dry        dryRun
+	once, undo bool
+	// edited has the pods whose release annotation was set or removed.
+	edited []*corev1.Pod
+}
+
+func (rel *releaser) pod(ctx context.Context, r ref) error {
+	c := rel.client
+	var ended time.Time
+	e, err := editPod(ctx, c, r.name, rel.dry, func(pod *corev1.Pod, viewer podview.Viewer) (string, error) {
+		switch {
+		case rel.once:
+			return releaseOnce(pod, viewer)
+		case rel.undo:
+			return unrelease(pod, viewer)
+		}
+		if ended = ownHold(pod, c.Now()); !ended.IsZero() {
+			clearHold(&pod.ObjectMeta)
+			return "released from its hold by hand", nil
+		}
+		return release(pod, viewer)
+	})
+	if err != nil {
+		return err
+	}
+	rel.dry.report(rel.cmd, r, e.outcome)
+	if !ended.IsZero() {
+		return rel.confirmEnded(ctx, []*corev1.Pod{e.Pod}, ended)
+	}
+	rel.edited = append(rel.edited, e.Pod)
+	if !rel.once && !rel.undo {
+		c.Notef("a release lasts until --undo, and leaves later sessions unprotected too; --once ends only the present hold")
+	}
+	if !rel.undo {
+		noteParentHold(c, e.viewer.View(e.Pod))
+	}
+	return nil
 }
 
 func release(pod *corev1.Pod, viewer podview.Viewer) (string, error) {
@@ -134,64 +160,38 @@ func stillReleased(pod *corev1.Pod, viewer podview.Viewer) string {
 	return ""
 }
 
-// confirmRelease tells the user if no operator is there to act on the edited pods. Waiting for their
-// holds to end is the one proof that needs no right beyond the pods themselves.
-func confirmRelease(ctx context.Context, c *apiclient.Client, viewer podview.Viewer, pods []*corev1.Pod, undo bool, dry dryRun) error {
-	operator := liveness.Check(ctx, c, pods...)
-	held := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return undo || !viewer.View(pod).Held })
-	if len(held) > 0 && dry == dryRunNone && operator.State != liveness.Down {
-		var err error
-		if held, err = awaitRelease(ctx, c, viewer, held); err != nil || len(held) == 0 {
-			return err
-		}
-		operator = unresponsive(operator, releasedOnce(held[0]))
-	}
-	if !operator.Suspect() {
+// confirm tells the user if no operator is there to act on the edited pods.
+func (rel *releaser) confirm(ctx context.Context) error {
+	if len(rel.edited) == 0 {
 		return nil
 	}
-	c.Notef("%s, and this takes effect only once it runs", operator)
-	for _, pod := range held {
-		note, err := freeingNote(ctx, c, pod, operator)
+	e, err := awaitEffect(ctx, rel.client, rel.edited, rel.dry, "ended the hold", func(pod *corev1.Pod) bool {
+		// The operator removes a release once it is spent, and the pod may then be held for new work.
+		return !podview.New(podview.UnknownSettings()).View(pod).Held || (!releasedForGood(pod) && !releasedOnce(pod))
+	})
+	if err != nil || !e.operator.Suspect() {
+		return err
+	}
+	if e.waited && rel.once && e.operator.Webhook != liveness.Answered {
+		e.operator.Cause += "; one that is older than --once would not either"
+	}
+	return noteFreeing(ctx, rel.client, e)
+}
+
+// noteFreeing says how to free the pods that a suspect operator has left held.
+func noteFreeing(ctx context.Context, c *apiclient.Client, e effect) error {
+	if !e.operator.Suspect() {
+		return nil
+	}
+	e.noteOutage(c)
+	for _, pod := range e.pending {
+		note, err := freeingNote(ctx, c, pod, e.operator)
 		if err != nil {
 			return err
 		}
 		c.Notef("%s", note)
 	}
 	return nil
-}
-
-// awaitRelease returns those of pods that are still held after releaseWait.
-func awaitRelease(ctx context.Context, c *apiclient.Client, viewer podview.Viewer, pods []*corev1.Pod) ([]*corev1.Pod, error) {
-	end := time.Now().Add(releaseWait)
-	err := wait.PollUntilContextCancel(ctx, releasePoll, false, func(ctx context.Context) (bool, error) {
-		last := time.Now().After(end)
-		var held []*corev1.Pod
-		for _, pod := range pods {
-			switch live, err := getPod(ctx, c, pod.Name); {
-			case apierrors.IsNotFound(err):
-			case err != nil:
-				return false, fmt.Errorf("see whether the hold of pod/%s has ended: %w", pod.Name, err)
-			// The operator removes a release once it is spent, and the pod may then be held for new work.
-			case live.UID == pod.UID && viewer.View(live).Held && (releasedForGood(live) || releasedOnce(live)):
-				held = append(held, live)
-			}
-		}
-		pods = held
-		return len(pods) == 0 || last, nil
-	})
-	return pods, err
-}
-
-// unresponsive is the verdict on an operator that has not acted on a release.
-func unresponsive(before liveness.Verdict, once bool) liveness.Verdict {
-	after := liveness.Verdict{State: liveness.Down, Cause: fmt.Sprintf("it has not ended the hold in %s", releaseWait), Webhook: before.Webhook}
-	if before.State == liveness.Up {
-		after.State = liveness.Doubtful
-	}
-	if once && before.Webhook != liveness.Answered {
-		after.Cause += "; one that is older than --once would not either"
-	}
-	return after
 }
 
 func releasedForGood(pod *corev1.Pod) bool { return podview.LastingRelease(pod) != "" }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/apiclient"
 	"github.com/holdfast-operator/holdfast/internal/cli/liveness"
@@ -16,7 +15,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
-var rolloutKinds = kindSet{{gvk: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), aliases: []string{"statefulsets", "sts"}}, setKind}
+var rolloutKinds = kindSet{statefulSetKind, deploymentKind, daemonSetKind, setKind}
 
 // progress is one look at a rollout.
 type progress struct {
@@ -24,15 +23,21 @@ type progress struct {
 	lines []string
 	// recheckAt is when that may change although no object does, or zero.
 	recheckAt time.Time
+	// failure says why a workload's rollout will not complete.
+	failure error
+	// held is set while a hold, or its recent end, explains why Kubernetes has not finished.
+	held bool
+	// outage says what it means that the operator is suspect. It is nil if the rollout does not depend on the operator.
+	outage func(liveness.Verdict) []string
 }
 
 func newRolloutStatus() *cobra.Command {
 	var watch bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:     "status (statefulset/NAME | machineset/NAME)",
+		Use:     "status (statefulset/NAME | deployment/NAME | daemonset/NAME | machineset/NAME)",
 		Short:   "Wait for a rollout to finish, and name the pods or Machines that hold it up",
-		Example: "  holdfast rollout status sts/dev --timeout 10m\n  holdfast rollout status machineset/proxies",
+		Example: "  holdfast rollout status sts/dev --timeout 10m\n  holdfast rollout status deploy/web\n  holdfast rollout status machineset/proxies",
 	}
 	flags := apiclient.Bind(cmd)
 	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "wait until the rollout is complete")
@@ -56,7 +61,7 @@ func newRolloutStatus() *cobra.Command {
 			// Given a deadline, client-go's rate limiter can fail with an error of its own before ctx has ended.
 			defer time.AfterFunc(timeout, cancel).Stop()
 		}
-		read := statefulSetProgress
+		read := (&workloadFollower{kind: r.kind.gvk.Kind}).read
 		if r.kind == setKind {
 			read = machineSetProgress
 		}

@@ -31,8 +31,8 @@ func New(program string) *cobra.Command {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
 	root.AddCommand(
-		newStatus(), newWhy(), newRelease(), newExtend(), newReap(), newUninstall(), doctor.New(),
-		group("rollout", "Follow the rollout of an OnDelete StatefulSet or a MachineSet", newRolloutStatus()),
+		newStatus(), newWhy(), newHold(), newRelease(), newExtend(), newReap(), newUninstall(), doctor.New(),
+		group("rollout", "Follow the rollout of a workload or a MachineSet", newRolloutStatus()),
 		group("machine", "Set up the agents of Machines", newCredential()),
 		group("state", "List, compare and restore the state that a StateMirror has stored", newStateList(), newStateDiff(), newStateRestore()),
 	)

@@ -19,17 +19,21 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/liveness"
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
+	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
 
 func newStatus() *cobra.Command {
 	listed := kinds.where(func(k *kind) bool { return k.list != nil })
 	s := status{unreadable: map[*kind]error{}}
 	var watch bool
+	var idleFor string
 	cmd := &cobra.Command{
 		Use:   "status [KIND [NAME...] | KIND/NAME...]",
 		Short: "Show which pods are held, how Machines are doing, and which objects are marked for deletion",
 		Example: `  holdfast status -A
   holdfast status pod/dev-0 -o yaml
+  holdfast status deploy/web
+  holdfast status -A --idle-for 3d
   holdfast status -l team=ml --watch`,
 	}
 	flags := apiclient.Bind(cmd)
@@ -38,14 +42,22 @@ func newStatus() *cobra.Command {
 	cmd.Flags().StringVarP(&s.selector, "selector", "l", "", "label selector, such as team=ml")
 	cmd.Flags().BoolVar(&s.noHeaders, "no-headers", false, "leave out the tables' headers")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "after listing, print each change")
+	cmd.Flags().StringVar(&idleFor, "idle-for", "", "list only the pods that are known to have had no work for this long, such as 3d")
 	cmd.ValidArgsFunction = flags.Completion(listed.complete)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if s.refs, err = listed.parse(args); err != nil {
 			return err
 		}
+		if cmd.Flags().Changed("idle-for") {
+			if s.idleFor, err = parseLength("--idle-for", idleFor); err != nil {
+				return err
+			}
+		}
 		if len(args) == 0 {
 			for _, k := range listed {
-				s.refs = append(s.refs, ref{kind: k})
+				if k == podKind || (!k.workload && s.idleFor == 0) {
+					s.refs = append(s.refs, ref{kind: k})
+				}
 			}
 		}
 		if s.client, err = flags.Connect(cmd); err != nil {
@@ -57,7 +69,7 @@ func newStatus() *cobra.Command {
 		s.monitor.Client, s.stderr = s.client, cmd.ErrOrStderr()
 		s.out, s.allNamespaces = cmd.OutOrStdout(), s.client.AllNamespaces
 		if watch {
-			s.qualify = slices.ContainsFunc(s.refs, func(r ref) bool { return r.kind != s.refs[0].kind })
+			s.qualify = slices.ContainsFunc(s.refs, func(r ref) bool { return r.kind.rowKind() != s.refs[0].kind.rowKind() })
 			return s.watch(cmd.Context())
 		}
 		return s.once(cmd)
@@ -70,6 +82,8 @@ type status struct {
 	client   *apiclient.Client
 	refs     []ref
 	selector string
+	// idleFor is zero without --idle-for.
+	idleFor time.Duration
 	// unreadable are the kinds that a plain status has given up on.
 	unreadable map[*kind]error
 
@@ -85,11 +99,21 @@ type entry struct {
 	row
 }
 
+type entryKey struct {
+	kind            *kind
+	namespace, name string
+}
+
+func (e entry) key() entryKey { return entryKey{e.kind, e.namespace, e.name} }
+
 func (s *status) validate() error {
 	if _, err := labels.Parse(s.selector); err != nil {
 		return fmt.Errorf("--selector: %w", err)
 	}
 	for _, r := range s.refs {
+		if s.idleFor > 0 && r.kind.rowKind() != podKind {
+			return fmt.Errorf("--idle-for lists pods, so it does not take the kind %s", r.kind)
+		}
 		if r.name != "" && s.selector != "" {
 			return errors.New("give names or --selector, not both")
 		}
@@ -102,6 +126,7 @@ func (s *status) validate() error {
 
 // gather returns the rows, and an error in missing for each named object that does not exist.
 func (s *status) gather(ctx context.Context) (entries []entry, missing []error, err error) {
+	seen := map[entryKey]bool{}
 	for _, r := range s.refs {
 		if s.unreadable[r.kind] != nil {
 			continue
@@ -114,21 +139,30 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 		// Only a plain status has several kinds without names, and its user asked for none of them.
 		if r.name == "" && len(s.refs) > 1 && (apierrors.IsForbidden(err) || meta.IsNoMatchError(err)) {
 			s.unreadable[r.kind] = err
+		} else if errors.As(err, new(notFoundError)) {
+			missing = append(missing, err)
 		} else if err != nil {
 			return nil, nil, err
 		}
-		if r.name != "" && len(rows) == 0 {
+		if r.name != "" && len(rows) == 0 && !r.kind.workload {
 			missing = append(missing, fmt.Errorf("%s %q not found", r.kind, r.name))
 		}
 		slices.SortFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name)) })
 		for _, row := range rows {
-			entries = append(entries, entry{r.kind, row})
+			// A pod may be named both by itself and through its workload.
+			if e := (entry{r.kind.rowKind(), row}); !seen[e.key()] {
+				seen[e.key()], entries = true, append(entries, e)
+			}
 		}
 	}
 	if err := s.unreadable[podKind]; err != nil && len(entries) == 0 {
 		return nil, nil, err
 	} else if err != nil {
 		s.client.Notef("pods are left out, since you may not list them")
+	}
+	if s.idleFor > 0 {
+		entries, err = s.keepIdle(ctx, entries)
+		return entries, missing, err
 	}
 	return entries, missing, s.checkOperator(ctx, entries)
 }
@@ -188,7 +222,7 @@ func (s *status) once(cmd *cobra.Command) error {
 	case err != nil:
 		return err
 	case len(entries) == 0 && len(missing) > 0:
-	case s.format.Structured() && len(s.refs) == 1 && s.refs[0].name != "":
+	case s.format.Structured() && len(s.refs) == 1 && s.refs[0].name != "" && !s.refs[0].kind.workload && s.idleFor == 0:
 		err = s.format.Print(s.out, entries[0].item)
 	case s.format.Structured():
 		list := itemList{Kind: "List", Items: []any{}, Stale: s.operator.State == liveness.Down}
@@ -196,6 +230,8 @@ func (s *status) once(cmd *cobra.Command) error {
 			list.Items = append(list.Items, e.item)
 		}
 		err = s.format.Print(s.out, list)
+	case len(entries) == 0 && s.idleFor > 0:
+		output.Linef(cmd.ErrOrStderr(), "No pod is known to have been idle for %s.", duration.Format(s.idleFor))
 	case len(entries) == 0 && s.allNamespaces:
 		output.Linef(cmd.ErrOrStderr(), "No resources found")
 	case len(entries) == 0:

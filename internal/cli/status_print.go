@@ -26,24 +26,20 @@ type goneItem struct {
 
 // changes returns the entries that are new or differ, and then one for each that has gone.
 func changes(before, now []entry) []entry {
-	type key struct {
-		kind            *kind
-		namespace, name string
-	}
-	previous := map[key]any{}
+	previous := map[entryKey]any{}
 	for _, e := range before {
-		previous[key{e.kind, e.namespace, e.name}] = e.item
+		previous[e.key()] = e.item
 	}
 	var changed []entry
 	for _, e := range now {
-		k := key{e.kind, e.namespace, e.name}
+		k := e.key()
 		if !reflect.DeepEqual(previous[k], e.item) {
 			changed = append(changed, e)
 		}
 		delete(previous, k)
 	}
 	for _, e := range before {
-		if previous[key{e.kind, e.namespace, e.name}] == nil {
+		if previous[e.key()] == nil {
 			continue
 		}
 		gone := goneItem{Kind: e.kind.gvk.Kind, Namespace: e.namespace, Name: e.name, State: "Gone"}

@@ -62,9 +62,10 @@ func newWhy() *cobra.Command {
 	var format output.Format
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
-		Short: "Explain what blocks an eviction, a drain or a deletion, and what to do about it",
+		Short: "Explain what blocks an eviction, a drain, a rollout or a deletion, and what to do about it",
 		Example: `  holdfast why node/worker-3
   holdfast why pod/dev-0 -n team
+  holdfast why deploy/web
   holdfast why machine/proxy-1
   holdfast why tunnel/edge-7`,
 	}

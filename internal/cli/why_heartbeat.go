@@ -140,14 +140,18 @@ func deletionEvents(ctx context.Context, c *apiclient.Client, obj metav1.Object,
 	return notes
 }
 
-// noteHeartbeat adds what HeartbeatPolicies will do with a pod or a node to an explanation that is about evictions.
-func (e *explanation) noteHeartbeat(ctx context.Context, c *apiclient.Client, kindName string, typed client.Object) error {
+// noteHeartbeat adds what HeartbeatPolicies will do with a pod, a node or a workload to an explanation that is about holds.
+func (e *explanation) noteHeartbeat(ctx context.Context, c *apiclient.Client, typed client.Object) error {
+	gvk, err := c.GroupVersionKindFor(typed)
+	if err != nil {
+		return err
+	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
 		return err
 	}
 	obj := &unstructured.Unstructured{Object: content}
-	obj.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kindName))
+	obj.SetGroupVersionKind(gvk)
 	var own explanation
 	policies, err := own.addPolicies(ctx, c, obj)
 	if err != nil {
@@ -170,7 +174,7 @@ func (e *explanation) noteHeartbeat(ctx context.Context, c *apiclient.Client, ki
 	if mark.Policy != "" {
 		e.Next = append(e.Next, step{"see what its policy will do", c.Commands().Holdfast("why", "heartbeatpolicy/"+mark.Policy)})
 	}
-	e.Next = append(e.Next, exemptStep(c, schema.GroupKind{Kind: kindName}, obj))
+	e.Next = append(e.Next, exemptStep(c, gvk.GroupKind(), obj))
 	return nil
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,10 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 	if len(p.Sessions) == 0 || p.State != podview.Held || released || podstatus.Condition(pod, hold.ConditionHeld).Reason == hold.ReasonFlapping {
 		b.Details = append(b.Details, p.Message)
 	}
+	byHand := p.ByHand != nil && podstatus.IsTrue(pod, hold.ConditionManual)
+	if byHand && p.ByHand.From.Kind != podview.KindPod {
+		b.Details = append(b.Details, "The hold by hand comes from "+p.ByHand.Origin()+".")
+	}
 	free := f.free(pod)
 	if f.operator.State == liveness.Down {
 		b.Details = append(b.Details, "While the operator is down, no logout, deadline or release is enough to end the hold.")
@@ -34,17 +39,29 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 	}
 
 	report := hold.ReadReport(pod)
-	if p.Drain != nil {
-		b.Until, b.Details = p.Drain.Deadline, append(b.Details, describeDeadline(p.Drain)+" The hold ends with the work, or at the deadline.")
-	} else if report != nil {
-		b.Details = append(b.Details, fmt.Sprintf("No drain is waiting. The hold ends with the work, after %s idle, or %s after the first refused eviction.",
-			duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration)))
+	onlyByHand := podstatus.Condition(pod, hold.ConditionHeld).Reason == hold.ReasonManual
+	ends := "with the work"
+	if onlyByHand {
+		ends = "at its own time"
 	}
-	if !released {
-		b.Next = []step{{"end the hold now", f.releaseOnce(pod)}}
+	switch {
+	case p.Drain != nil:
+		b.Until, b.Details = p.Drain.Deadline, append(b.Details, describeDeadline(p.Drain)+" The hold ends "+ends+", or at the deadline.")
+	case report != nil:
+		b.Details = append(b.Details, describeLimits(report, p.Protect, byHand))
 	}
-	if report != nil && !released {
-		if by := min(suggestedExtension, report.MaxDrainDeadline.Duration-report.DrainDeadline.Duration); by > 0 {
+	if byHand && !released && p.ByHand.From.Kind != "" {
+		b.Next = []step{{"end the hold by hand", endByHandCommand(f.run, p.ByHand.From)}}
+	}
+	if !released && (!onlyByHand || len(b.Next) == 0 || p.ByHand.From.Kind != podview.KindPod) {
+		b.Next = append(b.Next, step{"end the hold now", f.releaseOnce(pod)})
+	}
+	if report != nil && !released && (!onlyByHand || p.Drain != nil) {
+		granted := report.DrainDeadline.Duration
+		if p.Drain != nil {
+			granted = max(granted, p.Drain.Deadline.Sub(p.Drain.Since))
+		}
+		if by := min(suggestedExtension, report.MaxDrainDeadline.Duration-granted); by > 0 {
 			b.Next = append(b.Next, step{"allow more time", f.run.Holdfast("extend", "pod/"+pod.Name, "-n", pod.Namespace, "--by", duration.Format(by))})
 		}
 	}
@@ -60,6 +77,20 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 	return b
 }
 
+// describeLimits says how a hold ends while nothing waits for it.
+func describeLimits(report *hold.Report, protect hold.Protection, byHand bool) string {
+	waiter, refused := "drain", "eviction"
+	if protect == hold.ProtectAll {
+		waiter, refused = "drain, rollout or delete", "eviction or delete"
+	}
+	if byHand {
+		return fmt.Sprintf("No %s is waiting. One would wait for the hold by hand, up to %s after the first refused %s.",
+			waiter, duration.Format(report.MaxDrainDeadline.Duration), refused)
+	}
+	return fmt.Sprintf("No %s is waiting. The hold ends with the work, after %s idle, or %s after the first refused %s.",
+		waiter, duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration), refused)
+}
+
 func describeDeadline(drain *hold.Drain) string {
 	since := hold.Timestamp(drain.Since)
 	switch drain.Cause {
@@ -67,6 +98,11 @@ func describeDeadline(drain *hold.Drain) string {
 		return fmt.Sprintf("The hold reached its maximum age (%s, or holds.maxHold) at %s, so it has a deadline with or without a drain.", hold.AnnotationMaxHold, since)
 	case hold.CauseReturned:
 		return fmt.Sprintf("A drain by %s came back at %s, so uncordoning the node no longer cancels its deadline.", drain.RequestedBy, since)
+	case hold.CauseDelete:
+		return fmt.Sprintf("A delete by %s was first refused at %s.", drain.RequestedBy, since)
+	}
+	if what := drain.Deletion().String(); drain.Cause.Deletes() {
+		return fmt.Sprintf("%s has waited since %s.", strings.ToUpper(what[:1])+what[1:], since)
 	}
 	return fmt.Sprintf("A drain by %s has waited since %s.", drain.RequestedBy, since)
 }

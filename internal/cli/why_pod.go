@@ -31,7 +31,7 @@ func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	if err != nil {
 		return e, err
 	}
-	viewer, err := newViewer(ctx, c, pod.Namespace)
+	viewer, err := newViewer(ctx, c, pod.Namespace, pod)
 	if err != nil {
 		return e, err
 	}
@@ -46,7 +46,7 @@ func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	switch p.State {
 	case podview.NotOptedIn:
 		e.Summary += " It is not opted in: " + p.Message + "."
-		e.Next = []step{{"protect it", run.Kubectl("label", "pod/"+name, "-n", pod.Namespace, "--overwrite", hold.LabelProtect+"=true")}}
+		e.Next = []step{{"protect it", labelCommand(run, viewer.LabelTarget(pod), hold.ProtectEvictions)}}
 	case podview.NotEnrolled, podview.Unknown:
 		e.Next = []step{{"find the cause", run.Holdfast("doctor", "-n", pod.Namespace)}}
 	case podview.Released:
@@ -57,9 +57,23 @@ func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	if !p.Held && p.State != podview.NotOptedIn {
 		e.Summary += fmt.Sprintf(" Its state is %s: %s.", p.State, p.Message)
 	}
+	e.noteProtection(p, viewer.LabelTarget(pod), run)
 	e.Notes = append(e.Notes, p.Problems...)
-	err = e.noteHeartbeat(ctx, c, "Pod", pod)
+	err = e.noteHeartbeat(ctx, c, pod)
 	return e, err
+}
+
+// noteProtection says what a hold on p guards against, and how to label target so that it guards against more.
+func (e *explanation) noteProtection(p podview.Pod, target podview.Source, run apiclient.Commands) {
+	if p.State == podview.NotOptedIn || p.State == podview.Ending || (p.State == podview.Released && p.Protect == "") {
+		return
+	}
+	if !slices.Contains(e.Notes, p.Guarded()) {
+		e.Notes = append(e.Notes, p.Guarded())
+	}
+	if next := (step{"guard against deletes too", labelCommand(run, target, hold.ProtectAll)}); p.Held && p.Protect == hold.ProtectEvictions && !slices.Contains(e.Next, next) {
+		e.Next = append(e.Next, next)
+	}
 }
 
 func (e *explanation) readEnforcement(ctx context.Context, c *apiclient.Client, namespace string) (enforcement, error) {
@@ -82,14 +96,17 @@ func (e *explanation) addPod(pod *corev1.Pod, p podview.Pod, f enforcement) {
 	}
 }
 
+// about makes pod the subject of b's message.
+func (b blocker) about(pod *corev1.Pod) blocker {
+	b.Kind, b.Namespace, b.Name = "Pod", pod.Namespace, pod.Name
+	b.Message = fmt.Sprintf("Pod %s/%s %s", pod.Namespace, pod.Name, b.Message)
+	return b
+}
+
 // blockersOf follows the Eviction API: our webhook answers first, and then the budgets.
 func blockersOf(pod *corev1.Pod, p podview.Pod, f enforcement) []blocker {
 	var found []blocker
-	add := func(b blocker) {
-		b.Kind, b.Namespace, b.Name = "Pod", pod.Namespace, pod.Name
-		b.Message = fmt.Sprintf("Pod %s/%s %s", pod.Namespace, pod.Name, b.Message)
-		found = append(found, b)
-	}
+	add := func(b blocker) { found = append(found, b.about(pod)) }
 	blocks := p.Held && !f.lapsed(pod)
 	if blocks {
 		add(holdBlocker(pod, p, f))

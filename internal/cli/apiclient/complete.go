@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
@@ -42,12 +41,10 @@ func Matching(words []string, typed string) []string {
 
 // Names lists the names of the objects of one kind.
 func (c *Client) Names(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]string, error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	err := c.Read(ctx, &list, Query{Namespace: namespace})
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Name
+	objects, err := c.Metadata(ctx, kind, namespace, "")
+	names := make([]string, len(objects))
+	for i := range objects {
+		names[i] = objects[i].Name
 	}
 	return names, err
 }

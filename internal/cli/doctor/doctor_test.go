@@ -31,6 +31,7 @@ func healthy() *facts {
 	f.lease.found = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("a"), RenewTime: &metav1.MicroTime{Time: f.now}}}
 	f.config.found = &corev1.ConfigMap{Data: text{"config.yaml": ""}}
 	f.webhook.found = &admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{{
+		Name:         deletionWebhook,
 		ClientConfig: admissionv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionv1.ServiceReference{Path: new("/eviction/token")}},
 	}}}
 	f.endpoints = &discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{{Endpoints: []discoveryv1.Endpoint{{}}}}}
@@ -46,6 +47,16 @@ func healthy() *facts {
 	}
 	f.pods.Items, f.trackerPods = []corev1.Pod{pod}, &corev1.PodList{Items: []corev1.Pod{*pod.DeepCopy()}}
 	return f
+}
+
+func only(labels, annotations text) []metav1.PartialObjectMetadata {
+	return []metav1.PartialObjectMetadata{{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: annotations}}}
+}
+
+func addSet(f *facts, protect string, strategy appsv1.StatefulSetUpdateStrategyType, annotations text) {
+	set := appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Labels: text{hold.LabelProtect: protect}, Annotations: annotations}}
+	set.Spec.UpdateStrategy.Type = strategy
+	f.sets.Items = append(f.sets.Items, set)
 }
 
 func addProvider(f *facts, url string, ready metav1.ConditionStatus) {
@@ -103,7 +114,7 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Annotations["holdfast.dev/maxhold"] = "1h" }},
 		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Labels[hold.AnnotationMaxHold] = "1h" }},
 		{warning, "MisspeltKey", func(f *facts, _ *corev1.Pod) {
-			f.deployments.Items = []appsv1.Deployment{{ObjectMeta: metav1.ObjectMeta{Annotations: text{hold.AnnotationIdleTimeout: "1h"}}}}
+			f.jobs.Items = []batchv1.Job{{ObjectMeta: metav1.ObjectMeta{Annotations: text{hold.AnnotationIdleTimeout: "1h"}}}}
 		}},
 		{warning, "MisspeltKey", func(f *facts, _ *corev1.Pod) {
 			f.machines.Items = []v1alpha1.Machine{{ObjectMeta: metav1.ObjectMeta{Annotations: text{"holdfast.dev/exmpt": "true"}}}}
@@ -115,8 +126,21 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		{failure, "InvalidLabel", func(f *facts, _ *corev1.Pod) {
 			f.sets.Items = []appsv1.StatefulSet{{ObjectMeta: metav1.ObjectMeta{Labels: text{hold.LabelProtect: "yes"}}}}
 		}},
-		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.deployments.Items = []appsv1.Deployment{{ObjectMeta: optedIn}} }},
-		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.daemonSets.Items = []appsv1.DaemonSet{{ObjectMeta: optedIn}} }},
+		{failure, "InvalidLabel", func(f *facts, _ *corev1.Pod) { f.namespaces = only(text{hold.LabelProtect: "yes"}, nil) }},
+		{failure, "InvalidOptions", func(f *facts, _ *corev1.Pod) { f.namespaces = only(nil, text{hold.AnnotationWork: "knitting"}) }},
+		{failure, "InvalidOptions", func(f *facts, _ *corev1.Pod) { f.nodes = only(nil, text{hold.AnnotationHoldUntil: "soon"}) }},
+		{failure, "InvalidOptions", func(f *facts, _ *corev1.Pod) { addSet(f, "true", "OnDelete", text{hold.AnnotationRolloutPaused: "ja"}) }},
+		{warning, "MisspeltKey", func(f *facts, _ *corev1.Pod) {
+			addSet(f, "all", "RollingUpdate", text{hold.AnnotationRolloutPaused: "true"})
+		}},
+		{warning, "MisspeltKey", func(f *facts, _ *corev1.Pod) { f.nodes = only(optedIn.Labels, nil) }},
+		{warning, "MisspeltKey", func(_ *facts, p *corev1.Pod) { p.Annotations["holdfast.dev/holduntil"] = "" }},
+		{warning, "PermissionMissing", func(f *facts, _ *corev1.Pod) { f.denied = optionalRights[:1] }},
+		{warning, "DeletionWebhookMissing", func(f *facts, _ *corev1.Pod) { f.webhook.found.Webhooks[0].Name = "" }},
+		{failure, "DeletionWebhookMissing", func(f *facts, p *corev1.Pod) {
+			f.webhook.found.Webhooks[0].Name, p.Labels[hold.LabelProtect] = "", "all"
+		}},
+		{failure, "WebhookUnreachable", func(f *facts, p *corev1.Pod) { f.reach, p.Labels[hold.LabelProtect] = liveness.Silent, "all" }},
 		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.cronJobs.Items = []batchv1.CronJob{{ObjectMeta: optedIn}} }},
 		{warning, "TerminationOverdue", func(f *facts, _ *corev1.Pod) {
 			for _, grace := range []v1alpha1.Duration{"15m", "58m"} {
@@ -215,8 +239,18 @@ func TestWhatIsNoMistakeGivesNoFinding(t *testing.T) {
 	budget := policyv1.PodDisruptionBudget{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}
 	for name, edit := range map[string]func(*facts, *corev1.Pod){
 		"nothing may be read": func(f *facts, p *corev1.Pod) { *f = facts{pods: corev1.PodList{Items: []corev1.Pod{*p}}} },
-		"a slow clock":        func(f *facts, _ *corev1.Pod) { f.now = f.now.Add(20 * time.Second) },
-		"someone else's key":  func(_ *facts, p *corev1.Pod) { p.Labels["example.com/protect"] = "true" },
+		"labels on parents": func(f *facts, _ *corev1.Pod) {
+			f.namespaces = only(text{hold.LabelProtect: "all"}, text{hold.AnnotationWork: "cpu"})
+			f.deployments.Items = []appsv1.Deployment{{ObjectMeta: f.namespaces[0].ObjectMeta}}
+			f.daemonSets.Items = []appsv1.DaemonSet{{ObjectMeta: f.namespaces[0].ObjectMeta}}
+			addSet(f, "all", "RollingUpdate", nil)
+			addSet(f, "true", "OnDelete", text{hold.AnnotationRolloutGroup: "db"})
+		},
+		"a Node held by hand": func(f *facts, _ *corev1.Pod) {
+			f.nodes = only(nil, text{hold.AnnotationHoldUntil: "2030-01-01T00:00:00Z", hold.AnnotationHoldReason: "x", hold.Prefix + "machine": "a/b"})
+		},
+		"a slow clock":       func(f *facts, _ *corev1.Pod) { f.now = f.now.Add(20 * time.Second) },
+		"someone else's key": func(_ *facts, p *corev1.Pod) { p.Labels["example.com/protect"] = "true" },
 		"other features' keys": func(_ *facts, p *corev1.Pod) {
 			for name := range strings.FieldsSeq("exempt marked-for-deletion first-heartbeat-timeout operation restoring restored-from inherited") {
 				p.Annotations[hold.Prefix+name] = "1"
@@ -308,4 +342,12 @@ skipped: job in team: unread
 
 1 error, 1 warning, 1 skipped
 $`, printed(f))
+}
+
+func TestRightsAreReviewedWhereALimitedInstallHasThem(t *testing.T) {
+	for args, want := range map[string]string{"run": "", "run --watch-namespaces=a,b": "a", "--watch-namespaces a": "a", "--watch-namespaces= --config x": ""} {
+		var d appsv1.Deployment
+		d.Spec.Template.Spec.Containers = []corev1.Container{{Args: strings.Fields(args)}}
+		assert.Equal(t, want, firstWatchedNamespace(&d), args)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -20,6 +21,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/cli/liveness"
 	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 const (
@@ -48,6 +50,8 @@ type facts struct {
 	pinged string
 	// unread has a finding for each thing that the user may not read.
 	unread []finding
+	// denied has each right that holds need and the operator's account lacks.
+	denied []right
 
 	namespace   lookup[corev1.Namespace]
 	operator    lookup[appsv1.Deployment]
@@ -66,6 +70,8 @@ type facts struct {
 	daemonSets  appsv1.DaemonSetList
 	jobs        batchv1.JobList
 	cronJobs    batchv1.CronJobList
+	namespaces  []metav1.PartialObjectMetadata
+	nodes       []metav1.PartialObjectMetadata
 	policies    v1alpha1.HeartbeatPolicyList
 	providers   v1alpha1.ProviderList
 	mirrors     v1alpha1.StateMirrorList
@@ -77,6 +83,30 @@ type facts struct {
 }
 
 func (f *facts) podPointers() []*corev1.Pod { return podview.Pointers(f.pods.Items) }
+
+// viewer knows the pods' workloads and Namespaces. It leaves out the Nodes, whose mistakes are reported on them.
+func (f *facts) viewer(s settings.Settings) podview.Viewer {
+	viewer := podview.New(s)
+	for i := range f.sets.Items {
+		viewer.Add(hold.KindStatefulSet, &f.sets.Items[i].ObjectMeta)
+	}
+	for i := range f.deployments.Items {
+		viewer.Add(hold.KindDeployment, &f.deployments.Items[i].ObjectMeta)
+	}
+	for i := range f.daemonSets.Items {
+		viewer.Add(hold.KindDaemonSet, &f.daemonSets.Items[i].ObjectMeta)
+	}
+	for i := range f.namespaces {
+		viewer.Add(hold.KindNamespace, &f.namespaces[i].ObjectMeta)
+	}
+	for _, refused := range f.unread {
+		// The operator's own objects are read by name, and say nothing about the workloads.
+		if refused.Name == "" || (refused.Kind == hold.KindNamespace && len(f.namespaces) == 0) {
+			viewer.SetUnread(refused.Kind)
+		}
+	}
+	return viewer
+}
 
 // gatherer keeps the first error that is not a refusal, and makes no request after it.
 type gatherer struct {
@@ -118,6 +148,8 @@ func gather(ctx context.Context, c *apiclient.Client) (*facts, error) {
 	g.list(ctx, "StatefulSet", &g.sets, q)
 	g.list(ctx, "Deployment", &g.deployments, q)
 	g.list(ctx, "DaemonSet", &g.daemonSets, q)
+	g.namespaces = g.metadata(ctx, hold.KindNamespace, q.Namespace)
+	g.nodes = g.metadata(ctx, podview.KindNode, "")
 	g.list(ctx, "Job", &g.jobs, q)
 	g.list(ctx, "CronJob", &g.cronJobs, q)
 	g.listIfInstalled(ctx, "HeartbeatPolicy", &g.policies, apiclient.Query{})
@@ -128,6 +160,7 @@ func gather(ctx context.Context, c *apiclient.Client) (*facts, error) {
 		g.agentPolicy = get[admissionv1.ValidatingAdmissionPolicy](ctx, g, object{"ValidatingAdmissionPolicy", "", agentPolicyName})
 		g.agentBinding = get[admissionv1.ValidatingAdmissionPolicyBinding](ctx, g, object{"ValidatingAdmissionPolicyBinding", "", agentPolicyName})
 	}
+	g.reviewRights(ctx)
 	g.pingWebhook(ctx)
 	return g.facts, g.err
 }
@@ -149,6 +182,16 @@ func get[T any, P interface {
 
 func (g *gatherer) list(ctx context.Context, kind string, into client.ObjectList, q apiclient.Query) bool {
 	return g.err == nil && g.accept(object{Kind: kind, Namespace: q.Namespace}, g.client.Read(ctx, into, q))
+}
+
+// metadata reads the Namespaces or the Nodes, or the one with that name.
+func (g *gatherer) metadata(ctx context.Context, kind, name string) []metav1.PartialObjectMetadata {
+	if g.err != nil {
+		return nil
+	}
+	found, err := g.client.Metadata(ctx, corev1.SchemeGroupVersion.WithKind(kind), "", name)
+	g.accept(object{Kind: kind, Name: name}, err)
+	return found
 }
 
 // listIfInstalled is for our own kinds: holds work without their CRDs.

@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
+	"github.com/holdfast-operator/holdfast/internal/cli/podview"
 	"github.com/holdfast-operator/holdfast/internal/heartbeat"
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/rollout"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
 	"github.com/holdfast-operator/holdfast/internal/text/spelling"
@@ -22,8 +25,12 @@ import (
 var userKeys = []string{
 	hold.LabelProtect, hold.AnnotationTrackerName, hold.AnnotationTrackerPort, hold.AnnotationRelease,
 	hold.AnnotationIdleTimeout, hold.AnnotationDrainDeadline, hold.AnnotationBusyProbe, hold.AnnotationMaxHold,
+	hold.AnnotationBusyWhen, hold.AnnotationWork, hold.AnnotationNotify, hold.AnnotationHoldUntil, hold.AnnotationHoldReason,
+	hold.AnnotationRolloutGroup, hold.AnnotationRolloutPaused, hold.AnnotationRolloutMaxUnavailable,
 	heartbeat.AnnotationExempt, heartbeat.AnnotationFirstTimeout, snapshot.AnnotationOperation,
 }
+
+var rolloutKeys = []string{hold.AnnotationRolloutGroup, hold.AnnotationRolloutPaused, hold.AnnotationRolloutMaxUnavailable}
 
 // The keys that mean something on a workload or a Machine. A policy or a mirror can name any kind.
 var (
@@ -59,8 +66,16 @@ func (e *exam) checkKey(o object, meta metav1.Object, written, key string, inTem
 		message = fmt.Sprintf("the %s %s in its pod template has no effect", written, key)
 	}
 	ofHolds := written == annotation && slices.Contains(holdAnnotations, key)
+	set, _ := meta.(*appsv1.StatefulSet)
+	byHand := key == hold.AnnotationHoldUntil || key == hold.AnnotationHoldReason
 	switch {
-	case ofHolds && slices.Contains(userKeys, key) && !inTemplate && !slices.Contains([]string{"Pod", "StatefulSet", "Machine"}, o.Kind):
+	case ofHolds && slices.Contains(rolloutKeys, key) && !rollout.Rolled(set):
+		e.add(warning, "MisspeltKey", o, message+" here", "remove it: it is read only on an OnDelete StatefulSet that has the label "+hold.LabelProtect+" itself")
+		return
+	case o.Kind == podview.KindNode && ((ofHolds && !byHand) || (written == label && key == hold.LabelProtect)):
+		e.add(warning, "MisspeltKey", o, message+" on a Node", "move it to the pods, their workload or their Namespace")
+		return
+	case ofHolds && slices.Contains(userKeys, key) && !inTemplate && (o.Kind == "Job" || o.Kind == "CronJob"):
 		if !e.onSomePod(namespacedKey{o.Namespace, written, key}) {
 			e.add(warning, "MisspeltKey", o, message+" on a "+o.Kind, "move it to the pod template's metadata.annotations")
 		}
@@ -70,7 +85,8 @@ func (e *exam) checkKey(o object, meta metav1.Object, written, key string, inTem
 	}
 	meant := intended(key)
 	if meant == "" {
-		if strings.HasPrefix(key, hold.Prefix) {
+		// Other features and their agents write keys of their own on Nodes.
+		if strings.HasPrefix(key, hold.Prefix) && o.Kind != podview.KindNode {
 			e.add(warning, "UnknownKey", o, message+": holdfast knows no such "+written, "correct or remove it, unless the operator is newer than this command")
 		}
 		return
@@ -78,7 +94,7 @@ func (e *exam) checkKey(o object, meta metav1.Object, written, key string, inTem
 	level, proper := warning, annotation
 	if meant == hold.LabelProtect {
 		proper = label
-		if _, found := meta.GetLabels()[meant]; !found {
+		if _, found := meta.GetLabels()[meant]; !found && o.Kind != podview.KindNode {
 			level = failure
 		}
 	}

@@ -26,7 +26,7 @@ func (e *exam) checkPods(s settings.Settings) {
 		message string
 	}
 	first, more := map[mistake]int{}, map[int]int{}
-	viewer := podview.New(e.sets.Items, s)
+	viewer := e.viewer(s)
 	for i := range e.pods.Items {
 		pod := &e.pods.Items[i]
 		if pod.DeletionTimestamp != nil || podstatus.Finished(pod) {
@@ -63,11 +63,17 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 	}
 	options := viewer.Options(pod)
 	for _, problem := range options.Problems {
-		e.add(failure, hold.ReasonInvalidOptions, o, problem, "correct it where it is written: on the pod, in its template or on its StatefulSet")
+		e.add(failure, hold.ReasonInvalidOptions, o, problem, "correct it where it is written: on the pod, in its template, or on its workload or Namespace")
 	}
 	if state == podview.NotEnrolled && e.now.Sub(pod.CreationTimestamp.Time) > enrolGrace {
-		e.add(failure, "NotEnrolled", o, "has opted in, but the operator has not enrolled it, so nothing protects it",
-			"check that the operator runs and may patch the pod: "+e.kubectl("logs", object{"Deployment", e.operatorNamespace, operatorName}))
+		level, message, needs := failure, "has opted in, but the operator has not enrolled it, so nothing protects it", "may patch the pod"
+		if from := viewer.Membership(pod).From; from != podview.KindPod && from != "" {
+			needs += " and watch its " + from
+		}
+		if viewer.MayMisjudge(pod) {
+			level, message = warning, viewer.View(pod).Message
+		}
+		e.add(level, "NotEnrolled", o, message, "check that the operator runs and "+needs+": "+e.kubectl("logs", object{"Deployment", e.operatorNamespace, operatorName}))
 	}
 	if key := podview.LastingRelease(pod); key != "" {
 		e.add(warning, "StaysReleased", o, "the annotation "+key+" releases it for good, so no session in it is protected",
@@ -94,7 +100,7 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 
 func (e *exam) checkTracker(o object, pod *corev1.Pod, viewer podview.Viewer) {
 	options := viewer.Options(pod)
-	busyURL, unusable := options.BusyURL(pod)
+	busyURL, unusable := options.BusyProbe.URL(pod)
 	sidecar, probed := options.Sidecar, busyURL != "" || unusable != nil
 	needsNode := sidecar == "" && !probed
 	nodeTracker := object{"DaemonSet", e.operatorNamespace, hold.NodeTrackerName}
@@ -115,6 +121,6 @@ func (e *exam) checkTracker(o object, pod *corev1.Pod, viewer podview.Viewer) {
 			logs = e.kubectl("logs", o)
 		}
 		e.add(failure, hold.ReasonTrackerUnreachable, o, "the operator cannot tell whether it is in use: "+unreachable.Message,
-			e.probeFix(unreachable.Message, logs))
+			e.probeFix(unreachable.Message, options.BusyProbe.Preset, logs))
 	}
 }

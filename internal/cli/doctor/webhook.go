@@ -16,11 +16,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/liveness"
+	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
 // pingTimeout outlasts the API server's own wait for the webhook.
 const pingTimeout = 15 * time.Second
+
+const deletionWebhook = "deletion.holdfast.dev"
 
 var webhookConfiguration = object{Kind: "ValidatingWebhookConfiguration", Name: operatorName}
 
@@ -62,6 +65,12 @@ func (e *exam) checkWebhook(s settings.Settings, operatorRuns bool) {
 	if s.Holds.Enforcement == settings.EnforceByWebhook {
 		level, effect = failure, ", and holds.enforcement is webhook, so nothing protects any pod"
 	}
+	viewer := e.viewer(s)
+	wantsDeletes := slices.ContainsFunc(e.podPointers(), func(pod *corev1.Pod) bool { return viewer.Options(pod).GuardsDeletes })
+	if wantsDeletes && level != failure {
+		level, effect = failure, ", so no delete is refused, a hold begins only at the next poll, and drains get no deadline"
+	}
+	e.checkDeletionWebhook(s, wantsDeletes)
 	before := len(e.found)
 	e.checkRegistration(level, effect)
 	if e.reach != liveness.Silent || !operatorRuns || len(e.found) > before {
@@ -74,6 +83,20 @@ func (e *exam) checkWebhook(s settings.Settings, operatorRuns bool) {
 		causes = "check that the operator is not down; then " + causes
 	}
 	e.add(level, "WebhookUnreachable", webhookConfiguration, "did not answer a dry-run eviction in namespace "+e.pinged+effect, causes)
+}
+
+// checkDeletionWebhook finds a configuration that an upgrade has left behind.
+func (e *exam) checkDeletionWebhook(s settings.Settings, wanted bool) {
+	if e.webhook.found == nil || len(e.webhook.found.Webhooks) == 0 || !s.Features.Holds ||
+		slices.ContainsFunc(e.webhook.found.Webhooks, func(w admissionv1.ValidatingWebhook) bool { return w.Name == deletionWebhook }) {
+		return
+	}
+	level := warning
+	if wanted {
+		level = failure
+	}
+	e.add(level, "DeletionWebhookMissing", webhookConfiguration, "has no webhook "+deletionWebhook+", so "+hold.LabelProtect+"=all guards only against evictions",
+		e.installWith("default", "features.holds=true"))
 }
 
 func (e *exam) checkRegistration(level severity, effect string) {

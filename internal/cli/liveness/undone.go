@@ -25,6 +25,9 @@ func firstUndone(pods []*corev1.Pod, now time.Time) string {
 		if at := releasedAt(pod); late(at) {
 			return fmt.Sprintf("pod %s/%s is still held, though it was released by %s", pod.Namespace, pod.Name, hold.Timestamp(at))
 		}
+		if manual := podstatus.Condition(pod, hold.ConditionManual); podstatus.IsTrue(pod, hold.ConditionManual) && late(manual.LastProbeTime.Time) {
+			return fmt.Sprintf("pod %s/%s is still held by hand, though that ended at %s", pod.Namespace, pod.Name, hold.Timestamp(manual.LastProbeTime.Time))
+		}
 		if report := hold.ReadReport(pod); report != nil && report.Drain != nil && late(report.Drain.Deadline) {
 			return fmt.Sprintf("pod %s/%s is still held, though its deadline was %s", pod.Namespace, pod.Name, hold.Timestamp(report.Drain.Deadline))
 		}

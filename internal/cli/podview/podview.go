@@ -8,14 +8,13 @@ import (
 	"strconv"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/internal/cli/output"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // State is a pod's hold in one word.
@@ -49,6 +48,13 @@ type Pod struct {
 	IdleTerminals []hold.ReportedSession `json:"idleTerminals,omitempty"`
 	Drain         *hold.Drain            `json:"drain,omitempty"`
 	Problems      []string               `json:"problems,omitempty"`
+	// Protect is the value of the nearest label, and ProtectFrom the object that has it. They are empty if
+	// the user may not read that object.
+	Protect     hold.Protection `json:"protect,omitempty"`
+	ProtectFrom string          `json:"protectFrom,omitempty"`
+	Activity    Activity        `json:"activity"`
+	// ByHand is set while a hold by hand is in force or has been asked for.
+	ByHand *ByHand `json:"-"`
 	// Stale is set if the operator is down, so that all this is only what it last recorded.
 	Stale bool `json:"stale,omitempty"`
 }
@@ -57,8 +63,12 @@ type Pod struct {
 func (p Pod) Who() []string {
 	var names []string
 	for _, s := range slices.Concat(p.Sessions, p.IdleTerminals) {
-		if !slices.Contains(names, s.Who()) {
-			names = append(names, s.Who())
+		name := s.Who()
+		if s.Kind == watchers.SessionCPU && s.User == "" {
+			name = "CPU use"
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return names
@@ -77,14 +87,6 @@ func LastingRelease(pod *corev1.Pod) string {
 	return ""
 }
 
-// Viewer holds what a pod's state depends on beside the pod.
-type Viewer struct {
-	Settings settings.Settings
-	// SetsUnread is set if the user may not list StatefulSets.
-	SetsUnread bool
-	sets       map[types.UID]*appsv1.StatefulSet
-}
-
 // UnknownSettings stands in for settings that have not been read. It has no maximums, so that an
 // annotation is not blamed for passing one that the admin has raised.
 func UnknownSettings() settings.Settings {
@@ -93,56 +95,32 @@ func UnknownSettings() settings.Settings {
 	return s
 }
 
-// New returns a Viewer. sets may be incomplete, and may include some that have not opted in.
-func New(sets []appsv1.StatefulSet, s settings.Settings) Viewer {
-	v := Viewer{Settings: s, sets: map[types.UID]*appsv1.StatefulSet{}}
-	for i := range sets {
-		if on, _ := hold.OptedIn(&sets[i]); on {
-			v.sets[sets[i].UID] = &sets[i]
-		}
-	}
-	return v
-}
-
-// Set returns pod's StatefulSet if that has opted in, or nil.
-func (v Viewer) Set(pod *corev1.Pod) *appsv1.StatefulSet {
-	if owner := hold.OwningSet(pod); owner != nil {
-		return v.sets[owner.UID]
-	}
-	return nil
-}
-
-// Options returns what is asked for pod.
-func (v Viewer) Options(pod *corev1.Pod) hold.Options {
-	var parents hold.Parents
-	if set := v.Set(pod); set != nil {
-		parents.Workload = &set.ObjectMeta
-	}
-	return hold.OptionsFor(pod, hold.MembershipOf(pod, parents), v.Settings)
-}
-
-// MayMisjudge reports whether pod could have opted in through a StatefulSet that the user may not read.
-func (v Viewer) MayMisjudge(pod *corev1.Pod) bool {
-	return v.SetsUnread && hold.OwningSet(pod) != nil && !hold.Enrolled(pod)
-}
-
 // View describes any pod.
 func (v Viewer) View(pod *corev1.Pod) Pod {
-	p := Pod{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName}
-	on, err := hold.OptedIn(pod)
-	if err != nil {
+	p := Pod{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Activity: Activity{State: ActivityUnknown}}
+	if _, err := hold.OptedIn(pod); err != nil {
 		p.Problems = []string{err.Error()}
 	}
-	if !on && v.Set(pod) == nil && !hold.Enrolled(pod) {
-		p.State, p.Message = NotOptedIn, "neither the pod nor its StatefulSet has the label "+hold.LabelProtect+"=true"
-		if v.MayMisjudge(pod) {
-			p.Message = "the pod does not have the label " + hold.LabelProtect + "=true, and you may not read its StatefulSet"
-		}
+	m := v.Membership(pod)
+	// The operator may know of a label that the user cannot read, and may not have ended a hold yet.
+	recorded := hold.Enrolled(pod) && (len(v.unreadLabels(pod, m)) > 0 || podstatus.IsTrue(pod, hold.ConditionHeld))
+	if !m.Managed && !recorded {
+		p.State, p.Message = NotOptedIn, v.whyNotOptedIn(pod, m)
 		return p
+	}
+	if m.Protection.On() {
+		p.Protect, p.ProtectFrom = m.Protection, SourceOf(pod, m.From).String()
 	}
 	options := v.Options(pod)
 	p.Problems = append(p.Problems, options.Problems...)
 	p.readState(pod, options)
+	if p.State == NotEnrolled && v.MayMisjudge(pod) {
+		p.Message += ", unless it has opted out through " + v.unreadClause(pod, m)
+	}
+	if p.State != Unknown {
+		p.Activity = activityOf(pod)
+	}
+	p.ByHand = v.byHand(pod, m, options)
 	// A copied manifest brings another pod's report along.
 	if report := hold.ReadReport(pod); report != nil && hold.Enrolled(pod) && p.State != Ending {
 		// Some times decode but do not encode, and one pod's must not fail the whole list.
