@@ -105,7 +105,7 @@ func extend(pod *corev1.Pod, viewer podview.Viewer, by time.Duration, now time.T
 	options.DrainDeadline = granted + by - inside
 	outcome := "extended: no drain is waiting, and the next one will wait up to " + duration.Format(options.DrainDeadline)
 	if p.Protect == hold.ProtectAll {
-		outcome = "extended: no drain, rollout or delete is waiting, and the next one will wait up to " + duration.Format(options.DrainDeadline)
+		outcome = "extended: no deadline is running, and the next drain, rollout or delete will wait up to " + duration.Format(options.DrainDeadline)
 	}
 	if drain != nil {
 		moved := hold.DrainOf(pod, options)

@@ -35,11 +35,11 @@ func (h *holder) pod(ctx context.Context, r ref) error {
 	if err != nil {
 		return err
 	}
-	pod := edited.Pod
-	if len(e.done) > 0 {
-		pod = e.done[0]
+	left := slices.Concat(e.done, e.pending)
+	if len(left) == 0 {
+		return fmt.Errorf("pod/%s was deleted before its hold began", r.name)
 	}
-	p := edited.viewer.View(pod)
+	p := edited.viewer.View(left[0])
 	if len(e.done) > 0 && !p.Held && h.dry == dryRunNone && h.until.After(c.Now()) {
 		return fmt.Errorf("pod/%s has the annotation %s, but is not held: %s", p.Name, hold.AnnotationHoldUntil, p.Message)
 	}
@@ -131,13 +131,19 @@ func (h *holder) await(ctx context.Context, pods []*corev1.Pod, viewer podview.V
 		// The latest time that any of the pod's parents asks for is the one that is answered.
 		asked := hold.ManualAsked(pod)
 		answered := asked.Equal(h.until) || (asked.After(h.until) && !asked.Equal(replaced))
-		unreleased := podstatus.Condition(pod, hold.ConditionHeld) != nil && viewer.View(pod).State != podview.Released
-		return (answered && unreleased) || !h.until.After(c.Now())
+		// A release that was just undone may still be on record. One that stands, under a Node's hold, may stay there.
+		current := podstatus.Condition(pod, hold.ConditionHeld) != nil && (viewer.View(pod).State != podview.Released || releasedOnce(pod))
+		return (answered && current) || !h.until.After(c.Now())
 	})
 	if err != nil {
 		return e, "", err
 	}
 	e.noteOutage(c)
+	for _, pod := range e.pending {
+		if p := viewer.View(pod); p.State == podview.NotEnrolled {
+			c.Notef("pod %s/%s is not held yet: %s", p.Namespace, p.Name, p.Message)
+		}
+	}
 	granted := h.until
 	for _, pod := range e.done {
 		if manual := podstatus.Condition(pod, hold.ConditionManual); manual != nil && manual.Reason == hold.ReasonManualShortened && manual.LastProbeTime.Time.Before(granted) {

@@ -68,7 +68,7 @@ func (rel *releaser) confirmEnded(ctx context.Context, pods []*corev1.Pod, until
 	run := enforcement{run: c.Commands()}
 	for _, pod := range e.done {
 		p := viewer.View(pod)
-		if !p.Held {
+		if !p.Held || rel.dry != dryRunNone {
 			continue
 		}
 		c.Notef("pod/%s is still held (%s); to end that too: %s", p.Name, p.Message, run.releaseOnce(pod))

@@ -79,16 +79,16 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 
 // describeLimits says how a hold ends while nothing waits for it.
 func describeLimits(report *hold.Report, protect hold.Protection, byHand bool) string {
-	waiter, refused := "drain", "eviction"
+	lead, refused := "No drain is waiting.", "eviction"
 	if protect == hold.ProtectAll {
-		waiter, refused = "drain, rollout or delete", "eviction or delete"
+		lead, refused = "No deadline is running.", "eviction or delete"
 	}
 	if byHand {
-		return fmt.Sprintf("No %s is waiting. One would wait for the hold by hand, up to %s after the first refused %s.",
-			waiter, duration.Format(report.MaxDrainDeadline.Duration), refused)
+		return fmt.Sprintf("%s The hold by hand lasts its time, but at most %s after the first refused %s.",
+			lead, duration.Format(report.MaxDrainDeadline.Duration), refused)
 	}
-	return fmt.Sprintf("No %s is waiting. The hold ends with the work, after %s idle, or %s after the first refused %s.",
-		waiter, duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration), refused)
+	return fmt.Sprintf("%s The hold ends with the work, after %s idle, or %s after the first refused %s.",
+		lead, duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration), refused)
 }
 
 func describeDeadline(drain *hold.Drain) string {

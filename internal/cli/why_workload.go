@@ -59,7 +59,11 @@ func (e *explanation) addHolds(w workload, f enforcement) {
 		switch {
 		case p.Held:
 			held++
-			e.Blockers = append(e.Blockers, holdBlocker(pod, p, f).about(pod))
+			b := holdBlocker(pod, p, f).about(pod)
+			if set, _ := w.object.(*appsv1.StatefulSet); rollout.Rolled(set) && rollout.Outdated(set, pod) {
+				b.Details = append(b.Details, "The pod is outdated. holdfast replaces it after the hold, and its rollout starts no deadline.")
+			}
+			e.Blockers = append(e.Blockers, b)
 		case p.State == podview.NotOptedIn:
 			if outside = append(outside, p.Message); len(outside) == 1 {
 				e.Next = append(e.Next, step{"protect it", labelCommand(f.run, w.viewer.LabelTarget(pod), hold.ProtectAll)})
@@ -91,7 +95,11 @@ func (e *explanation) addRollout(ctx context.Context, c *apiclient.Client, w wor
 	if len(p.lines) > 0 {
 		e.Summary += " " + p.lines[0] + "."
 		for _, line := range p.lines[1:] {
-			e.Notes = append(e.Notes, strings.TrimSpace(line))
+			line = strings.TrimSpace(line)
+			// A blocker says more about a held pod than the rollout's line does.
+			if !slices.ContainsFunc(e.Blockers, func(b blocker) bool { return strings.HasPrefix(line, "pod "+b.Name+" is held") }) {
+				e.Notes = append(e.Notes, line)
+			}
 		}
 	}
 	run := c.Commands()

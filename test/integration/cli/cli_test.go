@@ -35,7 +35,7 @@ func TestStatusKeepsKubectlsHabits(t *testing.T) {
 	s.login(s.createPod("busy", protect+", team: ml"))
 	s.awaitState("idle", "Idle")
 
-	assert.Regexp(t, `^NAME +STATE +WHO +SINCE +DEADLINE\nbusy +Held +local user .*\nidle +Idle +<none>.*\n$`, s.ok("status"))
+	assert.Regexp(t, `^NAME +STATE +WHO +SINCE +DEADLINE +LAST-ACTIVE\nbusy +Held +local user .*\nidle +Idle +<none>.*\n$`, s.ok("status"))
 	assert.Regexp(t, `(?m)^status +busy +Held .* node-1 .*in use`, s.ok("status", "-A", "-o", "wide"))
 	assert.Regexp(t, `^busy .*\n$`, s.ok("status", "-l", "team=ml", "--no-headers"))
 	assert.Equal(t, "pod/busy\npod/plain\n", s.ok("status", "po", "busy", "plain", "-o", "name"))

@@ -59,6 +59,7 @@ func TestTenantsAreToldOfAnOutageAndCanGetPastIt(t *testing.T) {
 				assert.Regexp(t, `(?s)the operator may be down \(its webhook does not answer\).*kubectl delete pdb holdfast-dev-`, user.all(strings.Fields(args)...), args)
 			}
 		}
+		assert.Contains(t, editor.fails("status", "--idle-for", "1s"), "--idle-for lists none")
 		assert.Contains(t, editor.all("extend", "dev", "--by", "1m"), "the operator may be down")
 		assert.Regexp(t, `did not answer a dry-run eviction in namespace outage.*\n.*operator is not down.*port 9443.*hostNetwork`, editor.all("doctor"))
 
@@ -133,7 +134,7 @@ func TestAHelmInstallInAnotherNamespaceIsFoundAndJudged(t *testing.T) {
 		"status", "why dev-0", "extend dev-0 --by 1m", "release dev-0 --dry-run", "rollout status sts/dev --watch=false", "rollout status machineset/web --watch=false",
 	}
 	for _, args := range commands {
-		assert.NotContains(t, s.says(args), "down", args)
+		assert.NotRegexp(t, "(is|be) down", s.says(args), args)
 	}
 	watch := space{t, s.Namespace, static.Kubeconfig}.start("status", "--watch")
 	watch.await(`dev-0 +Held`)
@@ -158,6 +159,13 @@ func TestAHelmInstallInAnotherNamespaceIsFoundAndJudged(t *testing.T) {
 	assert.Contains(t, out, "deployment/holdfast in "+home.Namespace+": scaled to zero")
 	assert.Contains(t, out, "helm upgrade guard config/chart -n "+home.Namespace+" --reuse-values --set nodeTracker.enabled=true --kubeconfig "+static.Kubeconfig)
 	assert.NotContains(t, out, "apply -k")
+	assert.Contains(t, out, "has no webhook deletion.holdfast.dev")
+	assert.Contains(t, out, "the operator may not get, list, watch deployments")
+	assert.Contains(t, s.says("hold dev-0 --for 1h", down), "is to be held until")
+	home.Kubectl("create", "configmap", "holdfast-config", "--from-literal", "config.yaml=holds: {maxHold: 2h}")
+	assert.Contains(t, space{t, s.Namespace, static.Kubeconfig}.fails("hold", "dev-0", "--for", "3h"), "may last 2h (holds.maxHold)")
+	home.Kubectl("create", "clusterrolebinding", home.Namespace, "--clusterrole=holdfast", "--serviceaccount="+home.Namespace+":holdfast")
+	s.Eventually("the shipped role to satisfy doctor", func() bool { return !strings.Contains(doctor(), "the operator may not") })
 	assert.Contains(t, doctor("--operator-namespace", "default"), "holdfast is installed in "+home.Namespace)
 	watch.await(regexp.QuoteMeta(down))
 }

@@ -16,6 +16,7 @@ import (
 // notRemoved lists, by the reason, the keys under holdfast.dev/ that an uninstall does not look for.
 var notRemoved = map[string]string{
 	"users write them": "protect tracker-name tracker-port release idle-timeout drain-deadline busy-probe max-hold " +
+		"busy-when work notify hold-until hold-reason rollout-group rollout-paused rollout-max-unavailable " +
 		"exempt first-heartbeat-timeout operation aggregate-to-operator",
 	"they are on Machines, which stay in their sets": "machine-set template-hash round",
 	"they are on snapshots, which stay":              "cluster mirror role summary source-deleted-at original reserved saved-for unused",

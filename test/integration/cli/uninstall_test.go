@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -228,6 +227,7 @@ func (s *site) heldPod() *corev1.Pod {
 	hold.SetInherited(patch, pod, hold.Membership{Parents: hold.Parents{Workload: &pod.ObjectMeta}})
 	for _, kind := range []corev1.PodConditionType{
 		hold.ConditionHeld, hold.ConditionUnreachable, hold.ConditionDrain, hold.ConditionRemoval, hold.ConditionWarned, hold.ConditionCancelled, hold.ConditionMaxHold,
+		hold.ConditionDelete, hold.ConditionNotified, hold.ConditionExtended, hold.ConditionManual, hold.ConditionIdle, hold.ConditionUpdatePending,
 	} {
 		patch.SetCondition(corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue})
 	}
