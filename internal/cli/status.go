@@ -136,12 +136,13 @@ func (s *status) gather(ctx context.Context) (entries []entry, missing []error, 
 			q.Namespace = s.client.Scope()
 		}
 		rows, err := r.kind.list(ctx, s.client, q, r.name)
+		switch {
 		// Only a plain status has several kinds without names, and its user asked for none of them.
-		if r.name == "" && len(s.refs) > 1 && (apierrors.IsForbidden(err) || meta.IsNoMatchError(err)) {
+		case r.name == "" && len(s.refs) > 1 && (apierrors.IsForbidden(err) || meta.IsNoMatchError(err)):
 			s.unreadable[r.kind] = err
-		} else if errors.As(err, new(notFoundError)) {
+		case errors.As(err, new(notFoundError)):
 			missing = append(missing, err)
-		} else if err != nil {
+		case err != nil:
 			return nil, nil, err
 		}
 		if r.name != "" && len(rows) == 0 && !r.kind.workload {

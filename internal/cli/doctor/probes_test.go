@@ -69,8 +69,9 @@ func TestAnApplicationsReplyGetsAdviceForItsProbe(t *testing.T) {
 		}))
 		t.Cleanup(server.Close)
 		f := healthy()
-		pod, port := &f.pods.Items[0], ""
-		pod.Status.PodIP, port, _ = strings.Cut(server.Listener.Addr().String(), ":")
+		pod := &f.pods.Items[0]
+		host, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
+		pod.Status.PodIP = host
 		if pod.Annotations[hold.AnnotationBusyProbe] = c.probe + port + "/"; c.when != "" {
 			pod.Annotations[hold.AnnotationBusyWhen] = c.when
 		}
