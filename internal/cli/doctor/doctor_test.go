@@ -140,7 +140,10 @@ func TestEachMistakeGivesOneFindingWithAFix(t *testing.T) {
 		{failure, "DeletionWebhookMissing", func(f *facts, p *corev1.Pod) {
 			f.webhook.found.Webhooks[0].Name, p.Labels[hold.LabelProtect] = "", "all"
 		}},
-		{failure, "WebhookUnreachable", func(f *facts, p *corev1.Pod) { f.reach, p.Labels[hold.LabelProtect] = liveness.Silent, "all" }},
+		{warning, "WebhookUnreachable", func(f *facts, p *corev1.Pod) { f.reach, p.Labels[hold.LabelProtect] = liveness.Silent, "all" }},
+		{failure, "WebhookMissing", func(f *facts, p *corev1.Pod) {
+			f.webhook.found, f.webhook.missing, p.Labels[hold.LabelProtect] = nil, true, "all"
+		}},
 		{failure, "LabelNotOnTemplate", func(f *facts, _ *corev1.Pod) { f.cronJobs.Items = []batchv1.CronJob{{ObjectMeta: optedIn}} }},
 		{warning, "TerminationOverdue", func(f *facts, _ *corev1.Pod) {
 			for _, grace := range []v1alpha1.Duration{"15m", "58m"} {

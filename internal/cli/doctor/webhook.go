@@ -68,7 +68,11 @@ func (e *exam) checkWebhook(s settings.Settings, operatorRuns bool) {
 	viewer := e.viewer(s)
 	wantsDeletes := slices.ContainsFunc(e.podPointers(), func(pod *corev1.Pod) bool { return viewer.Options(pod).GuardsDeletes })
 	if wantsDeletes && level != failure {
-		level, effect = failure, ", so no delete is refused, a hold begins only at the next poll, and drains get no deadline"
+		effect = ", so no delete is refused, a hold begins only at the next poll, and drains get no deadline"
+		// Budgets still refuse evictions, and a webhook that is only out of reach may come back by itself.
+		if e.webhook.missing {
+			level = failure
+		}
 	}
 	e.checkDeletionWebhook(s, wantsDeletes)
 	before := len(e.found)
