@@ -9,13 +9,15 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 )
 
-// A pod that keeps connecting to itself would have its table read on every scan. On a node, reads that find no
-// forward are therefore rationed.
+// A pod that keeps connecting to itself would have its table read on every scan. Reads that find no forward
+// are therefore rationed.
 const (
-	// After maxFruitless of them in a row, a pod's table is read once in each slowInterval.
-	maxFruitless = 3
-	slowInterval = 15 * time.Second
-	// The pods that have had one within fruitlessMemory share one read in each sharedInterval.
+	// After maxFruitless of them in a row, a pod's table is read once in each slowInterval on a node, and
+	// in each sidecarInterval by a sidecar.
+	maxFruitless    = 3
+	slowInterval    = 15 * time.Second
+	sidecarInterval = time.Second
+	// A node's pods that have had one within fruitlessMemory share one read in each sharedInterval.
 	fruitlessMemory = 10 * time.Minute
 	sharedInterval  = 2 * time.Second
 	sharedBurst     = 8
@@ -42,7 +44,7 @@ type gate struct {
 }
 
 // open reports whether to read the table now. following is whether any connection counts at present.
-// ration may be nil.
+// ration is nil in a sidecar.
 func (g *gate) open(r Request, following bool, ration *Ration, now time.Time) bool {
 	same := !g.read.IsZero() && g.forwards == r.Forwards && slices.Equal(g.ports, r.Ports)
 	// Unless a connection is followed or a port is chosen, only a new connection over loopback matters.
@@ -73,7 +75,7 @@ func (g *gate) open(r Request, following bool, ration *Ration, now time.Time) bo
 		g.fruitless, g.lastFruitless = 0, time.Time{}
 	case !needed:
 		g.fruitless = 0
-	case ration != nil && !g.allowed(ration, now):
+	case !g.allowed(ration, now):
 		return false
 	default:
 		g.fruitless, g.lastFruitless = g.fruitless+1, now // If it finds a forward, the next call undoes this.
@@ -84,6 +86,9 @@ func (g *gate) open(r Request, following bool, ration *Ration, now time.Time) bo
 
 func (g *gate) allowed(ration *Ration, now time.Time) bool {
 	since := now.Sub(g.lastFruitless)
+	if ration == nil {
+		return g.fruitless < maxFruitless || since >= sidecarInterval
+	}
 	if g.fruitless >= maxFruitless && since < slowInterval {
 		return false
 	}

@@ -45,6 +45,7 @@ func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
 		owners[cmd.Process.Pid] = proc.Container{ID: fmt.Sprintf("%064x", i%containers)}
 	}
 	node := NewNode(proc.At("/proc"))
+	b.Cleanup(func() { node.scanEach(nil) }) // This closes the stat files, of which a process may keep only so many.
 	start := time.Now()
 	_, err := node.Scan()
 	require.NoError(b, err)
