@@ -9,9 +9,9 @@ import (
 
 func TestParseReadsWhatPeopleType(t *testing.T) {
 	for text, want := range map[string]List{
-		string(Default):                    Default,
-		" Terminal, CPU,\nport:08888,cpu,": "terminal,cpu,port:8888",
-		"NONE":                             None,
+		string(Default):                   Default,
+		"Terminal, CPU,\nport:08888,cpu,": "terminal,cpu,port:8888",
+		"NONE":                            None,
 	} {
 		got, err := Parse(text)
 		require.NoError(t, err, text)

@@ -120,7 +120,7 @@ func parseSockets(table io.Reader, visit func(Socket)) error {
 		s.Inode, _ = number([]byte(fields[inode]))
 		if left, found := strings.CutPrefix(fields[timer], "02:"); found {
 			ticks, _ := strconv.ParseUint(left, 16, 32)
-			s.Keepalive = max(time.Duration(ticks), 1) * tick
+			s.Keepalive = time.Duration(max(ticks, 1)) * tick
 		}
 		visit(s)
 	}

@@ -11,7 +11,7 @@ const (
 	// ReadsBlindHeader says, with any value, that the caller reads Status.Blind. Other callers get
 	// the status 500 from a blind sidecar that found no session.
 	ReadsBlindHeader = "Holdfast-Reads-Blind"
-	// WorkParameter, in the query of StatusPath, lists the kinds of work to report, such as "exec,port:8888".
+	// WorkParameter lists, in the query of StatusPath, the kinds of work to report, such as "exec,port:8888".
 	WorkParameter = "work"
 	// MaxReplyBytes is the most that the operator reads of one reply.
 	MaxReplyBytes = 1 << 20
