@@ -36,6 +36,18 @@ func TestAnEmptyConfigIsTheDefault(t *testing.T) {
 	}
 }
 
+func TestWorkIsAListOfWhatAMachineCanHave(t *testing.T) {
+	for _, text := range []string{"work: ssh,cpu,port:5432", "work: [ssh, cpu, port:5432]"} {
+		c, err := load(t, text)
+		require.NoError(t, err, text)
+		assert.EqualValues(t, "ssh,cpu,port:5432", c.Work)
+	}
+	for _, text := range []string{"work: exec", "work: [port-forward]", "work: gpu", "work: []", "work: port:0"} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, "write none, or a list of terminal, ssh, cpu", text)
+	}
+}
+
 func TestAConfigFromWindowsLoads(t *testing.T) {
 	c, err := load(t, "\uFEFFidleTimeout: 1d12h\r\ndrain:\r\n  command:\r\n    - sleep\r\n    - 010\r\n")
 	require.NoError(t, err)
@@ -94,7 +106,7 @@ func TestConfigErrorsNameTheFileAndKey(t *testing.T) {
 		"idleTimeout: 1h\nidleTimeout: 2h":   "line 2: idleTimeout: duplicate key, first set on line 1",
 		"- a":                                "line 1: found a list; allowed: a section with the keys checks",
 		"{}\n---\n{}":                        "line 3: a second YAML document",
-		"idleTimeout:\u00a01h\n# a\ndrain:":  "line 1: found \"idleTimeout:\\u00a01h\"; allowed: a section with the keys checks, drain, idleTimeout, pollInterval\nline 2: not valid YAML: did not find expected <document start>\nline 1: replace the non-breaking space",
+		"idleTimeout:\u00a01h\n# a\ndrain:":  "line 1: found \"idleTimeout:\\u00a01h\"; allowed: a section with the keys checks, drain, idleTimeout, pollInterval, work\nline 2: not valid YAML: did not find expected <document start>\nline 1: replace the non-breaking space",
 		"checks: [":                          "line 1: not valid YAML",
 		"checks: {name: A}":                  "line 1: checks: must be a list",
 		"checks: &a [*a]":                    "line 1: checks[0]: found a list; allowed: a section",

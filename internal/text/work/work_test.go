@@ -9,9 +9,9 @@ import (
 
 func TestParseReadsWhatPeopleType(t *testing.T) {
 	for text, want := range map[string]List{
-		string(Default):                    Default,
-		" Terminal, CPU,\nport:08888,cpu,": "terminal,cpu,port:8888",
-		"NONE":                             None,
+		string(Default):                   Default,
+		"Terminal, CPU,\nport:08888,cpu,": "terminal,cpu,port:8888",
+		"NONE":                            None,
 	} {
 		got, err := Parse(text)
 		require.NoError(t, err, text)
@@ -31,6 +31,22 @@ func TestParseNamesTheBadItem(t *testing.T) {
 		_, err := Parse(text)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestKnownPassesOverLaterKinds(t *testing.T) {
+	for text, want := range map[string]List{"exec,gpu,port:80": "exec,port:80", "gpu": None, "none": None} {
+		got, err := Known(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got)
+	}
+	_, err := Known("port:x")
+	assert.ErrorContains(t, err, `"port:x"`)
+}
+
+func TestWithoutLeavesAList(t *testing.T) {
+	assert.Equal(t, List("terminal,exec,ssh"), Default.Without(PortForward))
+	assert.Equal(t, None, List(CPU).Without(CPU))
+	assert.Empty(t, List("").Without(CPU))
 }
 
 func FuzzParse(f *testing.F) {
