@@ -135,7 +135,8 @@ func (s kindSet) parse(args []string) ([]ref, error) {
 		if len(args) == 0 {
 			return []ref{{kind: implied}}, nil
 		}
-	} else if len(args) > 0 && kinds.find(args[0]) != nil {
+	} else if len(args) > 0 && kinds.where(func(k *kind) bool { return !k.workload }).find(args[0]) != nil {
+		// A workload's kind is left out, because "deploy" is a likely name for a pod.
 		return nil, s.unsupported(args[0])
 	}
 	var refs []ref

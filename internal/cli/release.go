@@ -80,6 +80,7 @@ func (rel *releaser) pod(ctx context.Context, r ref) error {
 	e, err := editPod(ctx, c, r.name, rel.dry, func(pod *corev1.Pod, viewer podview.Viewer) (string, error) {
 		switch {
 		case rel.once:
+			clearHold(&pod.ObjectMeta) // It would come back with the next session.
 			return releaseOnce(pod, viewer)
 		case rel.undo:
 			return unrelease(pod, viewer)

@@ -28,6 +28,7 @@ var optionalRights = []right{
 	{"apps", "daemonsets", watchVerbs, false, "a DaemonSet's label and annotations have no effect"},
 	{"", "namespaces", watchVerbs, true, "a Namespace's label and annotations have no effect"},
 	{"apps", "replicasets", []string{"get"}, false, "it cannot tell that a Deployment's rollout was undone"},
+	{"apps", "controllerrevisions", []string{"list"}, false, "it cannot tell that a DaemonSet's rollout was undone"},
 	{"", "pods", []string{"delete"}, false, "a pod whose owner or namespace was deleted may stay long after its hold"},
 }
 
