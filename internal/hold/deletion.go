@@ -84,30 +84,36 @@ func WaitingDeletion(pod *corev1.Pod, options Options) *Drain {
 	return &Drain{RequestedBy: by, Since: since, Deadline: removalDeadline(pod, options, since), Cause: Cause(c.Reason)}
 }
 
+// Outranks reports whether cause lasts longer than whatever delete waits for pod already.
+func Outranks(pod *corev1.Pod, cause Cause) bool {
+	c := podstatus.Condition(pod, ConditionDelete)
+	return c == nil || cause.rank() > Cause(c.Reason).rank()
+}
+
 // DeletionDue reports whether a refused delete with that cause must be written down, which not every retry is worth.
 // Each write makes the pod's controller try again at once.
 func DeletionDue(pod *corev1.Pod, cause Cause, s settings.Holds, now time.Time) bool {
-	c := podstatus.Condition(pod, ConditionDelete)
-	if c == nil || cause.rank() > Cause(c.Reason).rank() {
+	if Outranks(pod, cause) {
 		return true
 	}
+	c := podstatus.Condition(pod, ConditionDelete)
 	// Only these deadlines are kept alive by attempts.
 	return Cause(c.Reason) == CauseDelete && now.Sub(c.LastProbeTime.Time) >= attemptSpacing(s)
 }
 
-// RecordDeletion starts the deadline for d, or keeps the one that runs. Of two causes, the one that lasts
+// RecordDeletion starts the deadline for d at start, or keeps the one that runs. Of two causes, the one that lasts
 // longer stays. It returns the condition as it will be.
-func RecordDeletion(patch *podstatus.Patch, pod *corev1.Pod, d Deletion, now time.Time) corev1.PodCondition {
+func RecordDeletion(patch *podstatus.Patch, pod *corev1.Pod, d Deletion, start, now time.Time) corev1.PodCondition {
 	c := corev1.PodCondition{
 		Type: ConditionDelete, Status: corev1.ConditionTrue, Reason: string(d.Cause), Message: plaintext.Line(d.By, 2*MaxUserName),
-		LastTransitionTime: metav1.NewTime(apitime.RoundUp(now)), LastProbeTime: metav1.NewTime(now),
+		LastTransitionTime: metav1.NewTime(apitime.RoundUp(start)), LastProbeTime: metav1.NewTime(now),
 	}
 	if d.Cause == CauseOwnerDeleted {
 		c.Message += ownersMark + ownersDigest(pod)
 	}
 	if recorded := podstatus.Condition(pod, ConditionDelete); recorded != nil {
 		c.LastTransitionTime = recorded.LastTransitionTime
-		if d.Cause.rank() <= Cause(recorded.Reason).rank() {
+		if !Outranks(pod, d.Cause) {
 			c.Reason, c.Message = recorded.Reason, recorded.Message
 		}
 	}

@@ -2,8 +2,8 @@ package deletion
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/owner"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
@@ -24,14 +25,19 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 	if err != nil || !waits(pod) {
 		return "", 0, err
 	}
-	deletion := hold.WaitingDeletion(pod, hold.Options{}).Deletion()
+	waiting := hold.WaitingDeletion(pod, hold.Options{})
+	deletion := waiting.Deletion()
+	if deletion.Cause == hold.CauseNamespaceDeleted && !slices.Contains(r.cache.ParentKinds(), hold.KindNamespace) {
+		return "", 0, nil // We may not read the namespace, so the rest is left to its controller.
+	}
 	if over, err := r.rescued(ctx, pod, deletion.Cause); err != nil || over != "" {
 		return over, 0, err
 	}
 	if podstatus.IsTrue(pod, hold.ConditionHeld) {
 		// The end of the hold changes the pod, which brings it back here.
 		if deletion.Cause == hold.CauseNamespaceDeleted {
-			return "", recheck, r.tellNeighbours(ctx, pod.Namespace, deletion, now)
+			// The others take the same start, which is rounded up again as it is stored.
+			return "", slowRecheck, r.shareDeadline(ctx, pod, deletion, waiting.Since.Add(-time.Second), now)
 		}
 		return "", 0, nil
 	}
@@ -44,7 +50,7 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 	if apierrors.IsForbidden(err) {
 		// Someone has just come in, or we lack the permission. Kubernetes goes on trying either way.
 		log.FromContext(ctx).Info("Could not delete a pod whose hold has ended", "cause", err.Error())
-		return "", 10 * recheck, nil
+		return "", slowRecheck, nil
 	} else if err != nil {
 		return "", 0, client.IgnoreNotFound(fmt.Errorf("delete the pod: %w", err))
 	}
@@ -56,35 +62,20 @@ func (r *reconciler) finish(ctx context.Context, key types.NamespacedName, now t
 func (r *reconciler) rescued(ctx context.Context, pod *corev1.Pod, cause hold.Cause) (string, error) {
 	switch cause {
 	case hold.CauseOwnerDeleted:
-		if hold.SameOwners(pod) {
-			return "", nil
+		if !hold.SameOwners(pod) {
+			return "the pod's owners have changed", nil
 		}
-		return "the pod's owners have changed", nil
+		// For a kind of owner that we may not read, the garbage collector's own attempt is the evidence.
+		if stands, err := owner.Stands(ctx, r.live, pod); err != nil || !stands {
+			return "", err
+		}
+		return "the pod's owner still exists", nil
 	case hold.CauseNamespaceDeleted:
 		namespace, err := r.cache.LiveParent(ctx, podcache.NamespaceKey(pod.Namespace))
 		if err != nil || (namespace != nil && namespace.DeletionTimestamp != nil) {
 			return "", err
 		}
-		return "the namespace is not known to be terminating", nil
+		return "the namespace is not terminating", nil
 	}
 	return "another delete has taken its place", nil
-}
-
-// tellNeighbours starts the deadline of every held pod in a terminating namespace. Its controller stops at the
-// first refusal, and would leave the others unwarned until that pod had gone.
-func (r *reconciler) tellNeighbours(ctx context.Context, namespace string, deletion hold.Deletion, now time.Time) error {
-	pods, err := r.cache.Pods(ctx, namespace)
-	for i := range pods {
-		pod := &pods[i]
-		if pod.DeletionTimestamp != nil || !podstatus.IsTrue(pod, hold.ConditionHeld) || !hold.DeletionDue(pod, deletion.Cause, r.cache.Settings().Get().Holds, now) {
-			continue
-		}
-		m, readErr := r.cache.CachedMembership(ctx, pod)
-		if err = errors.Join(err, readErr); r.cache.Options(pod, m).GuardsDeletes {
-			patch := podstatus.NewPatch(pod)
-			hold.RecordDeletion(patch, pod, deletion, now)
-			err = errors.Join(err, patch.Apply(ctx, r.client))
-		}
-	}
-	return err
 }

@@ -39,7 +39,7 @@ func newFixture(t *testing.T, deletion hold.Deletion) *fixture {
 		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewRecorder(f, "Delete"), clock: f.Clock, watchedSince: sync.OnceValue(f.Clock.Now),
 	}
 	patch := podstatus.NewPatch(fakepods.Get(f.Cluster, pod))
-	hold.RecordDeletion(patch, pod, deletion, f.Clock.Now())
+	hold.RecordDeletion(patch, pod, deletion, f.Clock.Now(), f.Clock.Now())
 	require.NoError(t, patch.Apply(t.Context(), f.Client))
 	f.seen = f.Idle()
 	return f
@@ -73,6 +73,25 @@ func TestADeleteThatIsNotRepeatedIsForgottenAndNeverCarriedOut(t *testing.T) {
 	}
 }
 
+func TestAPodThatAStalledRolloutDoesNotRemoveIsHeldAgain(t *testing.T) {
+	f := newFixture(t, hold.Deletion{Cause: hold.CauseRollout, By: "statefulset/db"})
+	set := fakepods.Set("db", 1)
+	set.Spec.UpdateStrategy.Type = ""
+	require.NoError(t, f.API.Create(t.Context(), set))
+	assert.Equal(t, "waits", f.after(time.Hour+overdue))
+	assert.Equal(t, "cancelled", f.after(time.Second))
+}
+
+func TestOptingOutDoesNotCancelADeadline(t *testing.T) {
+	f := newFixture(t, hold.Deletion{Cause: hold.CauseDelete, By: "ann"})
+	f.Patch(f.pod, `{"metadata": {"labels": {"holdfast.dev/protect": "false"}}}`)
+	pod := fakepods.Get(f.Cluster, f.pod)
+	patch := podstatus.NewPatch(pod)
+	hold.Withdraw(patch, pod, hold.Wanted(pod))
+	require.NoError(t, patch.Apply(t.Context(), f.Client))
+	assert.Equal(t, "waits", f.after(0))
+}
+
 func TestThePodOfADeletedOwnerGoesOnlyOnceItIsSeenIdle(t *testing.T) {
 	f := newFixture(t, hold.Deletion{Cause: hold.CauseOwnerDeleted, By: "statefulset/db"})
 	f.seen = f.InUse()
@@ -87,6 +106,10 @@ func TestThePodOfADeletedOwnerGoesOnlyOnceItIsSeenIdle(t *testing.T) {
 func TestAPodIsNotDeletedOnAnOutdatedRecord(t *testing.T) {
 	f := newFixture(t, hold.Deletion{Cause: hold.CauseOwnerDeleted, By: "statefulset/db"})
 	f.Patch(f.pod, `{"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "a new one", "controller": true}]}}`)
+	assert.Equal(t, "cancelled", f.after(0))
+
+	f = newFixture(t, hold.Deletion{Cause: hold.CauseOwnerDeleted, By: "statefulset/db"})
+	require.NoError(t, f.API.Create(t.Context(), fakepods.Set("db", 1)))
 	assert.Equal(t, "cancelled", f.after(0))
 
 	assert.Equal(t, "cancelled", newFixture(t, hold.Deletion{Cause: hold.CauseNamespaceDeleted, By: "namespace/team"}).after(0))
