@@ -58,7 +58,8 @@ func readme(p *page) {
 	p.sh("kubectl wait --for=condition=Established crd --all")
 	p.startOperator()
 	p.runBlock("rollout status")
-	p.sh("kubectl apply -f config/samples/statefulset.yaml") // Other pages patch this set, and log in to its pods.
+	// The simulated node can see only into pods with a sidecar. Other pages patch that set, and log in to its pods.
+	p.sh("kubectl delete -f config/samples/devbox.yaml; kubectl apply -f config/samples/statefulset.yaml")
 	checkDiagram(p)
 }
 
