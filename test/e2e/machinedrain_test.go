@@ -61,7 +61,7 @@ func TestARealNodeIsDrainedInOrderAndDeleted(t *testing.T) {
 	n.prints(`Machine default/worker claims it`, holdfast, "why", "node/node-1")
 
 	watch := n.start("kubectl", "get", "pods", "--watch", "--output-watch-events", "-o",
-		`jsonpath={.type} {.object.metadata.name} {.object.metadata.deletionTimestamp}{"\n"}`)
+		`jsonpath={.type} {.object.metadata.name} {.object.metadata.deletionTimestamp} {.object.status.phase}{"\n"}`)
 	n.watched(watch, `ADDED ordinary`)
 	n.run("kubectl", "delete", "node", "node-1", "--wait=false")
 	n.watched(watch, `DELETED ordinary`)
@@ -74,8 +74,10 @@ func TestARealNodeIsDrainedInOrderAndDeleted(t *testing.T) {
 
 	n.run("kubectl", "delete", "pdb", "guard")
 	n.prints(`^$`, "kubectl", "get", "machines,nodes", "-o", "name")
-	assert.Less(t, n.watched(watch, `DELETED guarded`), n.watched(watch, `daemon\S* \d`), "the daemon goes after ordinary pods")
-	assert.Less(t, n.watched(watch, `DELETED daemon`), n.watched(watch, `critical \d`), "the critical pod goes after the daemon")
+	// A drain goes on once a pod has stopped, which the kubelet reports just before it removes the pod.
+	const stopped = ` \S+ (Succeeded|Failed)`
+	assert.Less(t, n.watched(watch, `guarded`+stopped), n.watched(watch, `daemon\S* \d`), "the daemon goes after ordinary pods")
+	assert.Less(t, n.watched(watch, `daemon\S*`+stopped), n.watched(watch, `critical \d`), "the critical pod goes after the daemon")
 	n.watched(watch, `DELETED critical`)
 	assert.NotContains(t, n.run("kubectl", "events"), "PodDeleted", "every pod went by eviction")
 	n.prints(`^$`, "ctr", "--namespace", "k8s.io", "tasks", "list", "--quiet")
