@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"io"
 	"net"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -46,17 +44,12 @@ func TestExecCopyAndPortForwardHoldThePod(t *testing.T) {
 		session{migration}.typeLine("")
 		migration.wait()
 
-		// The copy lasts until its destination, a pipe, is read.
+		// The copy cannot finish, since nothing reads its destination. kubectl may lose the end of one that does.
 		pipe := filepath.Join(t.TempDir(), "copy")
 		require.NoError(t, syscall.Mkfifo(pipe, 0o600))
-		copying := s.start("cp", "-c", shellContainer, pod.Name+":/tmp/large", pipe)
+		s.start("cp", "-c", shellContainer, pod.Name+":/tmp/large", pipe)
 		s.waitHeldBy(pod, `runs "tar" through exec`)
-		copied, err := os.Open(pipe)
-		require.NoError(t, err)
-		_, err = io.Copy(io.Discard, copied)
-		require.NoError(t, err)
-		require.NoError(t, copied.Close())
-		copying.wait()
+		s.sh(pod, "kill $(pidof tar)")
 		s.waitFree(pod)
 
 		forward := s.start("port-forward", "--address=127.0.0.1", pod.Name, ":8000")

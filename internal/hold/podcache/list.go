@@ -35,18 +35,24 @@ func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.Lis
 	return all, err
 }
 
-// newInformer is for API servers that cannot stream a list. An informer would then decode all of it before
-// it trimmed anything.
+// newInformer is trimmingInformer for the kinds that only holds read. The manager's cache also has Nodes, of
+// which Machines need other fields than trim keeps.
 func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	switch kind.(type) {
-	case *corev1.Pod, *corev1.Node, *appsv1.StatefulSet, *policyv1.PodDisruptionBudget, *metav1.PartialObjectMetadata:
-		whole := toolscache.ToListerWatcherWithContext(source)
-		source = &toolscache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return listTrimmed(ctx, options, whole.ListWithContext)
-			},
-			WatchFuncWithContext: whole.WatchWithContext,
-		}
+	case *corev1.Pod, *appsv1.StatefulSet, *policyv1.PodDisruptionBudget, *metav1.PartialObjectMetadata:
+		return trimmingInformer(source, kind, resync, indexers)
 	}
 	return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
+}
+
+// trimmingInformer is for API servers that cannot stream a list. An informer would then decode all of it before
+// it trimmed anything.
+func trimmingInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	whole := toolscache.ToListerWatcherWithContext(source)
+	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return listTrimmed(ctx, options, whole.ListWithContext)
+		},
+		WatchFuncWithContext: whole.WatchWithContext,
+	}, kind, resync, indexers)
 }

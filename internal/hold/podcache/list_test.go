@@ -15,17 +15,38 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
+// withoutStreaming watches as an API server does that makes informers list.
+func withoutStreaming(changes watch.Interface) toolscache.WatchFuncWithContext {
+	return func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		if options.SendInitialEvents != nil {
+			return nil, errors.New("sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled")
+		}
+		return changes, nil
+	}
+}
+
+// A Machine that cannot see its claim on a Node would terminate without a drain.
+func TestTheManagersCacheListsNodesWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"claim": "x"}}, Spec: corev1.NodeSpec{ProviderID: "aws:///i-1"}}
+		informer := CacheOptions(nil).NewInformer(&toolscache.ListWatch{
+			WatchFuncWithContext: withoutStreaming(watch.NewFake()),
+			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+				return &corev1.NodeList{Items: []corev1.Node{*node.DeepCopy()}}, nil
+			},
+		}, &corev1.Node{}, 0, nil)
+		go informer.RunWithContext(t.Context())
+		synctest.Wait()
+		assert.Equal(t, []any{&node}, informer.GetStore().List())
+	})
+}
+
 func TestAServerThatCannotStreamIsListedInTrimmedPages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 120
 		var pages []*corev1.PodList
 		informer := newInformer(&toolscache.ListWatch{
-			WatchFuncWithContext: func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				if options.SendInitialEvents != nil {
-					return nil, errors.New("sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled")
-				}
-				return watch.NewFake(), nil
-			},
+			WatchFuncWithContext: withoutStreaming(watch.NewFake()),
 			ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				assert.Empty(t, options.ResourceVersion)
 				for _, earlier := range pages {

@@ -22,7 +22,7 @@ import (
 
 // WatchNodes follows which nodes are leaving or held by hand. Call it before any controller is set up.
 func (c *Cache) WatchNodes(ctx context.Context, mgr manager.Manager) (err error) {
-	c.nodes, err = addCache(ctx, mgr, nil, newInformer, map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: trim}})
+	c.nodes, err = addCache(ctx, mgr, nil, trimmingInformer, map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: trim}})
 	return err
 }
 

@@ -62,7 +62,7 @@ func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 		passed.Store(obj.UID, true)
 		return false
 	}
-	return newInformer(&toolscache.ListWatch{
+	return trimmingInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			page, err := whole.ListWithContext(ctx, options)
 			if list, ok := page.(*metav1.PartialObjectMetadataList); ok && err == nil {

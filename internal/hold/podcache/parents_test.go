@@ -2,7 +2,6 @@ package podcache
 
 import (
 	"context"
-	"errors"
 	"testing"
 	"testing/synctest"
 
@@ -23,12 +22,7 @@ func TestOnlyParentsThatMentionHoldsAreKept(t *testing.T) {
 		}
 		changes := watch.NewRaceFreeFake()
 		informer := newParentInformer(&toolscache.ListWatch{
-			WatchFuncWithContext: func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				if options.SendInitialEvents != nil {
-					return nil, errors.New("lists cannot be streamed")
-				}
-				return changes, nil
-			},
+			WatchFuncWithContext: withoutStreaming(changes),
 			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 				return &metav1.PartialObjectMetadataList{Items: []metav1.PartialObjectMetadata{*parent("a", hold.AnnotationWork), *parent("b", "other")}}, nil
 			},

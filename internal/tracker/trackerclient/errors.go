@@ -17,6 +17,11 @@ import (
 // words. "cannot connect" and "timed out" point to the network. "answered", "did not answer the JSON we expect"
 // and "is not a tracker" mean that something was reached.
 
+// Unreached reports whether the text of an error says that some server gave no answer at all.
+func Unreached(text string) bool {
+	return strings.Contains(text, "cannot connect to ") || strings.Contains(text, " timed out: ")
+}
+
 // maxCause bounds what an error quotes. The watcher keeps the latest error of every pod.
 const maxCause = 200
 

@@ -16,10 +16,15 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/settings"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
+
+// causeEvery is how often a pod whose server cannot be reached is checked for a better explanation.
+const causeEvery = 15 * time.Second
 
 // Watcher is the part of the TTYWatcher that the reconciler uses.
 type Watcher interface {
@@ -105,6 +110,9 @@ func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, m hold
 	var refreshAt time.Time
 	if slices.ContainsFunc(verdict.Sessions, func(s hold.ReportedSession) bool { return s.Kind == watchers.SessionBusy }) {
 		refreshAt = facts.Now.Add(time.Minute) // The watcher does not announce a busy probe's new reason.
+	}
+	if c := podstatus.Condition(facts.Pod, hold.ConditionUnreachable); c != nil && trackerclient.Unreached(c.Message) {
+		refreshAt = facts.Now.Add(causeEvery) // Nor does it announce a failing probe's new error.
 	}
 	if slices.ContainsFunc(budgets, overcounts) {
 		refreshAt = facts.Now.Add(recountEvery)

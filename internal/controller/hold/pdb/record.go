@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // record writes the verdict to the pod and posts what changed. It returns when there will be more
@@ -76,19 +77,31 @@ func recordUnreachable(patch *podstatus.Patch, f hold.Facts, v hold.Verdict) (ti
 		patch.RemoveCondition(hold.ConditionUnreachable)
 		return time.Time{}, nil
 	}
-	if podstatus.Condition(f.Pod, hold.ConditionUnreachable) != nil {
-		return time.Time{}, nil
+	cause := plaintext.Line(fmt.Sprint(f.Seen.Err), 512)
+	if recorded := podstatus.Condition(f.Pod, hold.ConditionUnreachable); recorded != nil {
+		if f.Seen.Err == nil || !explainsMore(cause, recorded.Message) {
+			return time.Time{}, nil
+		}
+		updated := *recorded
+		updated.Message = cause
+		patch.SetCondition(updated)
+		return time.Time{}, []events.Event{hold.EventTrackerUnreachable(cause)}
 	}
 	reportAt := v.UnknownSince.Add(hold.FailureGrace(f.Options.UnknownTimeout))
 	if f.Now.Before(reportAt) {
 		return reportAt, nil
 	}
-	cause := plaintext.Line(fmt.Sprint(f.Seen.Err), 512)
 	patch.SetCondition(corev1.PodCondition{
 		Type: hold.ConditionUnreachable, Status: corev1.ConditionTrue, Reason: hold.ReasonProbeFailed,
 		Message: cause, LastTransitionTime: metav1.NewTime(apitime.RoundUp(v.UnknownSince)),
 	})
 	return reportAt, []events.Event{hold.EventTrackerUnreachable(cause)}
+}
+
+// explainsMore reports whether a server that could not be reached, as while it started, has now given an answer.
+// Any other change of cause is not written, since a tenant's server chooses the words and could go on changing them.
+func explainsMore(cause, recorded string) bool {
+	return trackerclient.Unreached(recorded) && !trackerclient.Unreached(cause)
 }
 
 // recordLimits keeps what lasts for one hold, and removes it when the work ends.

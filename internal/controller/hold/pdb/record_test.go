@@ -1,6 +1,7 @@
 package pdb
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -134,4 +135,18 @@ func TestAPodThatOptsInLateIsNotIdleSinceItsCreation(t *testing.T) {
 	hold.SetWatchedSince(patch, pod, f.Clock.Now())
 	require.NoError(t, patch.Apply(t.Context(), f.Client))
 	assert.Equal(t, hold.Activity{IdleSince: f.Clock.Now(), Never: true}, hold.ActivityOf(f.settle(time.Hour, f.Idle())))
+}
+
+func TestAServerThatWasStillStartingGetsToSayWhatIsWrong(t *testing.T) {
+	f := newFixture(t, fakepods.Pod("dev"))
+	seen := f.Unreachable(watchers.Unknown)
+	recorded := func(cause string) string {
+		seen.Err = errors.New(cause)
+		return podstatus.Condition(f.settle(causeEvery, seen), hold.ConditionUnreachable).Message
+	}
+	const refused, forbidden = "cannot connect to http://pod: refused", "http://pod answered HTTP 403"
+	assert.Equal(t, refused, recorded(refused))
+	assert.Equal(t, causeEvery, f.reconcile().RequeueAfter)
+	assert.Equal(t, forbidden, recorded(forbidden))
+	assert.Equal(t, forbidden, recorded("http://pod answered HTTP 500: some new words"))
 }
