@@ -17,7 +17,7 @@ func optionsOf(annotations text) hold.Options {
 func TestAPresetMayTakeAPortAndABasePath(t *testing.T) {
 	for value, want := range map[string]hold.Endpoint{
 		"jupyter":                    {Port: 8888, Path: "/"},
-		" Jupyter\n":                 {Port: 8888, Path: "/"},
+		"Jupyter\t\n":                {Port: 8888, Path: "/"},
 		"jupyter:8889":               {Port: 8889, Path: "/"},
 		"jupyter/user/ann/":          {Port: 8888, Path: "/user/ann/"},
 		"jupyter?token=a/b":          {Port: 8888, Path: "/?token=a/b"},

@@ -59,10 +59,12 @@ const (
 	CauseReturned Cause = "DrainReturned"
 	// CauseMaxHold is a hold that has reached its maximum age. RequestedBy then names no user.
 	CauseMaxHold Cause = "MaxHold"
+)
 
-	// CauseDelete is a refused delete by the user RequestedBy, or by a Job.
-	CauseDelete Cause = "Delete"
-	// With the causes below, RequestedBy is an object, such as "deployment/web" or "namespace/team".
+// The causes of a refused delete. With CauseDelete, RequestedBy is a user or a Job. With the others it is an
+// object, such as "deployment/web" or "namespace/team".
+const (
+	CauseDelete           Cause = "Delete"
 	CauseRollout          Cause = "Rollout"
 	CauseScaleDown        Cause = "ScaleDown"
 	CauseOwnerDeleted     Cause = "OwnerDeleted"
