@@ -59,7 +59,7 @@ func newExtend() *cobra.Command {
 					c.Notef("assuming that the Namespace sets no deadline, since you may not read it")
 				}
 			}
-			return extend(pod, viewer, by, time.Now())
+			return extend(pod, viewer, by, c.Now())
 		})
 		if err != nil {
 			return err

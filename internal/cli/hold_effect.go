@@ -31,7 +31,7 @@ func (h *holder) pod(ctx context.Context, r ref) error {
 	if err != nil {
 		return err
 	}
-	e, outcome, err := h.await(ctx, []*corev1.Pod{edited.Pod}, edited.viewer, replaced)
+	e, outcome, err := h.await(ctx, []*corev1.Pod{edited.Pod}, true, edited.viewer, replaced)
 	if err != nil {
 		return err
 	}
@@ -93,12 +93,19 @@ func (h *holder) node(ctx context.Context, r ref) error {
 		}
 		return released != ""
 	})
-	_, outcome, err := h.await(ctx, pods, viewer, replaced)
+	e, outcome, err := h.await(ctx, pods, listed, viewer, replaced)
 	if err != nil {
 		return err
 	}
+	held := len(pods)
+	for _, pod := range e.done {
+		if p := viewer.View(pod); !p.Held && h.dry == dryRunNone && h.until.After(c.Now()) {
+			held--
+			c.Notef("pod %s/%s is not held: %s", p.Namespace, p.Name, p.Message)
+		}
+	}
 	if listed {
-		outcome += ", with " + output.Count(len(pods), "opted-in pod")
+		outcome += ", with " + output.Count(held, "opted-in pod")
 	}
 	h.dry.report(h.cmd, r, outcome)
 	if listed && len(pods) == 0 {
@@ -124,8 +131,9 @@ func holdablePods(ctx context.Context, c *apiclient.Client, node string) (pods [
 	}), true, err
 }
 
-// await waits for the operator's answer on each pod, and says what was granted.
-func (h *holder) await(ctx context.Context, pods []*corev1.Pod, viewer podview.Viewer, replaced time.Time) (effect, string, error) {
+// await waits for the operator's answer on each pod, and says what was granted. complete is false if there
+// may be other pods.
+func (h *holder) await(ctx context.Context, pods []*corev1.Pod, complete bool, viewer podview.Viewer, replaced time.Time) (effect, string, error) {
 	c := h.client
 	e, err := awaitEffect(ctx, c, pods, h.dry, "started the hold", func(pod *corev1.Pod) bool {
 		// The latest time that any of the pod's parents asks for is the one that is answered.
@@ -155,7 +163,7 @@ func (h *holder) await(ctx context.Context, pods []*corev1.Pod, viewer podview.V
 			c.Notef("pod %s/%s has a deadline, which ends its hold at %s. %s", p.Namespace, p.Name, hold.Timestamp(p.Drain.Deadline), describeDeadline(p.Drain))
 		}
 	}
-	return e, h.describe(granted, replaced, len(e.pending) == 0 || h.dry != dryRunNone), nil
+	return e, h.describe(granted, replaced, (complete && len(e.pending) == 0) || h.dry != dryRunNone), nil
 }
 
 func (h *holder) describe(granted, replaced time.Time, confirmed bool) string {

@@ -9,7 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -21,7 +23,11 @@ import (
 )
 
 // leaderLag is how long a review waits for the leader to record a logout, which takes up to one poll.
-const leaderLag = 2500 * time.Millisecond
+// After leaderPatience, no leader is taken to be running, and deletes do not wait for one.
+const (
+	leaderLag      = 2500 * time.Millisecond
+	leaderPatience = 30 * time.Second
+)
 
 var deletes = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 	Name: "holdfast_webhook_deletes_total",
@@ -34,11 +40,19 @@ type Deletion struct {
 	*guard
 	live     client.Reader
 	recorder *events.Recorder
+	// endings has, by ending, when a pod that is recorded as held was first found idle.
+	endings *lru.Cache
+}
+
+// ending names one hold of one pod.
+type ending struct {
+	pod   types.UID
+	began int64
 }
 
 // NewDeletion returns the handler. It shares its probes and limits with evictions.
 func NewDeletion(evictions *Eviction, live client.Reader, recorder *events.Recorder) *Deletion {
-	return &Deletion{guard: evictions.guard, live: live, recorder: recorder}
+	return &Deletion{guard: evictions.guard, live: live, recorder: recorder, endings: lru.New(4096)}
 }
 
 // Handle answers 403, after which Kubernetes' controllers try again.
@@ -127,8 +141,14 @@ func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) 
 }
 
 // awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod. It reports
-// whether the leader has recorded the end of the hold. That write makes the API server ask us again.
+// whether the delete may go on. The leader's write makes the API server ask us again, so no login meanwhile is missed.
 func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) bool {
+	key := ending{pod.UID, podstatus.Condition(pod, hold.ConditionHeld).LastTransitionTime.Unix()}
+	if first, found := d.endings.Get(key); !found {
+		d.endings.Add(key, d.clock.Now())
+	} else if d.clock.Since(first.(time.Time)) >= leaderPatience {
+		return true
+	}
 	err := wait.PollUntilContextTimeout(ctx, leaderLag/50, leaderLag, true, func(ctx context.Context) (bool, error) {
 		cached, err := d.cache.EnrolledPod(ctx, client.ObjectKeyFromObject(pod))
 		return cached == nil || !podstatus.IsTrue(cached, hold.ConditionHeld), err

@@ -17,9 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
-	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
-	"github.com/holdfast-operator/holdfast/internal/webhook"
 	"github.com/holdfast-operator/holdfast/test/rig/fakepods"
 )
 
@@ -46,7 +44,7 @@ func (e *evictions) deleteRequest(pod *corev1.Pod, user string, options metav1.D
 
 // reviewDelete returns the message of a refusal, or "".
 func (e *evictions) reviewDelete(req admission.Request) string {
-	response := webhook.NewDeletion(e.handler, e.Client, events.NewRecorder(e, "Delete")).Handle(e.t.Context(), req)
+	response := e.deletions.Handle(e.t.Context(), req)
 	if response.Allowed {
 		return ""
 	}
@@ -186,5 +184,7 @@ func TestADeleteWaitsUntilTheLeaderHasSeenTheLogout(t *testing.T) {
 		e := newEvictions(t, set, pod)
 		e.seen = e.Idle()
 		assert.Contains(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "is ending")
+		e.Clock.Step(30 * time.Second)
+		assert.Empty(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "no leader is running")
 	})
 }

@@ -32,8 +32,9 @@ import (
 // evictions is the handler, its watcher and the pods' terminals.
 type evictions struct {
 	*fakepods.Cluster
-	t       *testing.T
-	handler *webhook.Eviction
+	t         *testing.T
+	handler   *webhook.Eviction
+	deletions *webhook.Deletion
 	// polled is the last poll, which is zero on a standby, and seen is what a live probe finds.
 	polled, seen hold.Observation
 	probes       atomic.Int32
@@ -52,6 +53,7 @@ func newEvictions(t *testing.T, objects ...client.Object) *evictions {
 
 func (e *evictions) watchWith(watcher webhook.Watcher) {
 	e.handler = webhook.NewEviction(e.Client, e.Cache, watcher, e.tell, events.NewRecorder(e, "Drain"), e.Clock)
+	e.deletions = webhook.NewDeletion(e.handler, e.Client, events.NewRecorder(e, "Delete"))
 }
 
 func (e *evictions) Get(*corev1.Pod) hold.Observation { return e.polled }

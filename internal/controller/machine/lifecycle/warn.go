@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,10 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/machine"
 )
 
+// repeatWarning is how often an eviction is tried only to keep a pod's deadline from being cancelled. Each try
+// risks evicting, before its turn, a pod whose hold ends at that moment.
+const repeatWarning = time.Minute
+
 // warnHeld warns the terminals of held pods whose turn may not come before they are deleted. Only a refused eviction
 // does that, so a real one is tried once a dry run has been refused.
 func (d drainer) warnHeld(ctx context.Context, p drainPass, pods []*corev1.Pod) {
@@ -25,6 +30,9 @@ func (d drainer) warnHeld(ctx context.Context, p drainPass, pods []*corev1.Pod) 
 			continue
 		}
 		warning.Go(func() error {
+			if drain := podstatus.Condition(pod, hold.ConditionDrain); drain != nil && p.Now.Sub(drain.LastProbeTime.Time) < repeatWarning {
+				return d.giveNotice(ctx, pod, p)
+			}
 			if _, refused := errors.AsType[*evict.RefusedError](evict.DryRun(ctx, d.core, pod)); !refused {
 				return nil
 			}
