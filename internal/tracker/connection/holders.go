@@ -67,29 +67,3 @@ func (h holders) search(fs proc.FS, pids []int, budget *int) {
 		}
 	}
 }
-
-// Bytes sums the traffic of the TCP connections that the processes have open, as far as it can be read.
-// Only a change in the sum means anything.
-func (t *Tracker) Bytes(pids []int) (sum uint64) {
-	sockets, budget := map[uint64]proc.Descriptor{}, maxDescriptors
-	for _, pid := range pids {
-		_ = t.fs.Descriptors(pid, &budget, func(d proc.Descriptor) {
-			if !d.Pipe && len(sockets) < maxMeasured {
-				sockets[d.Inode] = d
-			}
-		})
-	}
-	if t.inside && len(sockets) > 0 {
-		_ = proc.OwnSockets(func(s proc.Socket) {
-			if _, held := sockets[s.Inode]; held {
-				sum += s.Traffic.Bytes
-			}
-		})
-		return sum
-	}
-	for _, d := range sockets {
-		traffic, _ := d.Traffic()
-		sum += traffic.Bytes
-	}
-	return sum
-}

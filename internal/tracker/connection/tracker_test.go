@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -210,8 +211,25 @@ func TestBytesFollowsTheConnectionsOfProcesses(t *testing.T) {
 	inBothModes(t, func(t *testing.T, p *pod) {
 		client, server := p.connect()
 		pids := []int{p.run("psql", client, true)}
-		before := p.Bytes(pids)
+		bytes := func() uint64 { sum, _ := p.NewMeter().Bytes(pids); return sum }
+		before := bytes()
 		p.send(server, client, 500)
-		require.Eventually(t, func() bool { return p.Bytes(pids) >= before+500 }, time.Minute, time.Millisecond)
+		require.Eventually(t, func() bool { return bytes() >= before+500 }, time.Minute, time.Millisecond)
+	})
+}
+
+func TestOneScanHasOneBudgetOfDescriptors(t *testing.T) {
+	inBothModes(t, func(t *testing.T, p *pod) {
+		client, _ := p.connect()
+		pid, meter := p.run("psql", client, true), p.NewMeter()
+		require.NotEmpty(t, meter.Pipes(pid))
+		for calls, ok := 0, true; ok; calls++ {
+			require.Less(t, calls, maxDescriptors)
+			_, ok = meter.Bytes(slices.Repeat([]int{pid}, 100))
+		}
+		assert.Empty(t, meter.Pipes(pid))
+
+		_, ok := p.NewMeter().Bytes(slices.Repeat([]int{pid}, maxDescriptors))
+		assert.True(t, ok, "the first has had all that it could ever get")
 	})
 }

@@ -12,14 +12,14 @@ import (
 // dropbearLoginTime is how long dropbear waits for a client to authenticate.
 const dropbearLoginTime = 5 * time.Minute
 
-// sshServers returns the processes that each serve one authenticated connection.
-func sshServers(fs proc.FS, f *family, now time.Time) []proc.Process {
+// sshServers returns the processes that each serve one authenticated connection, oldest first.
+func sshServers(meter *connection.Meter, f *family, now time.Time) []proc.Process {
 	var servers []proc.Process
 	for _, p := range f.all {
 		switch parent := f.get(p.Parent); {
 		case !connection.IsSSHServer(p.Name):
 		case p.Name == "dropbear":
-			if servesDropbear(fs, f, p, now) {
+			if servesDropbear(meter, f, p, now) {
 				servers = append(servers, p)
 			}
 		// A command looks like its server between fork and exec, and internal-sftp does for good.
@@ -27,6 +27,7 @@ func sshServers(fs proc.FS, f *family, now time.Time) []proc.Process {
 			servers = append(servers, p)
 		}
 	}
+	slices.SortFunc(servers, byAge)
 	return servers
 }
 
@@ -39,7 +40,7 @@ func servesOpenSSH(p proc.Process) bool {
 
 // servesDropbear knows the process of a connection as a child of the listener. Until its client has
 // authenticated it has no children, and shares a pipe with the listener.
-func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
+func servesDropbear(meter *connection.Meter, f *family, p proc.Process, now time.Time) bool {
 	listener := f.get(p.Parent)
 	if listener.Name != p.Name || f.get(listener.Parent).Name == p.Name {
 		return false
@@ -47,7 +48,10 @@ func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
 	if len(f.children(p.PID)) > 0 || now.Sub(p.StartedAt()) > dropbearLoginTime {
 		return true
 	}
-	own, listeners := pipesOf(fs, p), pipesOf(fs, listener)
+	own, listeners := meter.Pipes(p.PID), meter.Pipes(listener.PID)
+	if meter.Spent() {
+		return false
+	}
 	for _, a := range own {
 		// With the same number in both, it is one end that the child has merely inherited.
 		if slices.ContainsFunc(listeners, func(b proc.Descriptor) bool { return a.Inode == b.Inode }) &&
@@ -56,16 +60,6 @@ func servesDropbear(fs proc.FS, f *family, p proc.Process, now time.Time) bool {
 		}
 	}
 	return len(own) > 0 // It always has one for signals, so none means that they cannot be read.
-}
-
-func pipesOf(fs proc.FS, p proc.Process) (pipes []proc.Descriptor) {
-	budget := 128
-	_ = fs.Descriptors(p.PID, &budget, func(d proc.Descriptor) {
-		if d.Pipe {
-			pipes = append(pipes, d)
-		}
-	})
-	return pipes
 }
 
 // sshCommand returns the process to name a connection after: its oldest command without a terminal, or else the

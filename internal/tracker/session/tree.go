@@ -8,6 +8,8 @@ import (
 )
 
 const (
+	// maxTrees bounds the execs and ssh connections that are followed in one pod. The rest count as active.
+	maxTrees = 128
 	// maxIOFiles bounds the io files that one scan of a pod reads. The processes past it count by CPU use alone.
 	maxIOFiles = 512
 	// maxTrafficInterval is the longest gap between looks at a quiet tree's connections, which cost the most.
@@ -31,7 +33,7 @@ type tree struct {
 }
 
 // observe takes the files that it reads out of budget.
-func (t *tree) observe(fs proc.FS, connections *connection.Tracker, processes []proc.Process, now time.Time, budget *int) {
+func (t *tree) observe(fs proc.FS, sockets *connection.Meter, processes []proc.Process, now time.Time, budget *int) {
 	wrote := t.wrote(fs, processes, budget)
 	working := !t.active.IsZero() && t.meter.real(cpuBetween(t.processes, processes), now)
 	t.processes = processes
@@ -41,7 +43,10 @@ func (t *tree) observe(fs proc.FS, connections *connection.Tracker, processes []
 	}
 	// A program that talks to a database with send and recv moves no counter of its own.
 	if now.Sub(t.measured) >= min(now.Sub(t.active)/4, maxTrafficInterval) {
-		traffic := connections.Bytes(pidsOf(processes))
+		traffic, ok := sockets.Bytes(pidsOf(processes))
+		if !ok {
+			return
+		}
 		if traffic != t.traffic {
 			t.active = now
 		}

@@ -50,33 +50,55 @@ type workScan struct {
 	relist func() ([]int, error)
 
 	ioBudget int
-	found    []trackerapi.Session
+	meter    *connection.Meter
+	// servers has the PIDs of the ssh servers. Every tree ends at them, so that no process is in two of a kind.
+	servers map[int]bool
+	found   []trackerapi.Session
 }
 
 // run may return some sessions together with an error.
 func (s *workScan) run() ([]trackerapi.Session, error) {
-	s.ioBudget = maxIOFiles
+	s.ioBudget, s.meter = maxIOFiles, s.connections.NewMeter()
 	var execs, servers []proc.Process
 	if s.wants.exec || s.wants.cpu {
 		execs = s.execs(s.family, s.self)
 	}
 	if s.wants.ssh {
-		servers = sshServers(s.fs, s.family, s.now)
+		servers = sshServers(s.meter, s.family, s.now)
 	}
 
-	trees := map[treeKey]*tree{}
-	keep := func(kind trackerapi.Kind, root proc.Process) *tree {
+	s.servers = make(map[int]bool, len(servers))
+	for _, server := range servers {
+		s.servers[server.PID] = true
+	}
+
+	trees, unfollowed := map[treeKey]*tree{}, map[trackerapi.Kind]int{}
+	follow := func(kind trackerapi.Kind, root proc.Process) *tree {
+		if len(trees) == maxTrees {
+			unfollowed[kind]++
+			return nil
+		}
 		key := treeKey{kind, root.ID}
 		trees[key] = cmp.Or(s.trees[key], &tree{})
 		return trees[key]
 	}
 	for _, server := range servers {
-		if command, ok := sshCommand(s.family, server); ok {
-			s.addSSH(keep(trackerapi.KindSSH, server), server, command)
+		command, ok := sshCommand(s.family, server)
+		if !ok {
+			continue
+		}
+		if t := follow(trackerapi.KindSSH, server); t != nil {
+			s.addSSH(t, server, command)
+		} else if unfollowed[trackerapi.KindSSH] <= trackerapi.MaxSessions {
+			s.found = append(s.found, s.session(trackerapi.KindSSH, server, s.now))
 		}
 	}
 	for _, root := range execs {
-		s.addExec(keep(trackerapi.KindExec, root), root, servers)
+		if t := follow(trackerapi.KindExec, root); t != nil {
+			s.addExec(t, root)
+		} else if unfollowed[trackerapi.KindExec] <= trackerapi.MaxSessions {
+			s.addUnfollowedExec(root)
+		}
 	}
 	s.trees = trees
 	s.addLoad(execs)
@@ -87,8 +109,11 @@ func (s *workScan) run() ([]trackerapi.Session, error) {
 	return leastIdleOfEachKind(s.found), err
 }
 
+func (s *workScan) isServer(p proc.Process) bool { return s.servers[p.PID] }
+
 func (s *workScan) addSSH(t *tree, server, command proc.Process) {
-	t.observe(s.fs, s.connections, s.family.descendants(server.PID, hasTerminal), s.now, &s.ioBudget)
+	processes := s.family.descendants(server.PID, func(p proc.Process) bool { return hasTerminal(p) || s.isServer(p) })
+	t.observe(s.fs, s.meter, processes, s.now, &s.ioBudget)
 	if t.relay.active(s.fs, server, s.now) {
 		t.active = s.now
 	}
@@ -98,15 +123,13 @@ func (s *workScan) addSSH(t *tree, server, command proc.Process) {
 }
 
 // addExec leaves the connections of an ssh server that was started this way to themselves, keepalives and all.
-func (s *workScan) addExec(t *tree, root proc.Process, servers []proc.Process) {
-	// A held command is listed already, and a request for more time is no work.
-	if s.wants.exec && root.Name != holdcommand.ProcessName && !strings.HasPrefix(root.Name, extendcommand.Prefix) {
-		isServer := func(p proc.Process) bool { return slices.Contains(servers, p) }
+func (s *workScan) addExec(t *tree, root proc.Process) {
+	if s.listsExec(root) {
 		var processes []proc.Process
-		if !isServer(root) {
-			processes = append(s.family.descendants(root.PID, isServer), root)
+		if !s.isServer(root) {
+			processes = append(s.family.descendants(root.PID, s.isServer), root)
 		}
-		t.observe(s.fs, s.connections, processes, s.now, &s.ioBudget)
+		t.observe(s.fs, s.meter, processes, s.now, &s.ioBudget)
 		s.found = append(s.found, s.session(trackerapi.KindExec, root, t.active))
 	}
 	if !s.wants.cpu {
@@ -116,6 +139,23 @@ func (s *workScan) addExec(t *tree, root proc.Process, servers []proc.Process) {
 		session.InExec = true
 		s.found = append(s.found, session)
 	}
+}
+
+// addUnfollowedExec lists an exec past maxTrees as all that it might be.
+func (s *workScan) addUnfollowedExec(root proc.Process) {
+	if s.listsExec(root) {
+		s.found = append(s.found, s.session(trackerapi.KindExec, root, s.now))
+	}
+	if s.wants.cpu {
+		session := s.session(trackerapi.KindCPU, root, s.now)
+		session.InExec = true
+		s.found = append(s.found, session)
+	}
+}
+
+// listsExec is false for a held command, which is listed already, and for a request for more time, which is no work.
+func (s *workScan) listsExec(root proc.Process) bool {
+	return s.wants.exec && root.Name != holdcommand.ProcessName && !strings.HasPrefix(root.Name, extendcommand.Prefix)
 }
 
 // addLoad leaves out each exec, which may be the kubelet's, and what the tracker or the agent runs itself.

@@ -169,7 +169,7 @@ func TestATreeIsActiveAtFirstAndWhenItWrites(t *testing.T) {
 		p, err := fs.Process(pid)
 		require.NoError(t, err)
 		now = now.Add(time.Minute)
-		found.observe(fs, connections, []proc.Process{p}, now, new(maxIOFiles))
+		found.observe(fs, connections.NewMeter(), []proc.Process{p}, now, new(maxIOFiles))
 		return now.Sub(found.active)
 	}
 	assert.Zero(t, idle())
@@ -296,4 +296,33 @@ func TestRequestsAddUpWithinBoundsAndExpire(t *testing.T) {
 	assert.Contains(t, got.ports, 100)
 	assert.False(t, a.wants(now.Add(keepAsked)).cpu)
 	assert.Zero(t, a.wants(now.Add(2*keepAsked)))
+}
+
+func TestTreesAreBoundedAndTheRestCountAsActive(t *testing.T) {
+	const many = 3 * maxTrees
+	for kind, next := range map[trackerapi.Kind]func(pid int) []madeUp{
+		trackerapi.KindExec: func(pid int) []madeUp { return []madeUp{{pid: pid, container: "a", name: "sleep"}} },
+		trackerapi.KindSSH: func(pid int) []madeUp { // Each is below the one before.
+			return []madeUp{{pid: pid, parent: pid - 1, name: "sshd", caught: 1 << (syscall.SIGCHLD - 1)}, {pid: pid + 1, parent: pid, name: "sh"}}
+		},
+	} {
+		n := newFakeNode(t)
+		for i := range many {
+			n.add(next(10 + 2*i)...)
+		}
+		pod := NewPod(n.fs)
+		pod.Ask(work.List(kind))
+		workOf(t, pod)
+		require.Len(t, pod.work.trees, maxTrees, kind)
+		for _, followed := range pod.work.trees {
+			require.Len(t, followed.processes, 1, kind)
+			followed.active = followed.active.Add(-time.Hour)
+		}
+		found := workOf(t, pod)
+		require.Len(t, found, trackerapi.MaxSessions, kind)
+		for _, s := range found {
+			assert.Equal(t, kind, s.Kind)
+			assert.Zero(t, s.IdleSeconds, kind)
+		}
+	}
 }
