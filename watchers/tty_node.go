@@ -60,16 +60,16 @@ func newNodeRequests(client *trackerclient.Client) *nodeRequests {
 }
 
 // sessions may return some sessions together with an error.
-func (n *nodeRequests) sessions(ctx context.Context, node netip.AddrPort, pod *corev1.Pod, counts work.List) ([]trackerapi.Session, error) {
+func (n *nodeRequests) sessions(ctx context.Context, node netip.AddrPort, pod *corev1.Pod, counts work.List) (trackerReport, error) {
 	names := podstatus.ContainerNames(pod)
 	request := n.join(ctx, node, trackerapi.PodRequest{UID: string(pod.UID), ContainerIDs: slices.Sorted(maps.Keys(names)), Work: counts})
 	select {
 	case <-request.done:
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return trackerReport{}, context.Cause(ctx)
 	}
 	if request.err != nil {
-		return nil, fmt.Errorf("node tracker: %w", request.err)
+		return trackerReport{}, fmt.Errorf("node tracker: %w", request.err)
 	}
 
 	var sessions []trackerapi.Session
@@ -93,7 +93,7 @@ func (n *nodeRequests) sessions(ctx context.Context, node netip.AddrPort, pod *c
 	if !seen {
 		err = errors.New("the node tracker sees none of the pod's containers; under a sandboxed runtime, use the sidecar")
 	}
-	return sessions, err
+	return trackerReport{sessions: sessions, ignoredWork: !request.status.LookedForWork}, err
 }
 
 func (n *nodeRequests) join(ctx context.Context, node netip.AddrPort, pod trackerapi.PodRequest) *nodeRequest {

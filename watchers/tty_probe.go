@@ -1,6 +1,7 @@
 package watchers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,15 @@ type ttyProber struct {
 	nodes    *nodeRequests
 }
 
+// trackerReport is what a tracker says about one pod.
+type trackerReport struct {
+	sessions []trackerapi.Session
+	// ignoredWork is set if a tracker answered without looking for more than terminals and held commands.
+	ignoredWork bool
+}
+
+var errOldTracker = errors.New("the tracker is too old for holdfast.dev/work and sees only terminals; update it")
+
 func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Session, error) {
 	// A finished pod's IP may belong to another pod by now.
 	if podstatus.Finished(pod) {
@@ -45,9 +55,12 @@ func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Sessio
 		counts = counts.Without(work.PortForward) // Any process of the node may connect to localhost there.
 	}
 	reported, busy, err := p.ask(ctx, pod, at, counts)
+	if reported.ignoredWork && !terminalsWillDo(counts) {
+		counts, err = counts.Without(work.Terminal)+","+work.Terminal, cmp.Or(err, errOldTracker)
+	}
 	err = errors.Join(locateErr, workErr, err)
 
-	found := sessionSorter{pod: pod, counts: counts, idleTimeout: at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported, busy)
+	found := sessionSorter{pod: pod, counts: counts, idleTimeout: at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported.sessions, busy)
 	switch {
 	case len(found.inUse) > 0:
 		return Present, found.inUse, nil // One sign of work is enough, even if the other source failed.
@@ -57,6 +70,12 @@ func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Sessio
 		return Absent, found.idle, nil
 	}
 	return Absent, nil, nil
+}
+
+// terminalsWillDo reports whether a tracker that knows only terminals can serve a list. It can serve the default,
+// which pods get without asking, so that an update of the operator alone leaves them as they were.
+func terminalsWillDo(counts work.List) bool {
+	return counts == "" || counts == work.None || counts.Has(work.Terminal) && !counts.Has(work.CPU) && len(counts.Ports()) == 0
 }
 
 // parseWork reads TTYEndpoints.Work. Beside an error it returns the empty list, which stands for terminals alone.
@@ -72,7 +91,7 @@ func parseWork(text string) (work.List, error) {
 }
 
 // ask returns what the tracker and the busy probe say. One may have answered although there is an error.
-func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (reported []trackerapi.Session, busy *Session, err error) {
+func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (reported trackerReport, busy *Session, err error) {
 	if at.Busy == nil && at.BusyURL == "" {
 		reported, err = p.tracked(ctx, pod, at, counts)
 		return reported, nil, err
@@ -104,21 +123,24 @@ func (p *ttyProber) busy(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) 
 	return &Session{Reason: reason}, err
 }
 
-func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) ([]trackerapi.Session, error) {
+func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (trackerReport, error) {
 	switch {
 	case at.Sidecar.IsValid():
 		status, err := p.client.For(pod.Namespace).StatusWithWork(ctx, at.Sidecar, counts)
+		if err != nil {
+			return trackerReport{}, err
+		}
 		if status.Blind != "" {
 			err = errors.New("the tracker is blind: " + plaintext.Line(status.Blind, 2*maxReason))
 		}
 		if status.Sessions == nil {
-			return legacySessions(status), err
+			return trackerReport{sessions: legacySessions(status), ignoredWork: true}, err
 		}
-		return append(status.Sessions, knownWork(status.Work)...), err
+		return trackerReport{sessions: append(status.Sessions, knownWork(status.Work)...), ignoredWork: !status.LookedForWork}, err
 	case at.Node.IsValid():
 		return p.nodes.sessions(ctx, at.Node, pod, counts)
 	}
-	return nil, nil
+	return trackerReport{}, nil
 }
 
 // knownWork drops the kinds that a later tracker may list, which must not be taken for terminals.

@@ -53,7 +53,7 @@ func TestABusyProbesSessionGoesIdleAfterItsLastActivity(t *testing.T) {
 }
 
 func TestATerminalThatDoesNotCountIsStillListedAsOpen(t *testing.T) {
-	at := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 1, "sessions": [{"kind": "terminal", "terminal": "pts/0"}]}`)), Work: "cpu"}
+	at := watchers.TTYEndpoints{Sidecar: serve(t, answer(`{"total": 1, "lookedForWork": true, "sessions": [{"kind": "terminal", "terminal": "pts/0"}]}`)), Work: "cpu"}
 	seen := probeListingIdle(t, at)
 	assert.Equal(t, watchers.Absent, seen.State)
 	require.Len(t, seen.Value, 1)
@@ -83,7 +83,7 @@ func kindsOf(sessions []watchers.Session) (kinds []watchers.SessionKind) {
 }
 
 func TestOnlyTheKindsInWorkCount(t *testing.T) {
-	sidecar := serve(t, answer(`{"total": 0, "sessions": [], "work": [
+	sidecar := serve(t, answer(`{"total": 0, "lookedForWork": true, "sessions": [], "work": [
 		{"kind": "exec"}, {"kind": "ssh", "idleSeconds": 90}, {"kind": "port-forward", "port": 80}, {"kind": "cpu"}, {"kind": "port", "port": 22},
 		{"kind": "from a later tracker"}, {"kind": "extension", "command": "30m"}, {"kind": "extension", "command": "soon"}]}`))
 	type kinds = []watchers.SessionKind
@@ -109,13 +109,13 @@ func TestAPodOnTheNodesNetworkHasNoForwards(t *testing.T) {
 	pod.Spec.HostNetwork = true
 	sidecar := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "exec", r.URL.Query().Get("work"))
-		_, _ = io.WriteString(w, `{"total": 0, "sessions": [], "work": [{"kind": "port-forward", "port": 80}]}`)
+		_, _ = io.WriteString(w, `{"total": 0, "lookedForWork": true, "sessions": [], "work": [{"kind": "port-forward", "port": 80}]}`)
 	})
 	assert.Equal(t, watchers.Absent, probeOnce(t, pod, watchers.TTYEndpoints{Sidecar: sidecar, Work: "exec,port-forward"}, time.Minute).State)
 }
 
 func TestTheCPUUseOfAnIgnoredExecIsIgnored(t *testing.T) {
-	at := watchers.TTYEndpoints{Work: "cpu", Sidecar: serve(t, answer(`{"total": 0, "sessions": [], "work": [
+	at := watchers.TTYEndpoints{Work: "cpu", Sidecar: serve(t, answer(`{"total": 0, "lookedForWork": true, "sessions": [], "work": [
 		{"kind": "cpu", "command": "hook", "inExec": true}, {"kind": "cpu", "command": "train"}]}`))}
 	seen := probeWith(t, runningPod(), watchers.TTYConfig{
 		Locate: located(at, nil),
@@ -132,7 +132,7 @@ func TestOneRequestNamesAllOfANodesPods(t *testing.T) {
 		defer mu.Unlock()
 		assert.Equal(t, http.MethodGet, r.Method, "a released tracker answers nothing else")
 		assert.NoError(t, json.NewDecoder(r.Body).Decode(&last))
-		_, _ = io.WriteString(w, `{"containers": [{"id": "ssh"}, {"id": "cpu", "work": [{"kind": "cpu"}]}]}`)
+		_, _ = io.WriteString(w, `{"lookedForWork": true, "containers": [{"id": "ssh"}, {"id": "cpu", "work": [{"kind": "cpu"}]}]}`)
 	}))
 	t.Cleanup(server.Close)
 	watcher, err := watchers.NewTTYWatcher(watchers.TTYConfig{
@@ -154,4 +154,37 @@ func TestOneRequestNamesAllOfANodesPods(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	assert.ElementsMatch(t, []trackerapi.PodRequest{{UID: "ssh", ContainerIDs: []string{"ssh"}, Work: "ssh"}, {UID: "cpu", ContainerIDs: []string{"cpu"}, Work: "cpu"}}, last.Pods)
+}
+
+func TestATrackerThatIgnoresWorkServesOnlyListsLikeTheDefault(t *testing.T) {
+	pod := runningPod()
+	pod.UID, pod.Status.ContainerStatuses = "uid", []corev1.ContainerStatus{{Name: "app", ContainerID: "containerd://a", Ready: true}}
+	probe := func(body, work string, onNode bool) watchers.Observation[[]watchers.Session] {
+		if !onNode {
+			return probeOnce(t, pod, watchers.TTYEndpoints{Sidecar: serve(t, answer(body)), Work: work}, time.Minute)
+		}
+		server := httptest.NewTLSServer(answer(body))
+		defer server.Close()
+		at := watchers.TTYEndpoints{Node: netip.MustParseAddrPort(server.Listener.Addr().String()), Work: work}
+		return probeWith(t, pod, watchers.TTYConfig{Locate: located(at, nil), NodeTLS: server.Client().Transport.(*http.Transport).TLSClientConfig})
+	}
+	for name, tracker := range map[string]struct{ empty, login string }{
+		"login-protector": {`{"total": 0}`, `{"total": 1}`},
+		"sidecar":         {`{"total": 0, "sessions": []}`, `{"total": 1, "sessions": [{"kind": "terminal"}]}`},
+		"node":            {`{"containers": [{"id": "a"}]}`, `{"containers": [{"id": "a", "sessions": [{"kind": "terminal"}]}]}`},
+	} {
+		for work, tooOld := range map[string]bool{
+			"": false, "none": false, "terminal,ssh": false, "terminal,exec,ssh,port-forward": false,
+			"terminal,cpu": true, "terminal,port:80": true, "ssh": true,
+		} {
+			empty, login := probe(tracker.empty, work, name == "node"), probe(tracker.login, work, name == "node")
+			assert.Equal(t, work != "none", login.State == watchers.Present, "%s: %s", name, work)
+			if tooOld {
+				assert.Equal(t, watchers.Unknown, empty.State, "%s: %s", name, work)
+				assert.ErrorContains(t, empty.Err, "too old for holdfast.dev/work")
+			} else {
+				assert.Equal(t, watchers.Absent, empty.State, "%s: %s", name, work)
+			}
+		}
+	}
 }

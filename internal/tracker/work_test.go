@@ -28,6 +28,7 @@ func TestASidecarListsWorkApartAndOnlyOnRequest(t *testing.T) {
 
 	assert.NotContains(t, get(h, "/status").Body.String(), `"work"`)
 	assert.Contains(t, get(h, "/status?work=exec,a-later-kind").Body.String(), `"work":[{"kind":"extension"`)
+	assert.Contains(t, get(h, "/status?work=cpu").Body.String(), `"lookedForWork":true`)
 	refused := get(h, "/status?work=port:x")
 	assert.Equal(t, http.StatusBadRequest, refused.Code)
 	assert.Contains(t, refused.Body.String(), `"port:x"`)
@@ -45,6 +46,7 @@ func TestANodeTakesThePodsFromTheRequest(t *testing.T) {
 		status, err := client.NodeStatus(t.Context(), address, trackerapi.PodRequest{UID: "u", ContainerIDs: []string{id}, Work: "exec"})
 		require.NoError(c, err)
 		require.Len(c, status.Containers, 1)
+		require.True(c, status.LookedForWork)
 		found = status.Containers[0]
 		require.Empty(c, found.Error)
 	}, time.Minute, time.Millisecond)

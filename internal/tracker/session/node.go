@@ -77,6 +77,7 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 	outcomes, pods := n.scanEach(members), n.asked.due(members, time.Now())
 	n.addWork(pods, outcomes, max(n.timeout*3/2-time.Since(began), n.timeout/2))
 	snapshot.Asked = len(pods) > 0
+	snapshot.Status.LookedForWork = snapshot.Asked
 	for of, result := range outcomes {
 		listed := trackerapi.Container{ID: of.ID, PodUID: of.PodUID, Sessions: result.sessions, Work: result.work}
 		for i := range listed.Sessions {

@@ -108,6 +108,7 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 	}
 	wants := p.wants()
 	if wants.any {
+		status.LookedForWork = true
 		if status.Work, err = p.scanWork(found.processes, wants); err != nil {
 			status.Blind = cmp.Or(status.Blind, err.Error())
 		}

@@ -29,6 +29,8 @@ type Status struct {
 	Sessions []Session `json:"sessions"`
 	// Work has the sessions of other kinds, once any caller has asked for them with WorkParameter.
 	Work []Session `json:"work,omitempty"`
+	// LookedForWork tells an empty Work from the reply of an older tracker, which ignores WorkParameter.
+	LookedForWork bool `json:"lookedForWork,omitempty"`
 	// Blind says why the tracker may be missing terminals. Finding no session then proves nothing.
 	Blind string `json:"blind,omitempty"`
 }

@@ -87,6 +87,8 @@ type PodRequest struct {
 // operator can tell an idle container from one that the tracker cannot see.
 type NodeStatus struct {
 	Containers []Container `json:"containers"`
+	// LookedForWork tells containers without Work from the reply of an older tracker, which ignores a NodeRequest.
+	LookedForWork bool `json:"lookedForWork,omitempty"`
 }
 
 // Container is one container of a node.

@@ -49,7 +49,7 @@ func (c *Client) NodeStatus(ctx context.Context, node netip.AddrPort, pods ...tr
 	case err != nil:
 		return trackerapi.NodeStatus{}, wrongFormat(url, err)
 	}
-	return trackerapi.NodeStatus{Containers: stream.containers}, nil
+	return trackerapi.NodeStatus{Containers: stream.containers, LookedForWork: stream.lookedForWork}, nil
 }
 
 // nodeStream decodes a NodeStatus one container at a time.
@@ -63,6 +63,7 @@ type nodeStream struct {
 
 	containers     []trackerapi.Container
 	sessions, work int
+	lookedForWork  bool
 }
 
 // Read feeds the decoder, which buffers until it has a whole value.
@@ -89,9 +90,13 @@ func (s *nodeStream) decode() error {
 	}
 	for s.decoder.More() {
 		key, err := s.decoder.Token()
-		if key == "containers" {
+		switch {
+		case err != nil:
+		case key == "containers":
 			err = s.decodeContainers()
-		} else if err == nil {
+		case key == "lookedForWork":
+			err = s.decoder.Decode(&s.lookedForWork)
+		default:
 			err = s.decoder.Decode(new(json.RawMessage))
 		}
 		if err != nil {

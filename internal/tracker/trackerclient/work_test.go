@@ -31,3 +31,15 @@ func TestAnOverLongListOfWorkIsAnError(t *testing.T) {
 	assert.NotEmpty(t, node.Containers[200].Error)
 	assert.Empty(t, node.Containers[201].Error, "it has no work to lose")
 }
+
+func TestWhetherATrackerLookedForWorkIsABoolean(t *testing.T) {
+	for field, want := range map[string]bool{``: false, `,"lookedForWork":true`: true, `,"lookedForWork":"yes"`: false} {
+		client, bad := answering(`{"total":0,"containers":[]`+field+`}`), strings.Contains(field, "yes")
+		status, err := client.StatusWithWork(t.Context(), nowhere, "cpu")
+		assert.Equal(t, bad, err != nil, field)
+		assert.Equal(t, want, status.LookedForWork, field)
+		node, err := client.NodeStatus(t.Context(), nowhere)
+		assert.Equal(t, bad, err != nil, field)
+		assert.Equal(t, want, node.LookedForWork, field)
+	}
+}
