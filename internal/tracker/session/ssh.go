@@ -94,3 +94,51 @@ func (r *relay) active(fs proc.FS, server proc.Process, now time.Time) bool {
 	*r = next
 	return next.bytes >= last.bytes && next.calls > last.calls && connection.BeyondKeepalives(next.bytes-last.bytes, next.calls-last.calls, now.Sub(last.at))
 }
+
+// tunnel follows the connections that an ssh server forwards beside its terminals.
+type tunnel struct {
+	// active is zero until the server has had a TCP connection besides its client's.
+	active time.Time
+	// inodes is the sum over all the server's sockets. changed is when that or active last moved.
+	inodes  uint64
+	changed time.Time
+	// traffic has the bytes of each TCP connection at the time measured.
+	traffic  map[uint64]uint64
+	measured time.Time
+}
+
+// observe reports whether there has been a tunnel. It stays a session between connections, since a browser's come and go.
+func (t *tunnel) observe(meter *connection.Meter, server proc.Process, now time.Time) bool {
+	sockets := meter.Sockets(server.PID)
+	if meter.Spent() {
+		return !t.active.IsZero()
+	}
+	var inodes uint64
+	for inode := range sockets {
+		inodes += inode
+	}
+	if inodes != t.inodes {
+		t.inodes, t.changed = inodes, now
+	}
+	if now.Sub(t.measured) >= min(now.Sub(t.changed)/4, maxTrafficInterval) {
+		t.measure(meter.Traffic(sockets), now)
+	}
+	return !t.active.IsZero()
+}
+
+// measure need not know which connection is the client's. Terminals and keepalives move that one alone, and
+// whatever passes a tunnel moves that one and another.
+func (t *tunnel) measure(traffic map[uint64]uint64, now time.Time) {
+	moved, opened := 0, false
+	for inode, bytes := range traffic {
+		if last, known := t.traffic[inode]; !known {
+			opened = true
+		} else if bytes != last {
+			moved++
+		}
+	}
+	if moved > 1 || opened && len(traffic) > 1 {
+		t.active, t.changed = now, now
+	}
+	t.traffic, t.measured = traffic, now
+}

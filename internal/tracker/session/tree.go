@@ -28,8 +28,9 @@ type tree struct {
 	traffic  uint64
 	measured time.Time
 
-	relay relay   // of an ssh connection
-	load  cpuLoad // of an exec
+	relay  relay   // of an ssh connection
+	tunnel tunnel  // of an ssh connection that has only terminals
+	load   cpuLoad // of an exec
 }
 
 // observe takes the files that it reads out of budget.

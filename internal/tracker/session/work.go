@@ -83,12 +83,8 @@ func (s *workScan) run() ([]trackerapi.Session, error) {
 		return trees[key]
 	}
 	for _, server := range servers {
-		command, ok := sshCommand(s.family, server)
-		if !ok {
-			continue
-		}
 		if t := follow(trackerapi.KindSSH, server); t != nil {
-			s.addSSH(t, server, command)
+			s.addSSH(t, server)
 		} else if unfollowed[trackerapi.KindSSH] <= trackerapi.MaxSessions {
 			s.found = append(s.found, s.session(trackerapi.KindSSH, server, s.now))
 		}
@@ -111,7 +107,16 @@ func (s *workScan) run() ([]trackerapi.Session, error) {
 
 func (s *workScan) isServer(p proc.Process) bool { return s.servers[p.PID] }
 
-func (s *workScan) addSSH(t *tree, server, command proc.Process) {
+func (s *workScan) addSSH(t *tree, server proc.Process) {
+	command, ok := sshCommand(s.family, server)
+	if !ok {
+		// What the server relays includes its terminals' output, so only a tunnel's own sockets tell.
+		*t = tree{tunnel: t.tunnel}
+		if t.tunnel.observe(s.meter, server, s.now) {
+			s.found = append(s.found, s.session(trackerapi.KindSSH, server, t.tunnel.active))
+		}
+		return
+	}
 	processes := s.family.descendants(server.PID, func(p proc.Process) bool { return hasTerminal(p) || s.isServer(p) })
 	t.observe(s.fs, s.meter, processes, s.now, &s.ioBudget)
 	if t.relay.active(s.fs, server, s.now) {
