@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,11 +21,32 @@ type ID struct {
 	Start time.Duration
 }
 
-var bootTime = sync.OnceValue(func() time.Time {
+// maxClockStep is how far the wall clock may move against the time since boot before start times follow it.
+const maxClockStep = time.Second
+
+// bootClock keeps the time of boot steady, although no two readings of it agree. It is safe for concurrent use.
+type bootClock struct{ boot atomic.Pointer[time.Time] }
+
+var clock bootClock
+
+// bootTime takes the time since boot, and the wall clock from just before and after that was read. With both,
+// a pause between the readings does not pass for a step.
+func (c *bootClock) bootTime(before time.Time, up time.Duration, after time.Time) time.Time {
+	known := c.boot.Load()
+	if known != nil && known.Sub(after.Add(-up)) <= maxClockStep && before.Add(-up).Sub(*known) <= maxClockStep {
+		return *known
+	}
+	boot := after.Add(-up).Round(tick)
+	c.boot.CompareAndSwap(known, &boot)
+	return *c.boot.Load()
+}
+
+func bootTime() time.Time {
 	var up unix.Timespec
+	before := time.Now()
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // fails only for an unknown clock
-	return time.Now().Add(-time.Duration(up.Nano())).Round(tick)
-})
+	return clock.bootTime(before, time.Duration(up.Nano()), time.Now())
+}
 
 // StartedAt is when the process started, to the second.
 func (id ID) StartedAt() time.Time { return bootTime().Add(id.Start).Truncate(time.Second).UTC() }
