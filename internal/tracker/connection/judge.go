@@ -36,7 +36,8 @@ func (t *Tracker) candidates(r Request) (map[linkKey]candidate, error) {
 			listening[s.Local.Port()] = true
 			return
 		}
-		if port := int(s.Local.Port()); slices.Contains(r.Ports, port) && len(found) < t.maxSockets {
+		port := int(s.Local.Port())
+		if _, chosen := slices.BinarySearch(r.Ports, port); chosen && len(found) < t.maxSockets {
 			found[linkKey{useKey{trackerapi.KindPort, port}, s.Inode}] = candidate{server: s}
 		}
 		if r.Forwards && isLocalhost(s.Local) && isLocalhost(s.Remote) && len(loopback) < t.maxSockets {

@@ -26,7 +26,7 @@ const (
 // Request says what to look for, and among which processes.
 type Request struct {
 	Forwards bool
-	Ports    []int
+	Ports    []int // in order
 	Network  proc.Network
 	PIDs     []int
 	// Relist returns the PIDs again, with any that have started since.
@@ -110,6 +110,22 @@ func (t *Tracker) Scan(r Request, now time.Time) ([]Use, error) {
 		}
 	}
 	return t.update(now), nil
+}
+
+// PortsInUse returns the chosen ports that have a connection, however young, or have just had one.
+func (t *Tracker) PortsInUse() map[int]bool {
+	ports := map[int]bool{}
+	for key := range t.links {
+		if key.kind == trackerapi.KindPort {
+			ports[key.port] = true
+		}
+	}
+	for key := range t.uses {
+		if key.kind == trackerapi.KindPort {
+			ports[key.port] = true
+		}
+	}
+	return ports
 }
 
 // measure reads the traffic of connections in another namespace, and reports whether any has closed or moved.

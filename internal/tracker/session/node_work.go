@@ -37,6 +37,7 @@ type askedPod struct {
 // podScan is one pod's part in one scan.
 type podScan struct {
 	*askedPod
+	began      time.Time
 	wants      wants
 	containers []proc.Container
 }
@@ -85,7 +86,7 @@ func (a *askedPods) due(members map[proc.Container][]int, now time.Time) []podSc
 	scans := make([]podScan, 0, len(containers))
 	for pod, of := range containers {
 		slices.SortFunc(of, func(a, b proc.Container) int { return cmp.Compare(a.ID, b.ID) })
-		scans = append(scans, podScan{pod, pod.asked.wants(now), of})
+		scans = append(scans, podScan{pod, now, pod.asked.wants(now), of})
 	}
 	return scans
 }
@@ -143,5 +144,8 @@ func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOu
 		return pids, err
 	}}
 	sessions, err := scan.run()
+	n.asked.mu.Lock()
+	defer n.asked.mu.Unlock()
+	pod.asked.trim(pod.began, pod.scanner.connections.PortsInUse())
 	return podOutcome{sessions, err}
 }

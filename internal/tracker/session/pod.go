@@ -61,6 +61,12 @@ func (p *Pod) wants() wants {
 	return p.asked.wants(time.Now())
 }
 
+func (p *Pod) trim(began time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.asked.trim(began, p.work.connections.PortsInUse())
+}
+
 func (p *Pod) pids() ([]int, error) {
 	entries, err := p.group.fs.List()
 	pids := make([]int, len(entries))
@@ -106,12 +112,14 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 			PID: strconv.Itoa(process.PID), Command: commandOf(process), User: name, Terminal: process.Terminal.String(),
 		})
 	}
+	began := time.Now()
 	wants := p.wants()
 	if wants.any {
 		status.LookedForWork = true
 		if status.Work, err = p.scanWork(found.processes, wants); err != nil {
 			status.Blind = cmp.Or(status.Blind, err.Error())
 		}
+		p.trim(began)
 	}
 	return Snapshot[trackerapi.Status]{Status: status, Terminals: map[proc.Container][]Terminal{{}: found.terminals}, Asked: wants.any}, nil
 }

@@ -18,7 +18,7 @@ import (
 
 // sshd starts a process that passes for the server of a connection, and that holds a listener and this many
 // connections. send passes data to one of them.
-func sshd(t *testing.T, connections int) (server proc.Process, send func(connection int)) {
+func sshd(t *testing.T, connections int) (server proc.Process, port int, send func(connection int)) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -49,7 +49,7 @@ func sshd(t *testing.T, connections int) (server proc.Process, send func(connect
 	require.NoError(t, err)
 	server, err = proc.At("/proc").Process(cmd.Process.Pid)
 	require.NoError(t, err)
-	return server, func(i int) {
+	return server, listener.Addr().(*net.TCPAddr).Port, func(i int) {
 		_, err := peers[i].Write(make([]byte, 1000))
 		require.NoError(t, err)
 		_, err = io.ReadFull(held[i], make([]byte, 1000))
@@ -71,12 +71,12 @@ func TestATunnelBesideATerminalIsSSHAndTheTerminalsOutputIsNot(t *testing.T) {
 			}
 			const client, forwarded = 0, 1
 
-			login, send := sshd(t, 1)
+			login, _, send := sshd(t, 1)
 			assert.Empty(t, scan(login))
 			send(client)
 			assert.Empty(t, scan(login))
 
-			server, send := sshd(t, 2)
+			server, _, send := sshd(t, 2)
 			// The kernel may skip a socket while others come and go, so each step may take several tries.
 			await := func(idle float64, why string, connections ...int) {
 				for deadline := time.Now().Add(time.Minute); ; {

@@ -12,7 +12,7 @@ const (
 	// keepAsked is how long a kind of work is followed after the last request for it. It outlasts any polling
 	// interval, since a session that is forgotten starts as active again.
 	keepAsked = time.Hour
-	// maxAskedPorts leaves room for a list that has just changed.
+	// maxAskedPorts bounds the ports that are followed without being in use. It leaves room for a list that has just changed.
 	maxAskedPorts = 2 * work.MaxPorts
 )
 
@@ -43,9 +43,19 @@ func (a *asked) add(list work.List, now time.Time) {
 		if a.ports == nil {
 			a.ports = map[int]time.Time{}
 		}
-		if a.ports[port] = now; len(a.ports) > maxAskedPorts {
-			delete(a.ports, slices.MinFunc(slices.Collect(maps.Keys(a.ports)), func(p, q int) int { return a.ports[p].Compare(a.ports[q]) }))
-		}
+		a.ports[port] = now
+	}
+}
+
+// trim follows a scan, and forgets the ports past maxAskedPorts that were asked for longest ago. Anyone may ask
+// a sidecar, so it spares those that are in use, and those asked for since the scan began, which might be.
+func (a *asked) trim(began time.Time, inUse map[int]bool) {
+	spare := slices.DeleteFunc(slices.Collect(maps.Keys(a.ports)), func(port int) bool {
+		return inUse[port] && began.Sub(a.ports[port]) < keepAsked || !a.ports[port].Before(began)
+	})
+	slices.SortFunc(spare, func(p, q int) int { return a.ports[q].Compare(a.ports[p]) })
+	for _, port := range spare[min(len(spare), maxAskedPorts):] {
+		delete(a.ports, port)
 	}
 }
 

@@ -290,6 +290,9 @@ func TestRequestsAddUpWithinBoundsAndExpire(t *testing.T) {
 	for port := 1; port <= 100; port++ {
 		a.add(work.List(fmt.Sprint("exec,port:", port)), now.Add(time.Duration(port)*time.Second))
 	}
+	a.trim(now, nil)
+	require.Len(t, a.ports, 100, "no scan has looked at them yet")
+	a.trim(now.Add(2*time.Minute), nil)
 	got := a.wants(now.Add(2 * time.Minute))
 	assert.True(t, got.cpu && got.exec && !got.ssh)
 	require.Len(t, got.ports, maxAskedPorts)
@@ -325,4 +328,21 @@ func TestTreesAreBoundedAndTheRestCountAsActive(t *testing.T) {
 			assert.Zero(t, s.IdleSeconds, kind)
 		}
 	}
+}
+
+func TestRequestsForOtherPortsDoNotEvictOneInUse(t *testing.T) {
+	server, port, _ := sshd(t, 1)
+	dir := view(t, server.PID)
+	require.NoError(t, os.Symlink("/proc/self", filepath.Join(dir, "self")))
+	pod := NewPod(proc.At(dir))
+	pod.Ask(work.List(fmt.Sprint("port:", port)))
+	workOf(t, pod)
+	require.True(t, pod.work.connections.PortsInUse()[port])
+
+	for other := 1; other <= 3*maxAskedPorts; other++ {
+		pod.Ask(work.List(fmt.Sprint("port:", other)))
+	}
+	workOf(t, pod)
+	assert.Contains(t, pod.wants().ports, port)
+	assert.Len(t, pod.wants().ports, maxAskedPorts+1)
 }
