@@ -54,6 +54,9 @@ func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Sessio
 	if pod.Spec.HostNetwork {
 		counts = counts.Without(work.PortForward) // Any process of the node may connect to localhost there.
 	}
+	if pod.Spec.HostPID {
+		counts = counts.Without(work.Exec) // The runtime adopts the pod's daemons there, which then look like its execs.
+	}
 	reported, busy, err := p.ask(ctx, pod, at, counts)
 	if reported.ignoredWork && !terminalsWillDo(counts) {
 		counts, err = counts.Without(work.Terminal)+","+work.Terminal, cmp.Or(err, errOldTracker)

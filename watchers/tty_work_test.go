@@ -188,3 +188,13 @@ func TestATrackerThatIgnoresWorkServesOnlyListsLikeTheDefault(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodAmongTheNodesProcessesHasNoExecs(t *testing.T) {
+	pod := runningPod()
+	pod.Spec.HostPID = true
+	sidecar := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "ssh", r.URL.Query().Get("work"))
+		_, _ = io.WriteString(w, `{"total": 0, "lookedForWork": true, "sessions": [], "work": [{"kind": "exec"}]}`)
+	})
+	assert.Equal(t, watchers.Absent, probeOnce(t, pod, watchers.TTYEndpoints{Sidecar: sidecar, Work: "exec,ssh"}, time.Minute).State)
+}
