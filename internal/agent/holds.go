@@ -35,6 +35,8 @@ type logins struct {
 	terminals []terminal
 	// work has the sessions without a terminal.
 	work []trackerapi.Session
+	// workErr is why some of work may be missing.
+	workErr error
 	// ignoreTerminals is set if terminals are warned but hold nothing.
 	ignoreTerminals bool
 }
@@ -43,7 +45,7 @@ func scanner(processes *session.Pod, counts work.List) func() (logins, error) {
 	return func() (logins, error) {
 		processes.Ask(counts)
 		snapshot, err := processes.Scan()
-		found := logins{sessions: snapshot.Status.Sessions, work: snapshot.Status.Work, ignoreTerminals: !counts.Has(work.Terminal)}
+		found := logins{sessions: snapshot.Status.Sessions, work: snapshot.Status.Work, workErr: snapshot.WorkErr, ignoreTerminals: !counts.Has(work.Terminal)}
 		for _, terminals := range snapshot.Terminals {
 			for _, t := range terminals {
 				found.terminals = append(found.terminals, t)
@@ -71,7 +73,8 @@ func (h *holds) watch(ctx context.Context) {
 	}
 }
 
-// refresh scans for logins and updates Held. A failed scan leaves Held as it was.
+// refresh scans for logins and updates Held. A failed scan leaves Held as it was, and so does one that
+// found nobody but could not read all the work. That one returns its terminals beside the error.
 func (h *holds) refresh() ([]terminal, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -79,9 +82,12 @@ func (h *holds) refresh() ([]terminal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if who := holders(found, h.idleTimeout); who != "" {
+	switch who := holders(found, h.idleTimeout); {
+	case who != "":
 		h.conditions.set(agentapi.ConditionHeld, statusTrue, reasonInUse, who)
-	} else {
+	case found.workErr != nil:
+		return found.terminals, found.workErr
+	default:
 		h.conditions.set(agentapi.ConditionHeld, statusFalse, reasonIdle, "nobody is working on the machine")
 	}
 	return found.terminals, nil

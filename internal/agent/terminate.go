@@ -76,7 +76,7 @@ func (a *Agent) awaitRelease(ctx context.Context) bool {
 	for {
 		left := a.termination.left() - a.config.Drain.Timeout
 		// Scan again here, so that a login since the last periodic scan counts.
-		if terminals, err := a.holds.refresh(); err == nil {
+		if terminals, err := a.holds.refresh(); err == nil || len(terminals) > 0 {
 			warned = a.warn(terminals, left, warned)
 		}
 		if a.conditions.status(agentapi.ConditionHeld) == statusFalse || left <= 0 {

@@ -20,6 +20,8 @@ type Snapshot[S any] struct {
 	Terminals map[proc.Container][]Terminal
 	// Asked is whether any work besides terminals was looked for, which takes regular scans.
 	Asked bool
+	// WorkErr is why a Pod may have missed some of that work. Status.Blind then has this or another reason.
+	WorkErr error
 }
 
 // Pod scans all the processes that a sidecar can see. Only Ask is safe for concurrent use.
@@ -114,14 +116,15 @@ func (p *Pod) Scan() (Snapshot[trackerapi.Status], error) {
 	}
 	began := time.Now()
 	wants := p.wants()
+	var workErr error
 	if wants.any {
 		status.LookedForWork = true
-		if status.Work, err = p.scanWork(found.processes, wants); err != nil {
-			status.Blind = cmp.Or(status.Blind, err.Error())
+		if status.Work, workErr = p.scanWork(found.processes, wants); workErr != nil {
+			status.Blind = cmp.Or(status.Blind, workErr.Error())
 		}
 		p.trim(began)
 	}
-	return Snapshot[trackerapi.Status]{Status: status, Terminals: map[proc.Container][]Terminal{{}: found.terminals}, Asked: wants.any}, nil
+	return Snapshot[trackerapi.Status]{Status: status, Terminals: map[proc.Container][]Terminal{{}: found.terminals}, Asked: wants.any, WorkErr: workErr}, nil
 }
 
 func (p *Pod) scanWork(processes []proc.Process, wants wants) ([]trackerapi.Session, error) {
