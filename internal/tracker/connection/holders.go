@@ -17,6 +17,8 @@ type holders struct {
 	found map[uint64]proc.Descriptor
 	// unread has the users of the processes whose descriptors could not be read.
 	unread map[uint64]bool
+	// unsure has the connections whose missing end may belong to a process that was too new to be searched.
+	unsure map[linkKey]bool
 }
 
 func (h holders) has(s proc.Socket) bool     { return h.found[s.Inode].PID != 0 }
@@ -33,16 +35,29 @@ func (t *Tracker) findHolders(r Request, fresh map[linkKey]candidate) (holders, 
 	budget := maxDescriptors
 	h.search(t.fs, r.PIDs, &budget)
 
-	// Either end may belong to a process that started after the pod's were listed.
+	// Either end may belong to a process that started after the pod's were listed, unless an earlier scan saw it.
+	missing := func(key linkKey, c candidate) bool {
+		seen := t.undecided[key] || t.links[key] != nil && !t.links[key].moved
+		return !seen && !h.has(c.client) && (key.kind == trackerapi.KindPortForward || !h.has(c.server))
+	}
+	needed := false
 	for key, c := range fresh {
-		if !h.has(c.client) && (key.kind == trackerapi.KindPortForward || !h.has(c.server)) {
-			pids, err := r.Relist()
-			if err != nil {
-				return holders{}, err
-			}
-			known := slices.Sorted(slices.Values(r.PIDs))
-			h.search(t.fs, slices.DeleteFunc(pids, func(pid int) bool { _, found := slices.BinarySearch(known, pid); return found }), &budget)
-			break
+		needed = needed || missing(key, c)
+	}
+	if !needed {
+		return h, nil
+	}
+	pids, err := r.Relist()
+	stale := errors.Is(err, ErrStale)
+	if err != nil && !stale {
+		return holders{}, err
+	}
+	known := slices.Sorted(slices.Values(r.PIDs))
+	h.search(t.fs, slices.DeleteFunc(pids, func(pid int) bool { _, found := slices.BinarySearch(known, pid); return found }), &budget)
+	if stale {
+		h.unsure = map[linkKey]bool{}
+		for key, c := range fresh {
+			h.unsure[key] = missing(key, c)
 		}
 	}
 	return h, nil

@@ -71,7 +71,7 @@ func (t *Tracker) refresh(r Request, now time.Time) error {
 			t.gate.reopen() // The server has yet to accept it.
 		case t.dismissed[key]:
 			dismissed[key] = true
-		case l == nil || l.moved:
+		case l == nil || l.moved || l.provisional:
 			fresh[key] = c
 		default:
 			l.observe(c.server.Traffic, now)
@@ -82,21 +82,27 @@ func (t *Tracker) refresh(r Request, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	waiting := map[linkKey]bool{}
 	for key, c := range fresh {
-		switch verdict := holders.judge(key.kind, c); verdict {
-		case noWork:
+		switch verdict, unsure := holders.judge(key.kind, c), holders.unsure[key]; {
+		case verdict == noWork && !unsure:
 			dismissed[key] = true
-		case undecided:
+		case verdict == noWork || verdict == undecided:
+			waiting[key] = true
 			t.gate.reopen()
 		default:
-			links[key] = t.follow(key, holders.found[key.inode], verdict == perhapsWork, now)
-			links[key].observe(c.server.Traffic, now)
+			// An unsure one counts meanwhile, or a pod in use would read as idle after the tracker restarts.
+			l := t.follow(key, holders.found[key.inode], verdict == perhapsWork, now)
+			l.observe(c.server.Traffic, now)
+			if links[key], l.provisional = l, unsure; unsure {
+				t.gate.reopen()
+			}
 		}
 	}
 	if err := t.confirm(r, links); err != nil {
 		return err
 	}
-	t.links, t.dismissed = links, dismissed
+	t.links, t.dismissed, t.undecided = links, dismissed, waiting
 	return nil
 }
 

@@ -29,9 +29,12 @@ type Request struct {
 	Ports    []int // in order
 	Network  proc.Network
 	PIDs     []int
-	// Relist returns the PIDs again, with any that have started since.
+	// Relist returns the PIDs again, with any that have started since. It may return them beside ErrStale.
 	Relist func() ([]int, error)
 }
+
+// ErrStale says that a list of PIDs was begun before the call that returned it, so it may lack the newest.
+var ErrStale = errors.New("the processes were listed earlier")
 
 // Use stands for all the connections of one kind to one port.
 type Use struct {
@@ -61,10 +64,12 @@ type link struct {
 	server proc.Process
 	// doubtful is set for a forward that may be the pod's own connection.
 	doubtful bool
-	opened   time.Time
-	counted  bool
-	traffic  proc.Traffic
-	measured time.Time
+	// provisional is set if it was judged by a stale list of processes. The next scan judges it again.
+	provisional bool
+	opened      time.Time
+	counted     bool
+	traffic     proc.Traffic
+	measured    time.Time
 	// moved is set once the holder no longer has the socket. used is set by traffic, until the scan ends.
 	moved, used bool
 }
@@ -83,6 +88,8 @@ type Tracker struct {
 	links map[linkKey]*link
 	// dismissed has the connections that were found not to count, so that they are judged once.
 	dismissed map[linkKey]bool
+	// undecided has the connections that the last look at the table could not judge.
+	undecided map[linkKey]bool
 	uses      map[useKey]*Use
 }
 
@@ -95,7 +102,7 @@ func NewTracker(fs proc.FS, node *Ration) *Tracker {
 // Scan returns the ports in use, in order.
 func (t *Tracker) Scan(r Request, now time.Time) ([]Use, error) {
 	if !r.Forwards && len(r.Ports) == 0 {
-		t.gate, t.links, t.dismissed = gate{}, nil, nil
+		t.gate, t.links, t.dismissed, t.undecided = gate{}, nil, nil, nil
 		clear(t.uses)
 		return nil, nil
 	}

@@ -233,3 +233,27 @@ func TestOneScanHasOneBudgetOfDescriptors(t *testing.T) {
 		assert.True(t, ok, "the first has had all that it could ever get")
 	})
 }
+
+func TestAForwardJudgedByAStaleListCountsAndIsJudgedAgain(t *testing.T) {
+	inBothModes(t, func(t *testing.T, p *pod) {
+		client, server := p.connect()
+		p.run("server", server, true)
+		p.request.Relist = func() ([]int, error) { return nil, ErrStale }
+		p.await(0)
+
+		p.run("too new for that list", client, true)
+		assert.Empty(t, p.scan(linger))
+	})
+}
+
+func TestAConnectionThatStaysUndecidedCostsOneRelisting(t *testing.T) {
+	key, relisted := linkKey{useKey{trackerapi.KindPortForward, 80}, 1}, 0
+	tracker, fresh := NewTracker(proc.At(t.TempDir()), nil), map[linkKey]candidate{key: {}}
+	request := Request{Relist: func() ([]int, error) { relisted++; return nil, nil }}
+	for range 3 {
+		_, err := tracker.findHolders(request, fresh)
+		require.NoError(t, err)
+		tracker.undecided = map[linkKey]bool{key: true}
+	}
+	assert.Equal(t, 1, relisted)
+}

@@ -31,7 +31,7 @@ type Node struct {
 	ration     *connection.Ration
 	asked      askedPods
 
-	// The scan of a pod's work may list the processes again, from its own goroutine.
+	// Once in a scan, the search for work may list the processes again, from a pod's goroutine.
 	listing sync.Mutex
 	owners  *owners
 }

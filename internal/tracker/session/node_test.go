@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast-operator/holdfast/internal/tracker/connection"
 	"github.com/holdfast-operator/holdfast/internal/tracker/holdcommand"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
@@ -115,4 +116,16 @@ func TestAHungContainerDelaysOneScan(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); n.scan()[1].Error != ""; {
 		require.True(t, time.Now().Before(deadline), "the container never recovered")
 	}
+}
+
+func TestThePodsOfAScanShareOneRelisting(t *testing.T) {
+	n := newFakeNode(t)
+	n.put(10, 1, "a", "sh", 0)
+	relist := shareListing(n.members)
+	first, err := relist()
+	require.NoError(t, err)
+	second, err := relist()
+	require.ErrorIs(t, err, connection.ErrStale)
+	assert.Equal(t, first, second)
+	assert.EqualValues(t, 1, n.owners.scans)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/text/work"
+	"github.com/holdfast-operator/holdfast/internal/tracker/connection"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
@@ -94,6 +95,7 @@ func (a *askedPods) due(members map[proc.Container][]int, now time.Time) []podSc
 // addWork files each pod's work under its containers. A session whose container is not known goes under the first.
 func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, timeout time.Duration) {
 	jobs := make(map[*podScan]job[podOutcome], len(pods))
+	relist := shareListing(n.members)
 	for i := range pods {
 		pod := &pods[i]
 		var processes []proc.Process
@@ -103,7 +105,7 @@ func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, time
 			ends[i] = len(processes)
 		}
 		if len(processes) > 0 {
-			jobs[pod] = job[podOutcome]{&pod.busy, func() podOutcome { return n.scanPod(pod, processes, ends) }}
+			jobs[pod] = job[podOutcome]{&pod.busy, func() podOutcome { return n.scanPod(pod, processes, ends, relist) }}
 		}
 	}
 	results := runJobs(jobs, timeout)
@@ -125,7 +127,27 @@ func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, time
 	}
 }
 
-func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOutcome {
+// lister lists the PIDs of each container of a node.
+type lister func() (map[proc.Container][]int, error)
+
+// shareListing calls list at most once. Whoever asks after that has begun gets its result with connection.ErrStale.
+func shareListing(list lister) lister {
+	var begun atomic.Bool
+	once := sync.OnceValues(func() (map[proc.Container][]int, error) {
+		begun.Store(true)
+		return list()
+	})
+	return func() (map[proc.Container][]int, error) {
+		late := begun.Load()
+		members, err := once()
+		if err == nil && late {
+			err = connection.ErrStale
+		}
+		return members, err
+	}
+}
+
+func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int, relist lister) podOutcome {
 	f := newFamily(processes, nil)
 	f.containerOf = func(pid int) string {
 		i, known := f.index[pid]
@@ -136,7 +158,7 @@ func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOu
 		return pod.containers[container].ID
 	}
 	scan := workScan{workScanner: pod.scanner, family: f, wants: pod.wants, now: n.now(), userName: numericUser, relist: func() ([]int, error) {
-		members, err := n.members()
+		members, err := relist()
 		var pids []int
 		for _, c := range pod.containers {
 			pids = append(pids, members[c]...)
