@@ -336,8 +336,11 @@ func TestRequestsForOtherPortsDoNotEvictOneInUse(t *testing.T) {
 	require.NoError(t, os.Symlink("/proc/self", filepath.Join(dir, "self")))
 	pod := NewPod(proc.At(dir))
 	pod.Ask(work.List(fmt.Sprint("port:", port)))
-	workOf(t, pod)
-	require.True(t, pod.work.connections.PortsInUse()[port])
+	// The kernel may skip a socket while others come and go.
+	require.Eventually(t, func() bool {
+		_, err := pod.Scan()
+		return err == nil && pod.work.connections.PortsInUse()[port]
+	}, time.Minute, time.Millisecond)
 
 	for other := 1; other <= 3*maxAskedPorts; other++ {
 		pod.Ask(work.List(fmt.Sprint("port:", other)))
