@@ -31,7 +31,7 @@ type Node struct {
 	ration     *connection.Ration
 	asked      askedPods
 
-	// The scan of a pod's work may list the processes again, from its own goroutine.
+	// Once in a scan, the search for work may list the processes again, from a pod's goroutine.
 	listing sync.Mutex
 	owners  *owners
 }
@@ -77,6 +77,7 @@ func (n *Node) Scan() (Snapshot[trackerapi.NodeStatus], error) {
 	outcomes, pods := n.scanEach(members), n.asked.due(members, time.Now())
 	n.addWork(pods, outcomes, max(n.timeout*3/2-time.Since(began), n.timeout/2))
 	snapshot.Asked = len(pods) > 0
+	snapshot.Status.LookedForWork = snapshot.Asked
 	for of, result := range outcomes {
 		listed := trackerapi.Container{ID: of.ID, PodUID: of.PodUID, Sessions: result.sessions, Work: result.work}
 		for i := range listed.Sessions {

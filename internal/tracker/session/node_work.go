@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/text/work"
+	"github.com/holdfast-operator/holdfast/internal/tracker/connection"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
@@ -37,6 +38,7 @@ type askedPod struct {
 // podScan is one pod's part in one scan.
 type podScan struct {
 	*askedPod
+	began      time.Time
 	wants      wants
 	containers []proc.Container
 }
@@ -85,7 +87,7 @@ func (a *askedPods) due(members map[proc.Container][]int, now time.Time) []podSc
 	scans := make([]podScan, 0, len(containers))
 	for pod, of := range containers {
 		slices.SortFunc(of, func(a, b proc.Container) int { return cmp.Compare(a.ID, b.ID) })
-		scans = append(scans, podScan{pod, pod.asked.wants(now), of})
+		scans = append(scans, podScan{pod, now, pod.asked.wants(now), of})
 	}
 	return scans
 }
@@ -93,6 +95,7 @@ func (a *askedPods) due(members map[proc.Container][]int, now time.Time) []podSc
 // addWork files each pod's work under its containers. A session whose container is not known goes under the first.
 func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, timeout time.Duration) {
 	jobs := make(map[*podScan]job[podOutcome], len(pods))
+	relist := shareListing(n.members)
 	for i := range pods {
 		pod := &pods[i]
 		var processes []proc.Process
@@ -102,7 +105,7 @@ func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, time
 			ends[i] = len(processes)
 		}
 		if len(processes) > 0 {
-			jobs[pod] = job[podOutcome]{&pod.busy, func() podOutcome { return n.scanPod(pod, processes, ends) }}
+			jobs[pod] = job[podOutcome]{&pod.busy, func() podOutcome { return n.scanPod(pod, processes, ends, relist) }}
 		}
 	}
 	results := runJobs(jobs, timeout)
@@ -124,7 +127,27 @@ func (n *Node) addWork(pods []podScan, outcomes map[proc.Container]outcome, time
 	}
 }
 
-func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOutcome {
+// lister lists the PIDs of each container of a node.
+type lister func() (map[proc.Container][]int, error)
+
+// shareListing calls list at most once. Whoever asks after that has begun gets its result with connection.ErrStale.
+func shareListing(list lister) lister {
+	var begun atomic.Bool
+	once := sync.OnceValues(func() (map[proc.Container][]int, error) {
+		begun.Store(true)
+		return list()
+	})
+	return func() (map[proc.Container][]int, error) {
+		late := begun.Load()
+		members, err := once()
+		if err == nil && late {
+			err = connection.ErrStale
+		}
+		return members, err
+	}
+}
+
+func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int, relist lister) podOutcome {
 	f := newFamily(processes, nil)
 	f.containerOf = func(pid int) string {
 		i, known := f.index[pid]
@@ -135,7 +158,7 @@ func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOu
 		return pod.containers[container].ID
 	}
 	scan := workScan{workScanner: pod.scanner, family: f, wants: pod.wants, now: n.now(), userName: numericUser, relist: func() ([]int, error) {
-		members, err := n.members()
+		members, err := relist()
 		var pids []int
 		for _, c := range pod.containers {
 			pids = append(pids, members[c]...)
@@ -143,5 +166,8 @@ func (n *Node) scanPod(pod *podScan, processes []proc.Process, ends []int) podOu
 		return pids, err
 	}}
 	sessions, err := scan.run()
+	n.asked.mu.Lock()
+	defer n.asked.mu.Unlock()
+	pod.asked.trim(pod.began, pod.scanner.connections.PortsInUse())
 	return podOutcome{sessions, err}
 }
