@@ -152,7 +152,7 @@ func TestFeatureThatIsOffGetsNothing(t *testing.T) {
 		"* patch pods/status":                      {"holds", "rollouts"},
 		"* patch statefulsets/status.apps":         {"rollouts"},
 		"* create pods/eviction":                   {"rollouts", "machines"},
-		"* delete pods":                            {"machines"},
+		"* delete pods":                            {"holds", "machines"},
 		"* watch nodes":                            {"holds", "machines"},
 		"* delete nodes":                           {"machines"},
 		"* create roles.rbac.authorization.k8s.io": {"machines"},
@@ -183,7 +183,7 @@ func TestLimitedInstallHasFewClusterWideRights(t *testing.T) {
 	}
 	const own = " validatingwebhookconfigurations.admissionregistration.k8s.io holdfast"
 	assert.ElementsMatch(t, []string{
-		"* get nodes", "* list nodes", "* watch nodes",
+		"* get nodes", "* list nodes", "* watch nodes", "* get namespaces", "* list namespaces", "* watch namespaces",
 		"* create tokenreviews.authentication.k8s.io", "* create subjectaccessreviews.authorization.k8s.io",
 		"* get" + own, "* list" + own, "* watch" + own, "* patch" + own,
 	}, wide("holdfast"))

@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: dev, namespace: $NAMESPACE, labels: {holdfast.dev/protect: "true"}}
 spec:
+  replicas: 2
   updateStrategy: {type: OnDelete}
   selector: {matchLabels: {app: dev}}
   template:
