@@ -16,10 +16,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestNoEvictionSucceedsAtTheFirstPrompt(t *testing.T) {
+func TestNoEvictionOrDeleteSucceedsAtTheFirstPrompt(t *testing.T) {
 	var byWebhook atomic.Int32
-	atFirstPrompts(t, "true", 200, func(s *sandbox, pod *corev1.Pod) {
+	atFirstPrompts(t, 200, func(s *sandbox, pod *corev1.Pod) {
+		// Both are sent at once, so that neither comes after the other has had the pod probed.
+		deleted := make(chan error, 1)
+		go func() { deleted <- s.client.Delete(s.t.Context(), pod.DeepCopy()) }()
 		err := s.evict(pod)
+		s.requireDeleteRefusal(<-deleted)
 		s.requireRefusal(err)
 		if strings.Contains(err.Error(), evictionWebhook) {
 			byWebhook.Add(1)
@@ -28,21 +32,15 @@ func TestNoEvictionSucceedsAtTheFirstPrompt(t *testing.T) {
 	t.Logf("the webhook refused %d of the evictions, and a budget the rest", byWebhook.Load())
 }
 
-func TestNoDeleteSucceedsAtTheFirstPrompt(t *testing.T) {
-	atFirstPrompts(t, "all", 100, func(s *sandbox, pod *corev1.Pod) {
-		s.requireDeleteRefusal(s.client.Delete(s.t.Context(), pod))
-	})
-}
-
 // atFirstPrompts logs in that many times to free pods under both trackers, and calls attempt at each first prompt.
-func atFirstPrompts(t *testing.T, protect string, logins int, attempt func(*sandbox, *corev1.Pod)) {
+func atFirstPrompts(t *testing.T, logins int, attempt func(*sandbox, *corev1.Pod)) {
 	const podsPerTracker = 5
 	s := newExclusiveSandbox(t) // Ten pods at once are load enough.
 	var names []string
 	for _, tracker := range trackers {
 		for i := range podsPerTracker {
 			pod := s.under(tracker).newPod(fmt.Sprintf("%s-%d", tracker, i))
-			pod.Labels[protectLabel] = protect
+			pod.Labels[protectLabel] = "all"
 			s.create(pod)
 			names = append(names, pod.Name)
 		}
