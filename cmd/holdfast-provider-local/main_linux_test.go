@@ -29,6 +29,8 @@ func TestConformsWithTheRealAgent(t *testing.T) {
 		URL: "http://" + r.listen, Token: token, Config: json.RawMessage(`{}`), BadConfig: json.RawMessage(`{"command": "true"}`),
 	})
 	r.awaitProcesses(0)
+	// The provider logs an instance's end only after its process has gone.
+	r.await("the last end to be logged", func() bool { return strings.Count(r.provider.Logs(), "msg=Terminated") >= 5 })
 	assert.Equal(t, 5, strings.Count(r.provider.Logs(), "deleted=true"), "no agent ended by itself:\n%s", r.provider.Logs())
 }
 
