@@ -1,12 +1,30 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
+
+// CI runs no BREAK, so nothing else notices when the code that one replaces has moved.
+func TestEachBreakFindsItsGuard(t *testing.T) {
+	script, err := os.ReadFile("run.sh")
+	require.NoError(t, err)
+	guards := regexp.MustCompile(`file=(\S+) old='([^']+)'`).FindAllStringSubmatch(string(script), -1)
+	require.NotEmpty(t, guards)
+	require.Len(t, guards, strings.Count(string(script), " file="))
+	for _, guard := range guards {
+		source, err := os.ReadFile(filepath.Join("..", "..", guard[1]))
+		require.NoError(t, err)
+		assert.Equal(t, 1, strings.Count(string(source), guard[2]), guard[0])
+	}
+}
 
 func TestOutagesDoNotCountAsSilence(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(second, 0) }

@@ -14,14 +14,14 @@ break_guard() {
     file=internal/hold/decide.go old='return decideUnknown(f)' new='return Verdict{Reason: ReasonIdle}'
     ;;
   deadline-early)
-    file=internal/hold/decide.go old='case !f.Now.Before(drain.Deadline):' new='case !f.Now.Before(drain.Deadline.Add(-5 * time.Second)):'
+    file=internal/hold/decide.go old='case f.Now.Before(v.Drain.Deadline):' new='case f.Now.Before(v.Drain.Deadline.Add(-5 * time.Second)):'
     ;;
   deadline-reset)
-    file=internal/controller/hold/deadline/reconciler.go old='drain == nil ||'
-    new='drain == nil || r.firstDrainAt(now).Sub(drain.LastTransitionTime.Time) > 10*time.Second ||'
+    file=internal/controller/hold/deadline/reconciler.go old='if review.Over == "" {'
+    new='if review.Over == "" && r.firstDrainAt(now).Sub(drain.LastTransitionTime.Time) <= 10*time.Second {'
     ;;
   typing-is-idle)
-    file=watchers/tty_probe.go old='s.IdleSeconds >= idleTimeout.Seconds()' new='!s.StartedAt.IsZero() && time.Since(s.StartedAt) >= idleTimeout'
+    file=watchers/tty_sessions.go old='r.IdleSeconds < s.idleTimeout.Seconds()' new='r.StartedAt.IsZero() || time.Since(r.StartedAt) < s.idleTimeout'
     ;;
   delete-unguarded)
     file=internal/webhook/deletion.go old='if facts.Options.GuardsDeletes && ' new='if r.deletion().Cause == hold.CauseDelete && '
