@@ -18,16 +18,16 @@ import (
 
 // BenchmarkNodeScan scans /proc with 2,000 real processes, 20 of them logins, in 100 containers.
 // Making cgroups needs root, so the processes are filed under containers once their cgroup was read.
-// It fails if a scan every 2 s would take over 3% of a core.
+// It fails if a scan every 2 s would take over 2% of a core for terminals alone, or 3% with other work.
 func BenchmarkNodeScan(b *testing.B) {
-	b.Run("terminals", func(b *testing.B) { benchmarkNodeScan(b, "", false) })
-	b.Run("default work", func(b *testing.B) { benchmarkNodeScan(b, work.Default, false) })
+	b.Run("terminals", func(b *testing.B) { benchmarkNodeScan(b, "", false, 2) })
+	b.Run("default work", func(b *testing.B) { benchmarkNodeScan(b, work.Default, false, 3) })
 	// The pods share one network namespace here, so each sees this and must look for a forward.
-	b.Run("default work and new loopback connections", func(b *testing.B) { benchmarkNodeScan(b, work.Default, true) })
+	b.Run("default work and new loopback connections", func(b *testing.B) { benchmarkNodeScan(b, work.Default, true, 3) })
 }
 
 // benchmarkNodeScan asks for the work of each container as a pod of its own, one in five of which has an exec.
-func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
+func benchmarkNodeScan(b *testing.B, list work.List, connect bool, maxPercent float64) {
 	const processes, containers, logins, execs = 2000, 100, 20, 20
 	owners := map[int]proc.Container{}
 	for i := range processes {
@@ -97,7 +97,7 @@ func benchmarkNodeScan(b *testing.B, list work.List, connect bool) {
 	b.ReportMetric(percent, "%core-at-2s")
 	b.ReportMetric(first.Seconds()*1000, "first-ms")
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
-	require.LessOrEqual(b, percent, 3.0)
+	require.LessOrEqual(b, percent, maxPercent)
 }
 
 func cpuUsed(b *testing.B) time.Duration {
