@@ -129,7 +129,7 @@ func (p *ttyProber) busy(ctx context.Context, pod *corev1.Pod, at TTYEndpoints) 
 func (p *ttyProber) tracked(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (trackerReport, error) {
 	switch {
 	case at.Sidecar.IsValid():
-		status, err := p.client.For(pod.Namespace).StatusWithWork(ctx, at.Sidecar, counts)
+		status, err := p.client.For(pod.Namespace).Status(ctx, at.Sidecar, counts)
 		if err != nil {
 			return trackerReport{}, err
 		}

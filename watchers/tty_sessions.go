@@ -3,7 +3,6 @@ package watchers
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -85,7 +84,7 @@ func (s sessionSorter) sort(reported []trackerapi.Session, busy *Session) sorted
 }
 
 func (s sessionSorter) session(r trackerapi.Session, container string) Session {
-	if strings.HasPrefix(r.Command, "runc:[") {
+	if trackerapi.StillRuntime(r.Command) {
 		r.Command = "" // A poll right after an exec can catch the runtime just before it becomes the shell.
 	}
 	session := Session{

@@ -149,7 +149,7 @@ func releasable(p podview.Pod) error {
 }
 
 func clearRelease(pod *corev1.Pod) {
-	for _, key := range podview.ReleaseKeys {
+	for _, key := range hold.ReleaseKeys {
 		delete(pod.Annotations, key)
 	}
 }
@@ -195,7 +195,7 @@ func noteFreeing(ctx context.Context, c *apiclient.Client, e effect) error {
 	return nil
 }
 
-func releasedForGood(pod *corev1.Pod) bool { return podview.LastingRelease(pod) != "" }
+func releasedForGood(pod *corev1.Pod) bool { return hold.LastingRelease(pod) != "" }
 
 func releasedOnce(pod *corev1.Pod) bool {
 	return strings.EqualFold(pod.Annotations[hold.AnnotationRelease], hold.ReleaseOnce)

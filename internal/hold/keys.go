@@ -19,13 +19,16 @@ var inheritable = []string{
 	legacyTrackerName, legacyTrackerPort,
 }
 
-// rolloutOptions has the annotations that stand only on a StatefulSet.
-var rolloutOptions = []string{AnnotationRolloutGroup, AnnotationRolloutPaused, AnnotationRolloutMaxUnavailable}
+// ReleaseKeys are the annotations that release a pod.
+var ReleaseKeys = []string{AnnotationRelease, legacyRelease}
+
+// RolloutKeys has the annotations that stand only on a StatefulSet.
+var RolloutKeys = []string{AnnotationRolloutGroup, AnnotationRolloutPaused, AnnotationRolloutMaxUnavailable}
 
 // annotationLimits has every annotation that holds read or write, with the most bytes that are read of it.
 var annotationLimits = func() map[string]int {
 	limits := map[string]int{}
-	for _, key := range slices.Concat([]string{AnnotationRelease, legacyRelease}, inheritable, rolloutOptions) {
+	for _, key := range slices.Concat(ReleaseKeys, inheritable, RolloutKeys) {
 		limits[key] = maxOptionBytes
 	}
 	for _, key := range []string{AnnotationReport, AnnotationVisits, annotationReplaced, annotationInherited} {

@@ -112,10 +112,19 @@ func releaseOf(pod *corev1.Pod) string {
 	if optedOut(pod) {
 		return "the pod has the label " + LabelProtect + "=" + pod.Labels[LabelProtect]
 	}
-	for _, key := range []string{AnnotationRelease, legacyRelease} {
+	if key := LastingRelease(pod); key != "" {
+		return "the pod has the annotation " + key
+	}
+	return ""
+}
+
+// LastingRelease returns the annotation of pod's own that releases it until it is removed, or "".
+func LastingRelease(pod *corev1.Pod) string {
+	for _, key := range ReleaseKeys {
+		// Every poll comes here, and ParseBool allocates its error.
 		if value, found := pod.Annotations[key]; found {
 			if on, _ := strconv.ParseBool(value); on {
-				return "the pod has the annotation " + key
+				return key
 			}
 		}
 	}

@@ -17,7 +17,7 @@ func workKey(name string, field *work.List, description string) settingsfile.Key
 			return readText(v)
 		}
 		var items []string
-		err := yamlfile.Words(&items, func(string) error { return nil })(v)
+		err := yamlfile.Words(&items, nil)(v)
 		if err == nil {
 			if *field, err = work.Parse(strings.Join(items, ",")); err != nil {
 				return v.Errorf("%v; allowed: %s", err, work.Allowed)

@@ -105,7 +105,7 @@ const namespaceLag = 30 * time.Second
 func (d *Deletion) refine(ctx context.Context, r deleteReview) (hold.Deletion, time.Time) {
 	deletion, start := r.deletion(), d.clock.Now() // The probe may have taken seconds, which must not shorten the deadline.
 	var err error
-	var parent *metav1.PartialObjectMetadata
+	var parent *metav1.ObjectMeta
 	switch key := podcache.WorkloadKey(r.pod); {
 	case deletion.Cause == hold.CauseRollout:
 		var cause hold.Cause

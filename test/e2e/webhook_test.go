@@ -17,24 +17,7 @@ import (
 )
 
 func TestNoEvictionOrDeleteSucceedsAtTheFirstPrompt(t *testing.T) {
-	var byWebhook atomic.Int32
-	atFirstPrompts(t, 200, func(s *sandbox, pod *corev1.Pod) {
-		// Both are sent at once, so that neither comes after the other has had the pod probed.
-		deleted := make(chan error, 1)
-		go func() { deleted <- s.client.Delete(s.t.Context(), pod.DeepCopy()) }()
-		err := s.evict(pod)
-		s.requireDeleteRefusal(<-deleted)
-		s.requireRefusal(err)
-		if strings.Contains(err.Error(), evictionWebhook) {
-			byWebhook.Add(1)
-		}
-	})
-	t.Logf("the webhook refused %d of the evictions, and a budget the rest", byWebhook.Load())
-}
-
-// atFirstPrompts logs in that many times to free pods under both trackers, and calls attempt at each first prompt.
-func atFirstPrompts(t *testing.T, logins int, attempt func(*sandbox, *corev1.Pod)) {
-	const podsPerTracker = 5
+	const podsPerTracker, rounds = 5, 20
 	s := newExclusiveSandbox(t) // Ten pods at once are load enough.
 	var names []string
 	for _, tracker := range trackers {
@@ -46,18 +29,26 @@ func atFirstPrompts(t *testing.T, logins int, attempt func(*sandbox, *corev1.Pod
 		}
 	}
 
-	var attempts atomic.Int32
+	var refused, byWebhook atomic.Int32
 	var pods sync.WaitGroup
 	for _, name := range names {
 		pods.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				s := s.in(t)
 				pod := s.waitReady(name)
-				for range logins / len(names) {
+				for range rounds {
 					s.waitFree(pod)
 					shell := s.login(pod)
-					attempt(s, pod)
-					attempts.Add(1)
+					// Both are sent at once, so that neither comes after the other has had the pod probed.
+					deleted := make(chan error, 1)
+					go func() { deleted <- s.client.Delete(t.Context(), pod.DeepCopy()) }()
+					err := s.evict(pod)
+					s.requireDeleteRefusal(<-deleted)
+					s.requireRefusal(err)
+					refused.Add(1)
+					if strings.Contains(err.Error(), evictionWebhook) {
+						byWebhook.Add(1)
+					}
 					// Otherwise this round's hold could appear late, and protect the next round.
 					s.waitCondition(pod, heldCondition)
 					shell.logout()
@@ -67,7 +58,8 @@ func atFirstPrompts(t *testing.T, logins int, attempt func(*sandbox, *corev1.Pod
 		})
 	}
 	pods.Wait()
-	assert.EqualValues(t, logins, attempts.Load(), "attempts that were refused")
+	t.Logf("the webhook refused %d of the evictions, and a budget the rest", byWebhook.Load())
+	assert.EqualValues(t, 200, refused.Load(), "attempts that were refused")
 }
 
 func TestRefusalNamesWhoRanExec(t *testing.T) {

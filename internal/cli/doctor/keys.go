@@ -30,8 +30,6 @@ var userKeys = []string{
 	heartbeat.AnnotationExempt, heartbeat.AnnotationFirstTimeout, snapshot.AnnotationOperation,
 }
 
-var rolloutKeys = []string{hold.AnnotationRolloutGroup, hold.AnnotationRolloutPaused, hold.AnnotationRolloutMaxUnavailable}
-
 // The keys that mean something on a workload or a Machine. A policy or a mirror can name any kind.
 var (
 	knownLabels      = []string{hold.LabelProtect, hold.LabelPodUID, v1alpha1.LabelMachineSet, v1alpha1.LabelTemplateHash}
@@ -69,7 +67,7 @@ func (e *exam) checkKey(o object, meta metav1.Object, written, key string, inTem
 	set, _ := meta.(*appsv1.StatefulSet)
 	byHand := key == hold.AnnotationHoldUntil || key == hold.AnnotationHoldReason
 	switch {
-	case ofHolds && slices.Contains(rolloutKeys, key) && !rollout.Rolled(set):
+	case ofHolds && slices.Contains(hold.RolloutKeys, key) && !rollout.Rolled(set):
 		e.add(warning, "MisspeltKey", o, message+" here", "remove it: it is read only on an OnDelete StatefulSet that has the label "+hold.LabelProtect+" itself")
 		return
 	case o.Kind == podview.KindNode && ((ofHolds && !byHand) || (written == label && key == hold.LabelProtect)):

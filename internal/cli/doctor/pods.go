@@ -75,7 +75,7 @@ func (e *exam) checkPod(pod *corev1.Pod, viewer podview.Viewer) {
 		}
 		e.add(level, "NotEnrolled", o, message, "check that the operator runs and "+needs+": "+e.kubectl("logs", object{"Deployment", e.operatorNamespace, operatorName}))
 	}
-	if key := podview.LastingRelease(pod); key != "" {
+	if key := hold.LastingRelease(pod); key != "" {
 		e.add(warning, "StaysReleased", o, "the annotation "+key+" releases it for good, so no session in it is protected",
 			e.run.Holdfast("release", o.ref(), "-n", pod.Namespace, "--undo")+", or --once to end only the present hold; and correct any template that it came from")
 	}

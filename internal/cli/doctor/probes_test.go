@@ -35,7 +35,7 @@ func TestAWrongReplyIsNotBlamedOnTheNetwork(t *testing.T) {
 			_, _ = io.WriteString(w, c.body)
 		}))
 		t.Cleanup(server.Close)
-		_, err := client.Status(t.Context(), netip.MustParseAddrPort(server.Listener.Addr().String()))
+		_, err := client.Status(t.Context(), netip.MustParseAddrPort(server.Listener.Addr().String()), "")
 		require.Error(t, err)
 		assert.Contains(t, e.probeFix(err.Error(), "", "logs"), c.tracker, err)
 		_, _, err = client.Busy(t.Context(), server.URL)

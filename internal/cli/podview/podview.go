@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,19 +73,6 @@ func (p Pod) Who() []string {
 	return names
 }
 
-// ReleaseKeys are the annotations that release a pod.
-var ReleaseKeys = []string{hold.AnnotationRelease, hold.LegacyPrefix + "no-pdb"}
-
-// LastingRelease returns the annotation of pod's own that releases it until it is removed, or "".
-func LastingRelease(pod *corev1.Pod) string {
-	for _, key := range ReleaseKeys {
-		if on, _ := strconv.ParseBool(pod.Annotations[key]); on {
-			return key
-		}
-	}
-	return ""
-}
-
 // UnknownSettings stands in for settings that have not been read. It has no maximums, so that an
 // annotation is not blamed for passing one that the admin has raised.
 func UnknownSettings() settings.Settings {
@@ -111,7 +97,7 @@ func (v Viewer) View(pod *corev1.Pod) Pod {
 	if m.Protection.On() {
 		p.Protect, p.ProtectFrom = m.Protection, SourceOf(pod, m.From).String()
 	}
-	options := v.Options(pod)
+	options := hold.OptionsFor(pod, m, v.Settings)
 	p.Problems = append(p.Problems, options.Problems...)
 	p.readState(pod, options)
 	if p.State == NotEnrolled && v.MayMisjudge(pod) {

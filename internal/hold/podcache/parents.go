@@ -93,12 +93,12 @@ func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 	}, kind, resync, indexers)
 }
 
-// LiveParent reads an object from the API server. It returns nil if there is none, or its kind is not watched.
-func (c *Cache) LiveParent(ctx context.Context, key ParentKey) (*metav1.PartialObjectMetadata, error) {
+// LiveParent reads an object's metadata from the API server. It returns nil if there is none, or its kind is not watched.
+func (c *Cache) LiveParent(ctx context.Context, key ParentKey) (*metav1.ObjectMeta, error) {
 	return c.parent(ctx, key, c.live)
 }
 
-func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader) (*metav1.PartialObjectMetadata, error) {
+func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader) (*metav1.ObjectMeta, error) {
 	if !slices.Contains(c.parentKinds, key.Kind) {
 		return nil, nil
 	}
@@ -109,8 +109,7 @@ func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader)
 		}
 		return nil, fmt.Errorf("get %s %s: %w", key.Kind, key.Name, err)
 	}
-	obj.TypeMeta = parentMetadata(key.Kind).TypeMeta
-	return obj, nil
+	return &obj.ObjectMeta, nil
 }
 
 // Parents returns the objects of a kind that say something about holds.
@@ -139,17 +138,10 @@ func (c *Cache) PodsUnder(ctx context.Context, key ParentKey) ([]corev1.Pod, err
 }
 
 func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, reader client.Reader) (parents hold.Parents, err error) {
-	workload, err := c.parent(ctx, WorkloadKey(pod), reader)
-	if err != nil {
+	if parents.Workload, err = c.parent(ctx, WorkloadKey(pod), reader); err != nil {
 		return parents, err
 	}
-	if workload != nil {
-		parents.Workload = &workload.ObjectMeta
-	}
-	namespace, err := c.parent(ctx, NamespaceKey(pod.Namespace), reader)
-	if namespace != nil {
-		parents.Namespace = &namespace.ObjectMeta
-	}
+	parents.Namespace, err = c.parent(ctx, NamespaceKey(pod.Namespace), reader)
 	if node := c.node(ctx, pod); node != nil {
 		parents.Node = &node.ObjectMeta
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // SetSource reports changes to StatefulSets with either protect label.
-func (c *Cache) SetSource(h handler.EventHandler, predicates ...predicate.Predicate) source.Source {
+func (c *Cache) SetSource(h handler.EventHandler) source.Source {
 	return source.Func(func(ctx context.Context, queue requeue.Queue) error {
 		// Both caches were synced before any controller started.
 		for _, informers := range []cache.Cache{c.main, c.side} {
@@ -28,7 +28,7 @@ func (c *Cache) SetSource(h handler.EventHandler, predicates ...predicate.Predic
 			if err != nil {
 				return err
 			}
-			if err := (&source.Informer{Informer: informer, Handler: h, Predicates: predicates}).Start(ctx, queue); err != nil {
+			if err := (&source.Informer{Informer: informer, Handler: h}).Start(ctx, queue); err != nil {
 				return err
 			}
 		}

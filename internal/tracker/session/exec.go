@@ -2,9 +2,9 @@ package session
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // origin is where a process came from whose parent is not in its pod.
@@ -21,7 +21,7 @@ func (w *workScanner) execs(f *family, self proc.Process) []proc.Process {
 	var roots []proc.Process
 	for _, p := range f.all {
 		// Until runc has become the command, it may not even be in the container's cgroup.
-		if _, inside := f.index[p.Parent]; !inside && !p.Kernel && !strings.HasPrefix(p.Name, "runc:[") {
+		if _, inside := f.index[p.Parent]; !inside && !p.Kernel && !trackerapi.StillRuntime(p.Name) {
 			roots = append(roots, p)
 		}
 	}

@@ -175,7 +175,7 @@ func (s *workScan) addLoad(execs []proc.Process) {
 			left = append(left, s.family.descendants(root.PID, nil)...)
 		}
 	}
-	processes := slices.DeleteFunc(s.family.without(left), func(p proc.Process) bool { return p.Kernel || strings.HasPrefix(p.Name, "runc:[") })
+	processes := slices.DeleteFunc(s.family.without(left), func(p proc.Process) bool { return p.Kernel || trackerapi.StillRuntime(p.Name) })
 	if s.load.observe(processes, s.now) {
 		s.found = append(s.found, s.session(trackerapi.KindCPU, s.load.busiest, s.load.active))
 	}

@@ -1,6 +1,7 @@
 package trackerapi
 
 import (
+	"strings"
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/text/work"
@@ -69,6 +70,9 @@ type Session struct {
 	// IdleSeconds is how long the tracker is sure that there was no activity.
 	IdleSeconds float64 `json:"idleSeconds"`
 }
+
+// StillRuntime reports whether a process of this name is the container runtime, about to become a command.
+func StillRuntime(command string) bool { return strings.HasPrefix(command, "runc:[") }
 
 // NodeRequest says which pods' work to report. A tracker goes on reporting it for a while.
 type NodeRequest struct {

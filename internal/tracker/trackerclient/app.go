@@ -3,7 +3,6 @@ package trackerclient
 import (
 	"bytes"
 	"context"
-	"io"
 	"net/http"
 	"strings"
 )
@@ -47,12 +46,9 @@ func (c *Client) App(ctx context.Context, r AppRequest) (AppReply, error) {
 		return AppReply{}, noAnswer(ctx, url, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(c.pacer.reader(ctx, c.tenant, response.Body), maxSmallReply+1))
+	body, err := c.read(ctx, url, response.Body, maxSmallReply)
 	if err != nil {
-		return AppReply{}, noAnswer(ctx, url, err)
-	}
-	if len(body) > maxSmallReply {
-		return AppReply{}, tooLarge(url, maxSmallReply)
+		return AppReply{}, err
 	}
 	return AppReply{URL: url, Status: response.StatusCode, Body: body}, nil
 }

@@ -52,7 +52,7 @@ func TestAStatusAllocatesASmallMultipleOfItsSize(t *testing.T) {
 		body := filled(parts[0], parts[1], parts[2], trackerapi.MaxReplyBytes)
 		c := answering(body)
 		assert.Less(t, allocated(func() {
-			_, err := c.Status(t.Context(), nowhere)
+			_, err := c.Status(t.Context(), nowhere, "")
 			require.NoError(t, err, name)
 		}), 7*len(body), name)
 	}
@@ -62,7 +62,7 @@ func TestAnOverLongListIsCutAndEndsInASessionInUse(t *testing.T) {
 	const idle = `{"idleSeconds":9999}`
 	for listed, cut := range map[int]bool{maxSessions: false, maxSessions + 1: true, 5000: true} {
 		sessions := `"sessions":[` + strings.Repeat(idle+",", listed-1) + idle + `]`
-		status, err := answering(`{"total":0,`+sessions+`}`).Status(t.Context(), nowhere)
+		status, err := answering(`{"total":0,`+sessions+`}`).Status(t.Context(), nowhere, "")
 		require.NoError(t, err)
 		node, err := answering(`{"containers":[{`+sessions+`}]}`).NodeStatus(t.Context(), nowhere)
 		require.NoError(t, err)
@@ -76,7 +76,7 @@ func TestAnOverLongListIsCutAndEndsInASessionInUse(t *testing.T) {
 // login-protector's tracker lists every process that has a terminal.
 func TestLoginProtectorsTrackerMayListThousandsOfProcesses(t *testing.T) {
 	const process = `{"pid":"12345","command":"cc1plus","user":"ann"}`
-	status, err := answering(`{"total":15000,"processes":[`+strings.Repeat(process+",", 14999)+process+`]}`).Status(t.Context(), nowhere)
+	status, err := answering(`{"total":15000,"processes":[`+strings.Repeat(process+",", 14999)+process+`]}`).Status(t.Context(), nowhere, "")
 	require.NoError(t, err)
 	assert.Equal(t, 15000, status.Total)
 	assert.Nil(t, status.Sessions)
@@ -169,12 +169,12 @@ func TestLargeRepliesShareOneRateBetweenTenants(t *testing.T) {
 				defer cancel()
 				var calls sync.WaitGroup
 				for range crowd {
-					calls.Go(func() { _, _ = greedy.For("greedy").Status(ctx, nowhere) })
+					calls.Go(func() { _, _ = greedy.For("greedy").Status(ctx, nowhere, "") })
 				}
 				synctest.Wait()
 				soon, cancelSoon := context.WithTimeout(ctx, time.Second/4)
 				defer cancelSoon()
-				_, err := (&Client{pacer: shared, transport: cannedBody(large)}).For("other").Status(soon, nowhere)
+				_, err := (&Client{pacer: shared, transport: cannedBody(large)}).For("other").Status(soon, nowhere, "")
 				assert.NoError(t, err)
 				calls.Wait()
 				assert.LessOrEqual(t, read.Load(), int64(crowd*unpacedBytes+pacedBurst+pacedBytesPerSecond))
@@ -186,7 +186,7 @@ func TestLargeRepliesShareOneRateBetweenTenants(t *testing.T) {
 
 func TestErrorsTellTheNetworkFromTheFormat(t *testing.T) {
 	status := func(ctx context.Context, address netip.AddrPort) error {
-		_, err := New(nil).Status(ctx, address)
+		_, err := New(nil).Status(ctx, address, "")
 		return err
 	}
 	withBody := func(code int, body string) string {

@@ -64,30 +64,21 @@ func (c *Client) For(tenant string) *Client {
 	return &Client{transport: c.transport, pacer: c.pacer, tenant: tenant}
 }
 
-// Status asks a sidecar for its terminals and held commands. The result has Processes only if the sidecar
-// knows nothing of Sessions.
-func (c *Client) Status(ctx context.Context, sidecar netip.AddrPort) (trackerapi.Status, error) {
-	return c.StatusWithWork(ctx, sidecar, "")
-}
-
-// StatusWithWork is like Status, and also asks for the kinds of work in a list that may be empty.
-func (c *Client) StatusWithWork(ctx context.Context, sidecar netip.AddrPort, list work.List) (trackerapi.Status, error) {
+// Status asks a sidecar for its terminals and held commands, and for the kinds of work in a list that may be
+// empty. The result has Processes only if the sidecar knows nothing of Sessions.
+func (c *Client) Status(ctx context.Context, sidecar netip.AddrPort, list work.List) (trackerapi.Status, error) {
 	url, query := "http://"+sidecar.String()+trackerapi.StatusPath, ""
 	if list != "" {
 		query = "?" + trackerapi.WorkParameter + "=" + string(list) // A checked list needs no escaping.
 	}
-	content, err := c.send(ctx, http.MethodGet, url, query, nil)
-	if err != nil {
-		return trackerapi.Status{}, err
-	}
-	reply, err := decode[struct {
+	reply, err := call[struct {
 		trackerapi.Status
 		// A missing total is not zero: another program on the port must not read as idle.
 		Total     *int                               `json:"total"`
 		Processes jsonlimit.List[trackerapi.Process] `json:"processes"`
 		Sessions  jsonlimit.List[trackerapi.Session] `json:"sessions"`
 		Work      jsonlimit.List[trackerapi.Session] `json:"work"`
-	}](ctx, c, url, content, trackerapi.MaxReplyBytes)
+	}](ctx, c, http.MethodGet, url, query, nil, trackerapi.MaxReplyBytes)
 	if err != nil {
 		return trackerapi.Status{}, err
 	}
@@ -136,7 +127,7 @@ func (c *Client) Busy(ctx context.Context, url string) (busy bool, reason string
 	reply, err := call[struct {
 		Busy   *bool  `json:"busy"`
 		Reason string `json:"reason"`
-	}](ctx, c, url, nil, maxSmallReply)
+	}](ctx, c, http.MethodGet, url, "", nil, maxSmallReply)
 	if err == nil && reply.Busy == nil {
 		err = errors.New(url + ` answered without "busy"`)
 	}
@@ -159,7 +150,7 @@ func (c *Client) Warn(ctx context.Context, sidecar, node netip.AddrPort, warning
 	reply, err := call[struct {
 		trackerapi.WarnResult
 		Failures jsonlimit.List[trackerapi.WarnFailure] `json:"failures"`
-	}](ctx, c, url, body, maxSmallReply)
+	}](ctx, c, http.MethodPost, url, "", body, maxSmallReply)
 	if err != nil {
 		return trackerapi.WarnResult{}, err
 	}
@@ -171,25 +162,16 @@ func (c *Client) Warn(ctx context.Context, sidecar, node netip.AddrPort, warning
 }
 
 // call decodes a whole reply. Each list in T must be a jsonlimit.List.
-func call[T any](ctx context.Context, c *Client, url string, body []byte, limit int) (T, error) {
-	content, err := c.open(ctx, url, body)
-	if err != nil {
-		var none T
-		return none, err
-	}
-	return decode[T](ctx, c, url, content, limit)
-}
-
-// decode reads and closes the content of a reply.
-func decode[T any](ctx context.Context, c *Client, url string, content io.ReadCloser, limit int) (T, error) {
+func call[T any](ctx context.Context, c *Client, method, url, query string, body []byte, limit int) (T, error) {
 	var reply T
-	defer func() { _ = content.Close() }()
-	data, err := io.ReadAll(io.LimitReader(c.pacer.reader(ctx, c.tenant, content), int64(limit)+1))
+	content, err := c.send(ctx, method, url, query, body)
 	if err != nil {
-		return reply, noAnswer(ctx, url, err)
+		return reply, err
 	}
-	if len(data) > limit {
-		return reply, tooLarge(url, limit)
+	defer func() { _ = content.Close() }()
+	data, err := c.read(ctx, url, content, limit)
+	if err != nil {
+		return reply, err
 	}
 	if len(data) > unpacedBytes && !utf8.Valid(data) {
 		data = bytes.ToValidUTF8(data, []byte("?")) // The decoder would make three bytes of each.
@@ -200,15 +182,19 @@ func decode[T any](ctx context.Context, c *Client, url string, content io.ReadCl
 	return reply, nil
 }
 
-// open is a GET, or a POST if there is a body. It returns the content of a 200.
-func (c *Client) open(ctx context.Context, url string, body []byte) (io.ReadCloser, error) {
-	if body != nil {
-		return c.send(ctx, http.MethodPost, url, "", body)
+// read returns the content of a reply, at the tenant's pace.
+func (c *Client) read(ctx context.Context, url string, content io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(c.pacer.reader(ctx, c.tenant, content), int64(limit)+1))
+	if err != nil {
+		return nil, noAnswer(ctx, url, err)
 	}
-	return c.send(ctx, http.MethodGet, url, "", nil)
+	if len(data) > limit {
+		return nil, tooLarge(url, limit)
+	}
+	return data, nil
 }
 
-// send leaves the query out of its errors, which end up in a pod's condition.
+// send returns the content of a 200. It leaves the query out of its errors, which end up in a pod's condition.
 func (c *Client) send(ctx context.Context, method, url, query string, body []byte) (io.ReadCloser, error) {
 	var content io.Reader
 	if body != nil {

@@ -56,7 +56,7 @@ func total(t *testing.T, c *Client, address netip.AddrPort) int {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	status, err := c.Status(ctx, address)
+	status, err := c.Status(ctx, address, "")
 	require.NoError(t, err)
 	return status.Total
 }
@@ -128,7 +128,7 @@ func TestNoProxyIsUsedAndNothingIsDecompressed(t *testing.T) {
 	c := New(nil)
 	_, err = c.Status(t.Context(), serve(t, func(conn net.Conn, _ int) {
 		send(conn, fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%s", zipped.Len(), &zipped))
-	}))
+	}), "")
 	assert.ErrorContains(t, err, "did not answer the JSON we expect")
 	// No request can show this, because net/http exempts loopback from the environment's proxy.
 	assert.Nil(t, c.transport.(*http.Transport).Proxy)
@@ -155,7 +155,7 @@ func TestALateReplyIsNotTheNextAnswer(t *testing.T) {
 		<-gaveUp
 		send(conn, reply(number))
 	})
-	_, err := c.Status(ctx, address)
+	_, err := c.Status(ctx, address, "")
 	close(gaveUp)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 2, total(t, c, address))
@@ -166,7 +166,7 @@ func TestHeadersAreLimited(t *testing.T) {
 		"HTTP/1.1 200 OK\r\nPadding: " + strings.Repeat("x", maxHeaderBytes),
 		strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", maxHeaderBytes),
 	} {
-		_, err := New(nil).Status(t.Context(), serve(t, func(conn net.Conn, _ int) { send(conn, text) }))
+		_, err := New(nil).Status(t.Context(), serve(t, func(conn net.Conn, _ int) { send(conn, text) }), "")
 		assert.ErrorContains(t, err, "headers exceeded 8192 bytes")
 	}
 }

@@ -40,7 +40,7 @@ func FuzzOnlyAStatedAnswerIsTaken(f *testing.F) {
 			return false
 		}
 		c := answering(string(body))
-		if status, err := c.Status(t.Context(), netip.MustParseAddrPort("127.0.0.1:1")); err == nil {
+		if status, err := c.Status(t.Context(), netip.MustParseAddrPort("127.0.0.1:1"), ""); err == nil {
 			require.True(t, states("total"))
 			require.GreaterOrEqual(t, status.Total, 0)
 		}

@@ -12,10 +12,10 @@ import (
 
 func TestAnOverLongListOfWorkIsAnError(t *testing.T) {
 	list := func(n int) string { return `"work":[` + strings.Repeat(`{},`, n-1) + `{}]` }
-	status, err := answering(`{"total":0,"sessions":[],`+list(trackerapi.MaxWork)+`}`).StatusWithWork(t.Context(), nowhere, "exec")
+	status, err := answering(`{"total":0,"sessions":[],`+list(trackerapi.MaxWork)+`}`).Status(t.Context(), nowhere, "exec")
 	require.NoError(t, err)
 	assert.Len(t, status.Work, trackerapi.MaxWork)
-	_, err = answering(`{"total":0,`+list(trackerapi.MaxWork+1)+`}`).StatusWithWork(t.Context(), nowhere, "exec")
+	_, err = answering(`{"total":0,`+list(trackerapi.MaxWork+1)+`}`).Status(t.Context(), nowhere, "exec")
 	assert.ErrorContains(t, err, `/status did not answer the JSON we expect: "work" lists more than`)
 
 	full := `{` + list(trackerapi.MaxWork) + `},`
@@ -35,7 +35,7 @@ func TestAnOverLongListOfWorkIsAnError(t *testing.T) {
 func TestWhetherATrackerLookedForWorkIsABoolean(t *testing.T) {
 	for field, want := range map[string]bool{``: false, `,"lookedForWork":true`: true, `,"lookedForWork":"yes"`: false} {
 		client, bad := answering(`{"total":0,"containers":[]`+field+`}`), strings.Contains(field, "yes")
-		status, err := client.StatusWithWork(t.Context(), nowhere, "cpu")
+		status, err := client.Status(t.Context(), nowhere, "cpu")
 		assert.Equal(t, bad, err != nil, field)
 		assert.Equal(t, want, status.LookedForWork, field)
 		node, err := client.NodeStatus(t.Context(), nowhere)

@@ -36,7 +36,7 @@ func (s *space) drainUntilEvicted(pod *corev1.Pod) time.Time {
 // These cases mostly wait for a limit to pass, and no limit disturbs another case, so they share the wait.
 func TestWithWebhooksAndShortLimits(t *testing.T) {
 	withWebhooks(t, fastPolls+"holds: {maxDrainDeadline: 12s, drainAbandonedAfter: 4s, unknownTimeout: 5s, autoscalerHints: true}")
-	for name, run := range map[string]func(*testing.T, *space){
+	runTogether(t, map[string]func(*testing.T, *space){
 		"a drain warns twice and ends the hold at the admin's maximum":    drainEndsAtTheMaximum,
 		"a deadline stands while the drain tries, and goes when it stops": deadlineFollowsTheDrain,
 		"dry runs and rollouts start no deadline":                         dryRunsStartNoDeadline,
@@ -49,12 +49,7 @@ func TestWithWebhooksAndShortLimits(t *testing.T) {
 		"a release for one hold spares the next session":                  releaseOnceSparesTheNextSession,
 		"a pod stays held when its set is deleted and made again":         orphanStaysHeld,
 		"autoscaler hints come and go with the hold":                      hintsFollowTheHold,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			run(t, newSpace(t))
-		})
-	}
+	})
 }
 
 func drainEndsAtTheMaximum(t *testing.T, s *space) {

@@ -24,7 +24,7 @@ import (
 // Each case waits on the real controller manager, and none disturbs another.
 func TestDeletes(t *testing.T) {
 	withWebhooks(t, fastPolls)
-	for name, run := range map[string]func(*testing.T, *space){
+	runTogether(t, map[string]func(*testing.T, *space){
 		"a Deployment rolls around a held pod, and an undo cancels the deadline":  deploymentRollsAround,
 		"a scale-down leaves the held pod, until its deadline":                    scaleDownEndsAtTheDeadline,
 		"a StatefulSet stops at the held ordinal":                                 statefulSetWaits,
@@ -39,12 +39,7 @@ func TestDeletes(t *testing.T) {
 		"a person is refused, and can force it":                     personIsRefused,
 		"true guards only evictions, and the loss is reported":      plainProtectionAllowsDeletes,
 		"a pod that Kubernetes has marked for disruption is let go": disruptionIsNeverBlocked,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			run(t, newSpace(t))
-		})
-	}
+	})
 }
 
 // readyPods waits until the namespace has exactly n pods, all ready and enrolled.
@@ -82,11 +77,6 @@ func (s *space) awaitWaiting(pod *corev1.Pod, cause hold.Cause, by string) {
 	})
 }
 
-func (s *space) awaitTold(session *simnode.Session, text string) {
-	s.Helper()
-	s.Eventually(fmt.Sprintf("the terminal to show %q", text), func() bool { return strings.Contains(session.Output(), text) })
-}
-
 func (s *space) awaitGone(pod *corev1.Pod) {
 	s.Helper()
 	s.Eventually(pod.Name+" to go", func() bool { return !s.intact(pod) })
@@ -109,12 +99,12 @@ func deploymentRollsAround(t *testing.T, s *space) {
 	s.setImage(web, "app:2")
 	s.Eventually("three new pods beside the held one", func() bool { return s.running("app:2") == 3 && s.running("app:1") == 1 })
 	s.awaitWaiting(pod, hold.CauseRollout, "deployment/web")
-	s.awaitTold(session, "rollout of deployment/web")
+	s.awaitShown(session, "rollout of deployment/web")
 	s.AwaitEvent(pod.Name, "DeleteRequested", "the rollout of deployment/web waits")
 
 	s.Kubectl("rollout", "undo", "deployment/web")
 	s.awaitWaiting(pod, "", "")
-	s.awaitTold(session, "cancelled")
+	s.awaitShown(session, "cancelled")
 	s.AwaitEvent(pod.Name, "DeleteCancelled", "deployment/web")
 
 	s.setImage(web, "app:3")
@@ -229,7 +219,7 @@ func ownerDeletionWaits(t *testing.T, s *space) {
 
 	require.NoError(t, api.Delete(t.Context(), web))
 	s.awaitWaiting(pod, hold.CauseOwnerDeleted, "deployment/web")
-	s.awaitTold(session, "deletion of deployment/web")
+	s.awaitShown(session, "deletion of deployment/web")
 	assert.Equal(t, pod.UID, s.readyPods(1)[0].UID)
 	s.throughPolls(operator, "the pod outlives the label that opted it in", func() bool { return s.intact(pod) && s.held(pod) })
 
@@ -262,7 +252,7 @@ func namespaceDeletionWaits(t *testing.T, s *space) {
 
 	require.NoError(t, api.Delete(t.Context(), namespace))
 	s.awaitWaiting(&pods[0], hold.CauseNamespaceDeleted, "namespace/"+s.Namespace)
-	s.awaitTold(second, "deletion of namespace/"+s.Namespace)
+	s.awaitShown(second, "deletion of namespace/"+s.Namespace)
 
 	// The namespace controller never gets past the first pod, so only we can have deleted the second.
 	second.Logout()
@@ -291,7 +281,7 @@ func personIsRefused(t *testing.T, s *space) {
 		assert.ErrorContains(t, err, part)
 	}
 	s.awaitWaiting(pod, hold.CauseDelete, "ann")
-	s.awaitTold(session, "ann")
+	s.awaitShown(session, "ann")
 
 	s.Kubectl("delete", "pod/dev", "--force")
 	s.AwaitEvent("dev", "RemovedWhileHeld", `by a delete while it was held, in use: `)

@@ -188,7 +188,7 @@ func TestTheSetsOfAGroupRollOneAfterAnother(t *testing.T) {
 	s.setImage(b, "unready")
 	s.AwaitEvent("a", "RolloutWaiting", "paused")
 	s.annotate(a, hold.AnnotationRolloutPaused, "false")
-	s.awaitTold(session, "statefulset/a")
+	s.awaitShown(session, "statefulset/a")
 	s.annotate(b, hold.AnnotationRolloutPaused, "false")
 	s.AwaitEvent("b", "RolloutWaiting", `StatefulSet a of the group "zones" goes first`)
 	s.throughPolls(operator, "b waits, and the terminal is told once", func() bool {

@@ -46,6 +46,16 @@ func newSpace(t *testing.T) *space {
 	return s
 }
 
+// runTogether runs the cases in parallel, each in a space of its own.
+func runTogether(t *testing.T, cases map[string]func(*testing.T, *space)) {
+	for name, run := range cases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, newSpace(t))
+		})
+	}
+}
+
 // empty removes the pods and what would recreate them. Deleting the namespace would take several seconds
 // longer, and cost the API server two requests for every kind that it has.
 func (s *space) empty() {
