@@ -3,7 +3,18 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-go_test() { CGO_ENABLED=0 go test -vet=off -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@"; }
+# A failed run ends with pages of the operator's logs, so the failures are repeated after them.
+go_test() {
+  local output status=0
+  output=$(mktemp)
+  CGO_ENABLED=0 go test -vet=off -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@" 2>&1 | tee "$output" || status=$?
+  if ((status != 0)); then
+    grep -m 3 -A 6 'Error Trace:' "$output" | cut -c 1-400 || true
+    grep -E -e '--- FAIL|^FAIL: |^panic: ' "$output" || true
+  fi
+  rm "$output"
+  return $status
+}
 
 # Any of these means that the user has a cluster in mind. The tests check that it is named in full.
 if [[ ${E2E_KUBECONFIG:-}${E2E_CONTEXT:-}${E2E_IMAGE:-}${E2E_WORKLOAD_IMAGE:-}${E2E_RELEASE_IMAGE:-} ]]; then
