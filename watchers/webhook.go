@@ -35,6 +35,9 @@ type WebhookConfig[T any] struct {
 	// Targets returns those that an authenticated request is about, often from [Poller.Dependents]. Only their keys
 	// are read, and unknown ones are ignored. An error answers 400. The default is all that are not paused.
 	Targets func(r *http.Request, body []byte) ([]T, error)
+	// Standby is called for an authenticated request where the poller is not running, and should pass it on to the
+	// leader, as by annotating an object that the leader watches. Without it, or if it fails, the answer is 503.
+	Standby func(r *http.Request) error
 	// MaxBytes limits the body. The default is 1 MiB.
 	MaxBytes int64
 	// Rate limits authenticated requests in a second, and allows ten seconds' worth at once. The default is 100.
@@ -45,7 +48,7 @@ type WebhookConfig[T any] struct {
 // one that is replayed or out of order costs a probe and misleads nobody.
 //
 // The handler answers 202 without waiting for the probes. It refuses with 400, 401, 405, 413 or 429, and with 503
-// if the poller is not running, as on a standby, or the secret cannot be read.
+// if the secret cannot be read, or the poller is not running and the request is not passed on.
 func (p *Poller[K, T, V]) Webhook(config WebhookConfig[T]) (http.Handler, error) {
 	switch {
 	case config.Secret == nil:
@@ -86,18 +89,23 @@ func (h *webhook[K, T, V]) serve(w http.ResponseWriter, r *http.Request) (status
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(webhookReadTimeout)) // Not every server can.
 	body, status, message := h.authenticate(w, r)
+	running := h.poller.Running()
+	if status == http.StatusOK {
+		r.Body = io.NopCloser(bytes.NewReader(body)) // Targets and Standby may parse it as a form.
+	}
 	switch {
 	case status != http.StatusOK:
 		return status, message
-	case !h.poller.Running():
+	case !running && h.config.Standby == nil:
 		return http.StatusServiceUnavailable, "this replica is not polling"
 	// The limit comes after authentication, or a stranger could use it up.
 	case !h.limiter.AllowN(h.poller.config.Clock.Now(), 1):
 		return http.StatusTooManyRequests, fmt.Sprintf("the limit is %g requests a second", h.config.Rate)
+	case !running:
+		return h.passOn(r)
 	case h.config.Targets == nil:
 		return accepted(h.poller.pollAll())
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body)) // Targets may parse it as a form.
 	targets, err := h.config.Targets(r, body)
 	if err != nil {
 		return http.StatusBadRequest, plaintext.Line(err.Error(), 200)
@@ -107,6 +115,13 @@ func (h *webhook[K, T, V]) serve(w http.ResponseWriter, r *http.Request) (status
 		keys[i] = h.poller.config.Topic.Key(target)
 	}
 	return accepted(h.poller.pollKeys(keys...))
+}
+
+func (h *webhook[K, T, V]) passOn(r *http.Request) (status int, message string) {
+	if err := h.config.Standby(r); err != nil {
+		return http.StatusServiceUnavailable, "this replica could not tell the leader: " + plaintext.Line(err.Error(), 200)
+	}
+	return http.StatusAccepted, "passed on to the leader"
 }
 
 func accepted(targets int) (status int, message string) {

@@ -8,5 +8,6 @@ resources:
   - holdfast.dev_machines.yaml
   - holdfast.dev_machinesets.yaml
   - holdfast.dev_providers.yaml
+  - holdfast.dev_signals.yaml
   - holdfast.dev_statemirrors.yaml
   - snapshots

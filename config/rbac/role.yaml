@@ -33,6 +33,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes/status
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumeclaims
   verbs:
   - get
@@ -51,12 +58,6 @@ rules:
   - pods/eviction
   verbs:
   - create
-- apiGroups:
-  - ""
-  resources:
-  - pods/status
-  verbs:
-  - patch
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -129,6 +130,7 @@ rules:
   - heartbeatpolicies
   - machinesets
   - providers
+  - signals
   - statemirrors
   verbs:
   - get
@@ -142,6 +144,7 @@ rules:
   - machinesets/finalizers
   - machinesets/status
   - providers/status
+  - signals/status
   - statemirrors/status
   verbs:
   - update

@@ -64,6 +64,7 @@ func newRun() *cobra.Command {
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", "0", "address of /healthz and /readyz, or 0 for none")
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of /debug/pprof, which has no authentication, or 0 for none")
 	flags.StringVar(&options.WebhookAddress, "webhook-bind-address", "0", "address of the admission webhooks, or 0 for none")
+	flags.StringVar(&options.WakeAddress, "wake-bind-address", "0", "address at which a POST to /signals/NAME polls that Signal, or 0 for none")
 	flags.StringVar(&options.WebhookCertDir, "webhook-cert-dir", "", "folder with the webhooks' tls.crt and tls.key, if the operator is not to issue them")
 	flags.BoolVar(&options.SecureMetrics, "metrics-secure", false, "serve /metrics over TLS, and only to a token that may get it")
 	flags.StringSliceVar(&options.WatchNamespaces, "watch-namespaces", nil, "hold and roll only in these namespaces, and run no other feature")

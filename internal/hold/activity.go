@@ -71,7 +71,7 @@ func SetActivity(patch *podstatus.Patch, f Facts, v Verdict) {
 			patch.SetCondition(idleCondition(Activity{IdleSince: f.Now, Never: true}, f.Now))
 		}
 	case !recorded.IdleSince.IsZero():
-		if v.Reason == ReasonManual || v.Reason == ReasonReleasedOnce || v.Reason == ReasonUnknown && podstatus.Condition(f.Pod, ConditionHeld) != nil {
+		if OnRequest(v.Reason) || v.Reason == ReasonReleasedOnce || v.Reason == ReasonUnknown && podstatus.Condition(f.Pod, ConditionHeld) != nil {
 			patch.SetCondition(idleCondition(recorded, f.Now)) // ConditionHeld is about to say something else.
 		}
 	case f.Seen.State == watchers.Absent:

@@ -65,7 +65,7 @@ type Verdict struct {
 // Decide is the one place that says whether a pod is held.
 func Decide(f Facts) Verdict {
 	use, manual := decideUse(f), manualCondition(f)
-	v := holdByHand(f, manual, use)
+	v := holdBySignals(f.Options.Signals, holdByHand(f, manual, use))
 	if f.Options.ReleaseOnce {
 		v = releaseOnce(f, v)
 	}
@@ -110,6 +110,24 @@ func (v *Verdict) expireBy(t time.Time) {
 	}
 }
 
+// OnRequest reports whether a hold with that reason has no work behind it, but a person's request or a Signal.
+func OnRequest(reason string) bool { return reason == ReasonManual || reason == ReasonSignal }
+
+// heldAlsoBy adds a session that is no work to what v says.
+func (v Verdict) heldAlsoBy(reason string, session ReportedSession) Verdict {
+	if v.Reason == ReasonReleased || v.Reason == ReasonPodEnding {
+		return v
+	}
+	if v.Held {
+		v.Message += "; " + session.String()
+	} else {
+		v.Held, v.Unsure, v.Reason, v.Message = true, false, reason, session.String()
+	}
+	v.Sessions = append([]ReportedSession{session}, v.Sessions...)
+	v.expireBy(session.Until)
+	return v
+}
+
 func decideUse(f Facts) Verdict {
 	switch {
 	case f.OptedOut:
@@ -151,7 +169,7 @@ func openTerminals(seen Observation) []watchers.Session {
 func reportedSessions(pod *corev1.Pod) (sessions []ReportedSession) {
 	if report := ReadReport(pod); report != nil {
 		for _, s := range report.Sessions {
-			if s.Kind != SessionManual {
+			if s.Kind != SessionManual && s.Kind != SessionSignal {
 				sessions = append(sessions, s)
 			}
 		}
@@ -163,13 +181,14 @@ func reportedSessions(pod *corev1.Pod) (sessions []ReportedSession) {
 func recordedHold(f Facts) bool {
 	// The cache may show a budget for a moment after the hold that it was made for.
 	const budgetLag = 5 * time.Second
+	budgetForWork := f.HasBudget && !f.Now.Before(f.Options.Manual.Until) && len(f.Options.Signals.Names) == 0
 	switch held := podstatus.Condition(f.Pod, ConditionHeld); {
 	case held == nil:
-		return f.HasBudget && !f.Now.Before(f.Options.Manual.Until)
+		return budgetForWork
 	case held.Status == corev1.ConditionTrue:
-		return held.Reason != ReasonManual
+		return !OnRequest(held.Reason)
 	default:
-		return f.HasBudget && !f.Now.Before(f.Options.Manual.Until) && f.Now.Sub(held.LastTransitionTime.Time) > budgetLag
+		return budgetForWork && f.Now.Sub(held.LastTransitionTime.Time) > budgetLag
 	}
 }
 

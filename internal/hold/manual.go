@@ -108,18 +108,12 @@ func ManualAsked(pod *corev1.Pod) (asked time.Time) {
 
 // holdByHand adds a hold by hand to what use says.
 func holdByHand(f Facts, manual *corev1.PodCondition, use Verdict) Verdict {
-	if manual == nil || manual.Status != corev1.ConditionTrue || use.Reason == ReasonReleased || use.Reason == ReasonPodEnding {
+	if manual == nil || manual.Status != corev1.ConditionTrue {
 		return use
 	}
-	session := ReportedSession{Kind: SessionManual, Reason: f.Options.Manual.Reason, Since: manual.LastTransitionTime.UTC(), Until: manual.LastProbeTime.UTC()}
-	if use.Held {
-		use.Message += "; " + session.String()
-	} else {
-		use.Held, use.Unsure, use.Reason, use.Message = true, false, ReasonManual, session.String()
-	}
-	use.Sessions = append([]ReportedSession{session}, use.Sessions...)
-	use.expireBy(session.Until)
-	return use
+	return use.heldAlsoBy(ReasonManual, ReportedSession{
+		Kind: SessionManual, Reason: f.Options.Manual.Reason, Since: manual.LastTransitionTime.UTC(), Until: manual.LastProbeTime.UTC(),
+	})
 }
 
 // Shortened says that a hold by hand ends before the time that was asked for, or returns "".

@@ -120,6 +120,8 @@ type Parents struct {
 	Workload, Namespace *metav1.ObjectMeta
 	// Node only passes on a hold by hand.
 	Node *metav1.ObjectMeta
+	// NodeSignals are those that hold the Node's pods.
+	NodeSignals SignalHold
 }
 
 // Membership is why a pod is, or is not, ours to manage.

@@ -112,6 +112,8 @@ const (
 	ConditionExtended corev1.PodConditionType = Prefix + "Extended"
 	// ConditionManual is True during a hold by hand. Its probe time is when that ends.
 	ConditionManual corev1.PodConditionType = Prefix + "HeldByHand"
+	// ConditionSignal is on a pod or a Node that Signals hold, and its message names them. The Signals own it.
+	ConditionSignal corev1.PodConditionType = Prefix + "HeldBySignal"
 	// ConditionIdle is there while a pod has no work. Its probe time is the last activity, or when we began to look.
 	ConditionIdle corev1.PodConditionType = Prefix + "Idle"
 	// ConditionUpdatePending records that the pod's terminals were told that a rollout of ours waits for it.

@@ -35,6 +35,7 @@ type Options struct {
 	BusyProbe BusyProbe
 	Notify    Endpoint
 	Manual    ManualHold
+	Signals   SignalHold
 	// Problems describes each label or annotation that could not be followed.
 	Problems []string
 }
@@ -51,6 +52,7 @@ func OptionsFor(pod *corev1.Pod, m Membership, s settings.Settings) Options {
 	r.readWork()
 	r.readNotify()
 	r.readManualHold(m.Node) // The pod's own max-hold is not yet in place of the admin's.
+	r.Signals = podSignalHold(pod).with(m.NodeSignals)
 	r.IdleTimeout = r.duration(AnnotationIdleTimeout, r.IdleTimeout, r.MaxIdleTimeout)
 	r.DrainDeadline = r.duration(AnnotationDrainDeadline, r.DrainDeadline, r.MaxDrainDeadline)
 	r.MaxHold = r.duration(AnnotationMaxHold, r.MaxHold, cmp.Or(r.MaxHold, math.MaxInt64))

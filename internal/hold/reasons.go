@@ -12,6 +12,7 @@ const (
 	ReasonDeadline       = "DrainDeadline"
 	ReasonPodEnding      = "PodEnding"
 	ReasonManual         = "Manual" // also of ConditionManual
+	ReasonSignal         = "Signal" // also of each condition that a Signal sets
 )
 
 // ReasonManualShortened is the reason of ConditionManual if the hold ends earlier than was asked.

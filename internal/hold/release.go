@@ -26,7 +26,7 @@ func releaseOnce(f Facts, use Verdict) Verdict {
 	switch {
 	case use.Reason == ReasonReleased || use.Reason == ReasonPodEnding:
 		return use
-	case use.Reason == ReasonIdle || ((use.Reason == ReasonInUse || use.Reason == ReasonManual) && someNew && (!someOld || !draining)):
+	case use.Reason == ReasonIdle || ((use.Reason == ReasonInUse || OnRequest(use.Reason)) && someNew && (!someOld || !draining)):
 		use.ReleaseSpent = true
 		return use
 	}

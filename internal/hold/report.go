@@ -125,6 +125,8 @@ func (s ReportedSession) String() string {
 		if s.Command != "" {
 			text = fmt.Sprintf("%q uses the CPU", s.Command)
 		}
+	case SessionSignal:
+		text = "held by " + s.Who()
 	case SessionManual:
 		if text = "held by hand until " + Timestamp(s.Until); s.Reason != "" {
 			text += fmt.Sprintf(" for %q", s.Reason)
@@ -157,6 +159,8 @@ func (s ReportedSession) Who() string {
 		return "local user " + s.User
 	case s.Kind == watchers.SessionBusy:
 		return "busy probe"
+	case s.Kind == SessionSignal:
+		return "Signal " + s.Reason
 	case s.Kind == SessionManual:
 		return "by hand"
 	case s.Kind == watchers.SessionPort:

@@ -20,24 +20,32 @@ const installRetry = 5 * time.Second
 // installed, it runs to clean up after itself.
 func onceInstalled(mgr manager.Manager, c *kinds.Client, enabled func() bool, names []string, setup func(context.Context, manager.Manager) error) error {
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		logged := ""
-		for err := error(nil); ; {
-			if requeue.AsProblem(err) == nil || enabled() {
-				if err = installed(ctx, c, names); err == nil {
-					return runLate(ctx, mgr, setup)
-				}
-			}
-			if ctx.Err() == nil && enabled() && err.Error() != logged {
-				logged = err.Error()
-				mgr.GetLogger().Info("A feature is waiting to be installed", "kinds", names, "cause", logged)
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(installRetry):
+		if !awaitInstalled(ctx, mgr, c, enabled, names) {
+			return nil
+		}
+		return runLate(ctx, mgr, setup)
+	}))
+}
+
+// awaitInstalled returns false if ctx ends first.
+func awaitInstalled(ctx context.Context, mgr manager.Manager, c *kinds.Client, enabled func() bool, names []string) bool {
+	logged := ""
+	for err := error(nil); ; {
+		if requeue.AsProblem(err) == nil || enabled() {
+			if err = installed(ctx, c, names); err == nil {
+				return true
 			}
 		}
-	}))
+		if ctx.Err() == nil && enabled() && err.Error() != logged {
+			logged = err.Error()
+			mgr.GetLogger().Info("A feature is waiting to be installed", "kinds", names, "cause", logged)
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(installRetry):
+		}
+	}
 }
 
 // lateManager collects what a feature adds. Adding it to the running manager instead can deadlock

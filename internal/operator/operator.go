@@ -38,7 +38,7 @@ type Options struct {
 	Namespace, PodName string
 	LeaderElection     bool
 	// Each address is off when "0". With no webhooks there are no certificates, and so no node trackers.
-	MetricsAddress, HealthAddress, PprofAddress, WebhookAddress string
+	MetricsAddress, HealthAddress, PprofAddress, WebhookAddress, WakeAddress string
 	// WebhookCertDir holds tls.crt and tls.key from another issuer. Empty means that we issue them.
 	WebhookCertDir string
 	SecureMetrics  bool
@@ -135,11 +135,14 @@ func addFeatures(ctx context.Context, mgr manager.Manager, store *settings.Store
 		})
 	}
 	if len(options.WatchNamespaces) > 0 {
-		mgr.GetLogger().Info("Heartbeats, Machines and mirrors do not run with --watch-namespaces", "namespaces", options.WatchNamespaces)
+		mgr.GetLogger().Info("Heartbeats, Machines, mirrors and Signals do not run with --watch-namespaces", "namespaces", options.WatchNamespaces)
 		return nil
 	}
 	id := &identity.Identity{Reader: mgr.GetAPIReader(), Namespace: options.Namespace}
-	return errors.Join(addHeartbeats(mgr, store, watched, anyKind, holds), addMachines(mgr, store, watched, anyKind, id), addMirrors(mgr, store, watched, anyKind, id))
+	return errors.Join(
+		addHeartbeats(mgr, store, watched, anyKind, holds), addMachines(mgr, store, watched, anyKind, id),
+		addMirrors(mgr, store, watched, anyKind, id), addSignals(mgr, store, watched, anyKind, options),
+	)
 }
 
 // addSettings reloads the settings on every replica, and reports a bad edit on the replica's pod.

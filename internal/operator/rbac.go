@@ -47,7 +47,7 @@ package operator
 // +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets;providers,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=holdfast.dev,resources=machinesets/status;machinesets/finalizers;providers/status,verbs=update
 
-// The cluster's ID, and the tokens and kubeconfigs that Providers and mirrors name.
+// The cluster's ID, and the tokens and kubeconfigs that Providers, mirrors and Signals name.
 // +kubebuilder:rbac:groups="",resources=namespaces,resourceNames=kube-system,verbs=get
 // +kubebuilder:rbac:groups="",namespace=holdfast-system,resources=secrets,verbs=get
 
@@ -69,6 +69,11 @@ package operator
 // +kubebuilder:rbac:groups=holdfast.dev,resources=statemirrors,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=holdfast.dev,resources=statemirrors/status,verbs=update
 // +kubebuilder:rbac:groups=holdfast.dev,resources=statesnapshots,verbs=get;list;create;update;patch;delete
+
+// Signals, and their effects on Nodes. Those on pods go through pods/status, and other kinds come from holdfast-kinds.
+// +kubebuilder:rbac:groups=holdfast.dev,resources=signals,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=holdfast.dev,resources=signals/status,verbs=update
+// +kubebuilder:rbac:groups="",resources=nodes;nodes/status,verbs=patch
 
 // Whether a scraper may read the metrics.
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create

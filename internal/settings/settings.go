@@ -19,6 +19,7 @@ type Settings struct {
 	Holds    Holds
 	Machines Machines
 	Mirrors  Mirrors
+	Signals  Signals
 }
 
 // Features switches the operator's jobs on and off.
@@ -28,6 +29,7 @@ type Features struct {
 	Heartbeats bool
 	Machines   bool
 	Mirrors    bool
+	Signals    bool
 }
 
 // Holds tunes how long pods are held.
@@ -68,6 +70,11 @@ type Mirrors struct {
 	Debounce, MaxDelay time.Duration
 }
 
+// Signals limits what a Signal may reach.
+type Signals struct {
+	AllowLinkLocal bool
+}
+
 // keys is the one list of settings, bound to the fields of s. A row gives the name, the field,
 // the default, the bounds and a description.
 func (s *Settings) keys() settingsfile.Table {
@@ -82,6 +89,8 @@ func (s *Settings) keys() settingsfile.Table {
 			"Launch, watch and terminate Machines. Off leaves them, and their finalizers, as they are."),
 		settingsfile.Bool("features.mirrors", &s.Features.Mirrors, true,
 			"Carry out StateMirrors."),
+		settingsfile.Bool("features.signals", &s.Features.Signals, true,
+			"Carry out Signals. Off undoes their effects."),
 	}, s.Watchers.keys(), settingsfile.Table{
 		workKey("holds.work", &s.Holds.Work,
 			"What counts as work in a pod that does not say."),
@@ -132,6 +141,9 @@ func (s *Settings) keys() settingsfile.Table {
 			"Time an object must stand still before it is copied."),
 		settingsfile.Duration("mirrors.maxDelay", &s.Mirrors.MaxDelay, 10*time.Second, 0, time.Hour,
 			"Time after which an object that keeps changing is copied anyway."),
+
+		settingsfile.Bool("signals.allowLinkLocal", &s.Signals.AllowLinkLocal, false,
+			"Let Signals connect to link-local addresses, where clouds serve a node's credentials."),
 	})
 }
 

@@ -13,13 +13,14 @@ type Watchers struct {
 	Heartbeat Watcher
 	Instance  Watcher
 	Remote    Watcher
+	Signal    Watcher
 }
 
 // Watcher tunes one poller. Timeout may be longer than Interval.
 type Watcher = settingsfile.Watcher
 
 // keys leaves out spread. A node's pods share one request only within one sweep, so spreading them would
-// multiply the requests, and the other watchers have too few targets to gain from it.
+// multiply the requests, and the other watchers gain little from it.
 func (w *Watchers) keys() settingsfile.Table {
 	return slices.Concat(
 		settingsfile.WatcherSection{
@@ -54,5 +55,13 @@ func (w *Watchers) keys() settingsfile.Table {
 			Concurrency: "Limit on the destinations checked at once.",
 			Rate:        "Limit on checks.",
 		}.Keys(&w.Remote),
+		settingsfile.WatcherSection{
+			Name: "signal", MaxInterval: time.Hour, MaxTimeout: 10 * time.Minute,
+			Default:     Watcher{Interval: 30 * time.Second, Timeout: 10 * time.Second, Concurrency: 16, Burst: 1},
+			Interval:    "Time between polls of a Signal that has no interval of its own.",
+			Timeout:     "Time that one poll has, for all its pages.",
+			Concurrency: "Limit on the Signals polled at once.",
+			Rate:        "Limit on polls.",
+		}.Keys(&w.Signal),
 	)
 }

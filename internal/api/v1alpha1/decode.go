@@ -12,7 +12,7 @@ import (
 
 // One object that cannot be decoded fails the list of its whole kind, and the API server stores values
 // that Go's types do not hold: 1.0000000001 as an integer, 3000000000 as an int32, a time in lower case.
-// So sets, Providers, policies, mirrors and snapshots decode field by field. A Machine is decoded at
+// So sets, Providers, policies, Signals, mirrors and snapshots decode field by field. A Machine is decoded at
 // every heartbeat, and has only types that hold whatever is stored.
 
 // Generation is a metadata.generation that decodes as zero if it is not a whole number.
@@ -63,6 +63,20 @@ func (s *HeartbeatPolicySpec) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON leaves out the fields that it cannot decode, which the operator then writes afresh.
 func (s *HeartbeatPolicyStatus) UnmarshalJSON(data []byte) error {
 	type plain HeartbeatPolicyStatus
+	decodeFields(data, (*plain)(s))
+	return nil
+}
+
+// UnmarshalJSON names in Unreadable the fields that it cannot decode.
+func (s *SignalSpec) UnmarshalJSON(data []byte) error {
+	type plain SignalSpec
+	s.Unreadable = decodeFields(data, (*plain)(s))
+	return nil
+}
+
+// UnmarshalJSON leaves out the fields that it cannot decode, which the operator then writes afresh.
+func (s *SignalStatus) UnmarshalJSON(data []byte) error {
+	type plain SignalStatus
 	decodeFields(data, (*plain)(s))
 	return nil
 }

@@ -5,11 +5,13 @@
 package v1alpha1
 
 import (
+	"regexp"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/holdfast-operator/holdfast/internal/text/duration"
 )
@@ -22,6 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&HeartbeatPolicy{}, &HeartbeatPolicyList{},
 		&Machine{}, &MachineList{}, &MachineSet{}, &MachineSetList{}, &Provider{}, &ProviderList{},
+		&Signal{}, &SignalList{},
 		&StateMirror{}, &StateMirrorList{}, &StateSnapshot{}, &StateSnapshotList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
@@ -40,3 +43,10 @@ type Duration string
 // Parse returns the length. Duration is a string so that one bad value, stored past validation,
 // cannot make a whole list undecodable.
 func (d Duration) Parse() (time.Duration, error) { return duration.Parse(string(d)) }
+
+var share = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
+
+// IsCountOrShare repeats the validation of a breaker's limit, for one that was stored without it.
+func IsCountOrShare(limit *intstr.IntOrString) bool {
+	return limit != nil && limit.IntVal >= 0 && (limit.Type == intstr.Int || share.MatchString(limit.StrVal))
+}

@@ -2,6 +2,7 @@ package podcache
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +21,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
-// WatchNodes follows which nodes are leaving or held by hand. Call it before any controller is set up.
+// WatchNodes follows which nodes are leaving or held. Call it before any controller is set up.
 func (c *Cache) WatchNodes(ctx context.Context, mgr manager.Manager) (err error) {
 	c.nodes, err = addCache(ctx, mgr, nil, trimmingInformer, map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: trim}})
 	return err
@@ -29,11 +30,13 @@ func (c *Cache) WatchNodes(ctx context.Context, mgr manager.Manager) (err error)
 // WatchesNodes reports whether WatchNodes was called.
 func (c *Cache) WatchesNodes() bool { return c.nodes != nil }
 
-// trimNode keeps only the name, our annotations, and as Unschedulable whether the node is leaving in any way.
+// trimNode keeps only the name, our annotations, a hold by Signals, and as Unschedulable whether the node is leaving in any way.
 func trimNode(node *corev1.Node) {
+	signals := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return string(c.Type) != string(hold.ConditionSignal) })
 	*node = corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion, Annotations: trimAnnotations(node.Annotations)},
 		Spec:       corev1.NodeSpec{Unschedulable: hold.Leaving(node)},
+		Status:     corev1.NodeStatus{Conditions: append([]corev1.NodeCondition(nil), signals...)}, // A copy, which is nil if it is empty.
 	}
 }
 
@@ -59,17 +62,20 @@ func (c *Cache) LiveNode(ctx context.Context, pod *corev1.Pod) (*corev1.Node, er
 	return get[corev1.Node](ctx, types.NamespacedName{Name: pod.Spec.NodeName}, c.live)
 }
 
-// NodeSource reports the enrolled pods of a node that begins or ceases to leave, or to be held by hand.
+// NodeSource reports the enrolled pods of a node that begins or ceases to leave, or to be held.
 func (c *Cache) NodeSource() source.Source {
 	if c.nodes == nil {
 		return source.Func(func(context.Context, requeue.Queue) error { return nil })
 	}
 	changed := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool {
-			return hold.Leaving(e.Object.(*corev1.Node)) || len(e.Object.GetAnnotations()) > 0
+			node := e.Object.(*corev1.Node)
+			return hold.Leaving(node) || len(node.Annotations)+len(node.Status.Conditions) > 0
 		},
 		UpdateFunc: func(e event.UpdateEvent) bool {
-			return hold.Leaving(e.ObjectOld.(*corev1.Node)) != hold.Leaving(e.ObjectNew.(*corev1.Node)) || predicate.AnnotationChangedPredicate{}.Update(e)
+			before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+			return hold.Leaving(before) != hold.Leaving(after) || predicate.AnnotationChangedPredicate{}.Update(e) ||
+				!slices.Equal(before.Status.Conditions, after.Status.Conditions)
 		},
 	}
 	return source.Kind[client.Object](c.nodes, &corev1.Node{}, handler.EnqueueRequestsFromMapFunc(c.podsOn), changed)

@@ -143,7 +143,7 @@ func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, reader client.Re
 	}
 	parents.Namespace, err = c.parent(ctx, NamespaceKey(pod.Namespace), reader)
 	if node := c.node(ctx, pod); node != nil {
-		parents.Node = &node.ObjectMeta
+		parents.Node, parents.NodeSignals = &node.ObjectMeta, hold.NodeSignalHold(node)
 	}
 	return parents, err
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,14 +29,13 @@ const (
 	ReasonForbidden   = "Forbidden"
 )
 
-// aggregationLabel marks a ClusterRole whose rules the operator gets.
-const aggregationLabel = "holdfast.dev/aggregate-to-operator"
-
 // Kind is a kind that the API server serves.
 type Kind struct {
 	Name       string
 	Resource   schema.GroupVersionResource
 	Namespaced bool
+	// HasStatus is set if the status is written through a subresource.
+	HasStatus bool
 }
 
 // Client reaches any kind in one cluster. Nothing is cached, so a new CRD is found at once.
@@ -75,7 +73,8 @@ func (c *Client) Find(ctx context.Context, apiVersion, name string) (Kind, error
 		case resource.Kind == name && !slices.Contains(resource.Verbs, "watch"):
 			advice = "it exists, but cannot be watched"
 		case resource.Kind == name:
-			return Kind{Name: name, Resource: version.WithResource(resource.Name), Namespaced: resource.Namespaced}, nil
+			hasStatus := slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Name+"/status" })
+			return Kind{Name: name, Resource: version.WithResource(resource.Name), Namespaced: resource.Namespaced, HasStatus: hasStatus}, nil
 		case strings.EqualFold(resource.Kind, name) || strings.EqualFold(resource.Name, name):
 			advice = "did you mean " + resource.Kind + "?"
 		}
@@ -113,37 +112,6 @@ func (c *Client) get(version schema.GroupVersion) *rest.Request {
 		root = "/api"
 	}
 	return c.access.RESTClient().Get().AbsPath(root, version.Group, version.Version).SetHeader("Accept", runtime.ContentTypeJSON)
-}
-
-// Require checks that we have all of verbs on kind in each of namespaces, where none means the whole
-// cluster. If not, the Problem's message has the ClusterRole to add.
-func (c *Client) Require(ctx context.Context, kind Kind, namespaces []string, verbs ...string) error {
-	for _, namespace := range OrAll(namespaces) {
-		for _, verb := range verbs {
-			review, err := c.access.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-					Group: kind.Resource.Group, Resource: kind.Resource.Resource, Namespace: namespace, Verb: verb,
-				}},
-			}, metav1.CreateOptions{})
-			if err != nil {
-				return fmt.Errorf("check our access to %s: %w", kind.Resource.GroupResource(), err)
-			}
-			if !review.Status.Allowed {
-				return forbidden(kind, verb, verbs)
-			}
-		}
-	}
-	return nil
-}
-
-// forbidden is the Problem of lacking one of the verbs that we need on kind.
-func forbidden(kind Kind, verb string, needed []string) error {
-	resource := kind.Resource.GroupResource()
-	// The manifest is one line, so that it survives an Event and a table.
-	return requeue.Waiting(ReasonForbidden, fmt.Sprintf(
-		`holdfast may not %s %s. Apply this ClusterRole: {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", `+
-			`"metadata": {"name": "holdfast-%s-%s", "labels": {%q: "true"}}, "rules": [{"apiGroups": [%q], "resources": [%q], "verbs": ["%s"]}]}`,
-		verb, resource, needed[len(needed)-1], resource, aggregationLabel, resource.Group, resource.Resource, strings.Join(needed, `", "`)))
 }
 
 // OrAll returns namespaces, or the one that stands for all of them if there are none.

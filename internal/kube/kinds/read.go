@@ -32,6 +32,16 @@ func (c *Client) Read(ctx context.Context, kind Kind, key types.NamespacedName, 
 	return c.decode(data, use)
 }
 
+// Each lists the objects in a namespace, or all, live. use is under the same rules as for Read.
+func (c *Client) Each(ctx context.Context, kind Kind, namespace string, use func(*unstructured.Unstructured)) error {
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := c.wholeObjects(kind, pageSize).list(ctx, namespace, options, use)
+		if options.Continue = page.Continue; err != nil || options.Continue == "" {
+			return err
+		}
+	}
+}
+
 func (c *Client) getIn(kind Kind, namespace string) *rest.Request {
 	return c.get(kind.Resource.GroupVersion()).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Resource.Resource)
 }

@@ -39,16 +39,27 @@ func newTransport(base *url.URL, caBundle []byte) (*http.Transport, error) {
 	default:
 		return nil, Errorf(CodeInvalid, "the URL must be https, or http on a loopback address")
 	}
-	if caBundle = bytes.TrimSpace(caBundle); len(caBundle) > 0 {
-		if decoded, err := base64.StdEncoding.AppendDecode(nil, caBundle); err == nil {
-			caBundle = decoded
-		}
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(textfile.Decode(caBundle)) {
-			return nil, Errorf(CodeInvalid, "caBundle holds no PEM certificate")
-		}
+	roots, err := ParseCABundle(caBundle)
+	if err != nil {
+		return nil, Errorf(CodeInvalid, "%v", err)
 	}
+	transport.TLSClientConfig.RootCAs = roots
 	return transport, nil
+}
+
+// ParseCABundle reads PEM, as it is or in base64. An empty bundle gives nil, which stands for the system's authorities.
+func ParseCABundle(bundle []byte) (*x509.CertPool, error) {
+	if bundle = bytes.TrimSpace(bundle); len(bundle) == 0 {
+		return nil, nil
+	}
+	if decoded, err := base64.StdEncoding.AppendDecode(nil, bundle); err == nil {
+		bundle = decoded
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(textfile.Decode(bundle)) {
+		return nil, errors.New("caBundle holds no PEM certificate")
+	}
+	return roots, nil
 }
 
 // onlyLoopback sees the address after resolution, since "localhost" is whatever the resolver says.

@@ -43,11 +43,18 @@ type Expression struct {
 	text    string
 	program cel.Program
 	maxCost uint64
+	// ReadsBody and ReadsStatus say which parts of a reply the expression mentions.
+	ReadsBody, ReadsStatus bool
 }
 
 // CompileBool checks an expression that must give true or false. An error names the line and column.
 func CompileBool(text string, maxCost uint64) (*Expression, error) {
-	env, err := environment()
+	return compile(environment, text, maxCost, "true or false", cel.BoolType)
+}
+
+// compile accepts a result of one of the given types, or one whose type depends on the reply.
+func compile(newEnv func() (*cel.Env, error), text string, maxCost uint64, wanted string, results ...*cel.Type) (*Expression, error) {
+	env, err := newEnv()
 	if err != nil {
 		return nil, err
 	}
@@ -56,12 +63,18 @@ func CompileBool(text string, maxCost uint64) (*Expression, error) {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("line %d, column %d: %s", max(first.Location.Line(), 1), max(first.Location.Column(), 0)+1, plaintext.Line(first.Message, maxCause))
 	}
-	if result := tree.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
-		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", result)
+	if result := tree.OutputType(); !slices.ContainsFunc(append(results, cel.DynType), result.IsExactType) {
+		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not %s", result, wanted)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(sizeCost{maxCost}),
+	e := &Expression{text: text, maxCost: maxCost}
+	for id, reference := range tree.NativeRep().ReferenceMap() {
+		e.ReadsBody = e.ReadsBody || reference.Name == "body"
+		// A macro's own variable may have the same name, but it comes from the body and so is not typed.
+		e.ReadsStatus = e.ReadsStatus || reference.Name == "status" && tree.NativeRep().GetType(id).IsExactType(cel.IntType)
+	}
+	e.program, err = env.Program(tree, cel.CostLimit(maxCost), cel.CostTracking(sizeCost{maxCost}),
 		cel.InterruptCheckFrequency(1), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
-	return &Expression{text: text, program: program, maxCost: maxCost}, err
+	return e, err
 }
 
 // Bool evaluates the expression. An error never quotes the reply.

@@ -7,12 +7,14 @@ sections:
         - holds
         - machines
         - mirrors
+        - signals
     features:
         - holds
         - rollouts
         - heartbeats
         - machines
         - mirrors
+        - signals
     holds:
         - work
         - idleTimeout
@@ -39,11 +41,14 @@ sections:
     mirrors:
         - debounce
         - maxDelay
+    signals:
+        - allowLinkLocal
     watchers:
         - tty
         - heartbeat
         - instance
         - remote
+        - signal
     watchers.heartbeat:
         - interval
         - timeout
@@ -57,6 +62,12 @@ sections:
         - rate
         - burst
     watchers.remote:
+        - interval
+        - timeout
+        - concurrency
+        - rate
+        - burst
+    watchers.signal:
         - interval
         - timeout
         - concurrency
@@ -82,6 +93,9 @@ keys:
         kind: boolean
         allowed: true or false
     features.rollouts:
+        kind: boolean
+        allowed: true or false
+    features.signals:
         kind: boolean
         allowed: true or false
     holds.autoscalerHints:
@@ -207,6 +221,9 @@ keys:
         default: 10s
         least: 0s
         most: 1h
+    signals.allowLinkLocal:
+        kind: boolean
+        allowed: true or false
     watchers.heartbeat.burst:
         kind: number
         allowed: a whole number from 1 to 100000
@@ -295,6 +312,36 @@ keys:
         kind: duration
         allowed: a duration from 10ms to 10m
         default: 20s
+        least: 10ms
+        most: 10m
+    watchers.signal.burst:
+        kind: number
+        allowed: a whole number from 1 to 100000
+        default: "1"
+        least: "1"
+        most: "100000"
+    watchers.signal.concurrency:
+        kind: number
+        allowed: a whole number from 1 to 4096
+        default: "16"
+        least: "1"
+        most: "4096"
+    watchers.signal.interval:
+        kind: duration
+        allowed: a duration from 50ms to 1h
+        default: 30s
+        least: 50ms
+        most: 1h
+    watchers.signal.rate:
+        kind: rate
+        allowed: a rate from 1/d to 1000000/s, or 0 for no limit
+        default: "0"
+        least: 1/d
+        most: 1000000/s
+    watchers.signal.timeout:
+        kind: duration
+        allowed: a duration from 10ms to 10m
+        default: 10s
         least: 10ms
         most: 10m
     watchers.tty.burst:

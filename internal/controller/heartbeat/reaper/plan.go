@@ -2,7 +2,6 @@ package reaper
 
 import (
 	"context"
-	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -66,13 +65,11 @@ func newPlan(ctx context.Context, c *kinds.Client, policy *v1alpha1.HeartbeatPol
 	return p, p.checkAccess(ctx, c)
 }
 
-var share = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
-
 // checkLimits repeats the CRD's validation, for a policy that was stored without it. A limit that is misread
 // would delete too much, or delete nothing and not say why.
 func checkLimits(spec v1alpha1.HeartbeatPolicySpec) error {
-	switch limit := spec.MaxStale; {
-	case limit == nil || limit.IntVal < 0 || (limit.Type == intstr.String && !share.MatchString(limit.StrVal)):
+	switch {
+	case !v1alpha1.IsCountOrShare(spec.MaxStale):
 		return requeue.Invalid("spec.maxStale: write a count such as 3, or a share from 0%% to 100%%")
 	case spec.MaxConcurrent < 1:
 		return requeue.Invalid("spec.maxConcurrent: write a count of at least 1")
