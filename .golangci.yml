@@ -56,14 +56,14 @@ linters:
             - {pkg: github.com/holdfast-operator/holdfast/internal/operator, desc: controllers share only models}
             - {pkg: github.com/holdfast-operator/holdfast/internal/webhook, desc: controllers share only models}
         models:
-          files: ["${config-path}/internal/heartbeat/**", "${config-path}/internal/hold/**", "${config-path}/internal/machine/**", "${config-path}/internal/mirror/**", "!$test"]
+          files: ["${config-path}/internal/heartbeat/**", "${config-path}/internal/hold/**", "${config-path}/internal/machine/**", "${config-path}/internal/mirror/**", "${config-path}/internal/signal/**", "!$test"]
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/internal/cli, desc: a model does not know its users}
             - {pkg: github.com/holdfast-operator/holdfast/internal/controller, desc: a model does not know its users}
             - {pkg: github.com/holdfast-operator/holdfast/internal/operator, desc: a model does not know its users}
             - {pkg: github.com/holdfast-operator/holdfast/internal/webhook, desc: a model does not know its users}
         pod-cache:
-          files: ["${config-path}/internal/controller/heartbeat/**", "${config-path}/internal/controller/machine/**", "${config-path}/internal/controller/mirror/**", "${config-path}/internal/heartbeat/**", "${config-path}/internal/machine/**", "${config-path}/internal/mirror/**", "!$test"]
+          files: ["${config-path}/internal/controller/heartbeat/**", "${config-path}/internal/controller/machine/**", "${config-path}/internal/controller/mirror/**", "${config-path}/internal/heartbeat/**", "${config-path}/internal/machine/**", "${config-path}/internal/mirror/**", "${config-path}/internal/controller/signal/**", "${config-path}/internal/signal/**", "!$test"]
           deny:
             - {pkg: github.com/holdfast-operator/holdfast/internal/hold/podcache, desc: the pod cache belongs to holds}
         plumbing:

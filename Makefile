@@ -26,7 +26,7 @@ CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admiss
 	cert-manager/certificate.yaml cert-manager/deployment_patch.yaml manager/deployment.yaml manager/metrics_service.yaml \
 	monitoring/rules.yaml monitoring/scraper.yaml monitoring/service_monitor.yaml node-tracker/daemonset.yaml \
 	node-tracker/quota.yaml node-tracker/service_account.yaml openshift/scc.yaml rbac/flow_schema.yaml rbac/kinds.yaml \
-	rbac/metrics_reader.yaml webhook/configuration.yaml webhook/service.yaml
+	rbac/metrics_reader.yaml wake/service.yaml webhook/configuration.yaml webhook/service.yaml
 
 .DEFAULT_GOAL := help
 .PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist

@@ -25,8 +25,9 @@ ports:
   webhook: 9443
   metrics: 8443
   health: 8081
+  wake: 8082
 # For an API server that cannot reach pod IPs. The namespace must admit privileged pods, and each replica
-# needs a node of its own with all three ports free. An upgrade stops a replica before it starts the next.
+# needs a node of its own with these ports free. An upgrade stops a replica before it starts the next.
 hostNetwork: false
 
 # A feature that is off gets no permission, webhook or admission policy, and so cannot clean up after
@@ -37,6 +38,11 @@ features:
   heartbeats: true
   machines: true
   mirrors: true
+  signals: true
+
+# Serve the Service holdfast-wake, at which a POST with a Signal's own token makes the leader poll it.
+wake:
+  enabled: false
 
 # If set, only holds and rollouts run, only in these namespaces, and no CRD is installed.
 watchNamespaces: []

@@ -68,6 +68,18 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: StateMirror {{ $labels.mirror }} is not copying every change. Read its conditions.
+        - alert: HoldfastSignalNotReady
+          expr: max by (signal) (holdfast_signal_ready) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The effects of Signal {{ $labels.signal }} no longer follow its source. Ask holdfast why.
+        - alert: HoldfastSignalBreakerOpen
+          expr: max by (signal) (holdfast_signal_breaker_open) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Signal {{ $labels.signal }} selects more than maxAffected allows, and affects nothing new. Ask holdfast why.
         - alert: HoldfastSettingsInvalid
           expr: min(holdfast_settings_valid) == 0
           for: 5m

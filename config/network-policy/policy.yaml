@@ -15,7 +15,8 @@ spec:
         # Kubernetes refuses this placeholder. A wrong address would turn the webhooks off with no error.
         - ipBlock:
             cidr: API_SERVER_CIDR
-    # Metrics ask for a token, and health tells nothing.
+    # Metrics and wakes ask for a token, and health tells nothing.
     - ports:
         - port: metrics
         - port: health
+        - port: wake

@@ -30,6 +30,7 @@ var kinds = kindSet{
 	policyKind,
 	markedKind,
 	mirrorKind,
+	signalKind,
 }
 
 // stateNotObserved is the state of one of our resources whose latest edit the operator has not acted on.

@@ -20,8 +20,9 @@ func TestEachOfOurKindsListsARowWithACellForEveryColumn(t *testing.T) {
 	c := &apiclient.Client{WithWatch: fake.NewClientBuilder().WithScheme(scheme).WithObjects(
 		&v1alpha1.Machine{ObjectMeta: namespaced}, &v1alpha1.MachineSet{ObjectMeta: namespaced},
 		&v1alpha1.Provider{ObjectMeta: global}, &v1alpha1.HeartbeatPolicy{ObjectMeta: global}, &v1alpha1.StateMirror{ObjectMeta: global},
+		&v1alpha1.Signal{ObjectMeta: global},
 	).Build()}
-	for _, k := range (kindSet{machineKind, setKind, providerKind, policyKind, mirrorKind}) {
+	for _, k := range (kindSet{machineKind, setKind, providerKind, policyKind, mirrorKind, signalKind}) {
 		rows, err := k.list(t.Context(), c, apiclient.Query{}, "")
 		require.NoError(t, err, k)
 		require.Len(t, rows, 1, k)

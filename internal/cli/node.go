@@ -72,7 +72,7 @@ func whyNode(ctx context.Context, c *apiclient.Client, name string) (explanation
 	}
 	e.Summary = fmt.Sprintf("%s a drain of node/%s, which would evict %s.", e.verdict(), name, output.Count(len(pods), "pod"))
 	e.Next = []step{drainStep(name, pods, c.Commands())}
-	err = e.noteHeartbeat(ctx, c, &node)
+	err = e.noteOtherFeatures(ctx, c, &node)
 	e.noteClaim(c, &node)
 	return e, err
 }

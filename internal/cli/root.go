@@ -34,6 +34,7 @@ func New(program string) *cobra.Command {
 		newStatus(), newWhy(), newHold(), newRelease(), newExtend(), newReap(), newUninstall(), doctor.New(),
 		group("rollout", "Follow the rollout of a workload or a MachineSet", newRolloutStatus()),
 		group("machine", "Set up the agents of Machines", newCredential()),
+		group("signal", "Try a Signal on a saved reply, or poll one now", newSignalTest(), newSignalPoll()),
 		group("state", "List, compare and restore the state that a StateMirror has stored", newStateList(), newStateDiff(), newStateRestore()),
 	)
 	cleanErrors(root)

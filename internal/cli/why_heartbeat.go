@@ -104,6 +104,7 @@ func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersion
 	if err != nil {
 		return e, err
 	}
+	e.noteSignals(obj, c.Commands())
 	mark, marked := heartbeat.ReadMark(obj)
 	switch {
 	case obj.GetDeletionTimestamp() != nil:
@@ -120,7 +121,7 @@ func whyObject(ctx context.Context, c *apiclient.Client, gvk schema.GroupVersion
 		e.Summary = ref + " is not marked for deletion."
 	}
 	if !slices.ContainsFunc(e.Blockers, func(b blocker) bool { return b.Reason == blockedByExemption }) {
-		e.Next = []step{exemptStep(c, gvk.GroupKind(), obj)}
+		e.Next = append(e.Next, exemptStep(c, gvk.GroupKind(), obj))
 	}
 	return e, nil
 }
@@ -140,8 +141,9 @@ func deletionEvents(ctx context.Context, c *apiclient.Client, obj metav1.Object,
 	return notes
 }
 
-// noteHeartbeat adds what HeartbeatPolicies will do with a pod, a node or a workload to an explanation that is about holds.
-func (e *explanation) noteHeartbeat(ctx context.Context, c *apiclient.Client, typed client.Object) error {
+// noteOtherFeatures adds what Signals and HeartbeatPolicies do with a pod, a node or a workload to an explanation
+// that is about holds.
+func (e *explanation) noteOtherFeatures(ctx context.Context, c *apiclient.Client, typed client.Object) error {
 	gvk, err := c.GroupVersionKindFor(typed)
 	if err != nil {
 		return err
@@ -152,6 +154,7 @@ func (e *explanation) noteHeartbeat(ctx context.Context, c *apiclient.Client, ty
 	}
 	obj := &unstructured.Unstructured{Object: content}
 	obj.SetGroupVersionKind(gvk)
+	e.noteSignals(obj, c.Commands())
 	var own explanation
 	policies, err := own.addPolicies(ctx, c, obj)
 	if err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,15 +41,18 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 
 	report := hold.ReadReport(pod)
 	onlyByHand := podstatus.Condition(pod, hold.ConditionHeld).Reason == hold.ReasonManual
+	bySignal := slices.ContainsFunc(p.Sessions, func(s hold.ReportedSession) bool { return s.Kind == hold.SessionSignal })
 	ends := "with the work"
-	if onlyByHand {
+	if bySignal {
+		ends = "once no Signal selects the pod or its Node and nobody works in it"
+	} else if onlyByHand {
 		ends = "at its own time"
 	}
 	switch {
 	case p.Drain != nil:
 		b.Until, b.Details = p.Drain.Deadline, append(b.Details, describeDeadline(p.Drain)+" The hold ends "+ends+", or at the deadline.")
 	case report != nil:
-		b.Details = append(b.Details, describeLimits(report, p.Protect, byHand))
+		b.Details = append(b.Details, describeLimits(report, p.Protect, byHand, bySignal))
 	}
 	if byHand && !released && p.ByHand.From.Kind != "" {
 		b.Next = []step{{"end the hold by hand", endByHandCommand(f.run, p.ByHand.From)}}
@@ -78,7 +82,7 @@ func holdBlocker(pod *corev1.Pod, p podview.Pod, f enforcement) blocker {
 }
 
 // describeLimits says how a hold ends while nothing waits for it.
-func describeLimits(report *hold.Report, protect hold.Protection, byHand bool) string {
+func describeLimits(report *hold.Report, protect hold.Protection, byHand, bySignal bool) string {
 	lead, refused := "No drain is waiting.", "eviction"
 	if protect == hold.ProtectAll {
 		lead, refused = "No deadline is running.", "eviction or delete"
@@ -86,6 +90,10 @@ func describeLimits(report *hold.Report, protect hold.Protection, byHand bool) s
 	if byHand {
 		return fmt.Sprintf("%s The hold by hand lasts its time, but at most %s after the first refused %s.",
 			lead, duration.Format(report.MaxDrainDeadline.Duration), refused)
+	}
+	if bySignal {
+		return fmt.Sprintf("%s The hold lasts while a Signal selects the pod or its Node, but at most %s after the first refused %s.",
+			lead, duration.Format(report.DrainDeadline.Duration), refused)
 	}
 	return fmt.Sprintf("%s The hold ends with the work, after %s idle, or %s after the first refused %s.",
 		lead, duration.Format(report.IdleTimeout.Duration), duration.Format(report.DrainDeadline.Duration), refused)

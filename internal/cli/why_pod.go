@@ -59,7 +59,7 @@ func whyPod(ctx context.Context, c *apiclient.Client, name string) (explanation,
 	}
 	e.noteProtection(p, viewer.LabelTarget(pod), run)
 	e.Notes = append(e.Notes, p.Problems...)
-	err = e.noteHeartbeat(ctx, c, pod)
+	err = e.noteOtherFeatures(ctx, c, pod)
 	return e, err
 }
 

@@ -43,7 +43,7 @@ func whyWorkload(ctx context.Context, c *apiclient.Client, target podview.Source
 	if err := e.addRollout(ctx, c, w); err != nil {
 		return e, err
 	}
-	err = e.noteHeartbeat(ctx, c, w.object)
+	err = e.noteOtherFeatures(ctx, c, w.object)
 	return e, err
 }
 

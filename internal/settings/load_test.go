@@ -30,12 +30,13 @@ var spellings = map[string]string{
 
 func TestDefaults(t *testing.T) {
 	want := Settings{
-		Features: Features{Holds: true, Rollouts: true, Heartbeats: true, Machines: true, Mirrors: true},
+		Features: Features{Holds: true, Rollouts: true, Heartbeats: true, Machines: true, Mirrors: true, Signals: true},
 		Watchers: Watchers{
 			TTY:       Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64, Burst: 1},
 			Heartbeat: Watcher{Interval: 5 * time.Second, Timeout: 5 * time.Second, Concurrency: 8, Burst: 1},
 			Instance:  Watcher{Interval: 30 * time.Second, Timeout: 30 * time.Second, Concurrency: 8, Burst: 1},
 			Remote:    Watcher{Interval: 30 * time.Second, Timeout: 20 * time.Second, Concurrency: 8, Burst: 1},
+			Signal:    Watcher{Interval: 30 * time.Second, Timeout: 10 * time.Second, Concurrency: 16, Burst: 1},
 		},
 		Holds: Holds{
 			Work: "terminal,exec,ssh,port-forward", IdleTimeout: time.Hour, MaxIdleTimeout: 24 * time.Hour, DrainDeadline: time.Hour, MaxDrainDeadline: 24 * time.Hour,

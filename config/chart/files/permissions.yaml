@@ -4,8 +4,8 @@
 # scope: cluster; own, for the release's namespace; watched, for watchNamespaces or else the cluster;
 #        or default, for the namespace of that name, where Events on a Node go, in a limited install.
 operator:
-  - {when: [holds, rollouts], scope: watched, group: "", resources: [pods], verbs: [get, list, watch]}
-  - {when: [holds, rollouts], scope: watched, group: "", resources: [pods/status], verbs: [patch]}
+  - {when: [holds, rollouts, signals], scope: watched, group: "", resources: [pods], verbs: [get, list, watch]}
+  - {when: [holds, rollouts, signals], scope: watched, group: "", resources: [pods/status], verbs: [patch]}
   - {when: [holds, rollouts], scope: watched, group: apps, resources: [statefulsets], verbs: [get, list, watch]}
   - {when: [holds, rollouts], scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {when: [holds], scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
@@ -14,7 +14,7 @@ operator:
   - {when: [holds], scope: watched, group: apps, resources: [controllerrevisions], verbs: [list]}
   - {when: [holds], scope: watched, group: "", resources: [pods], verbs: [delete]}
   - {when: [holds], scope: cluster, group: "", resources: [namespaces], verbs: [get, list, watch]}
-  - {when: [holds, machines], scope: cluster, group: "", resources: [nodes], verbs: [get, list, watch]}
+  - {when: [holds, machines, signals], scope: cluster, group: "", resources: [nodes], verbs: [get, list, watch]}
   - {when: [rollouts], scope: watched, group: apps, resources: [statefulsets/status], verbs: [patch]}
   - {when: [rollouts, machines], scope: watched, group: "", resources: [pods/eviction], verbs: [create]}
 
@@ -44,11 +44,15 @@ operator:
   - {when: [machines], scope: cluster, group: policy, resources: [poddisruptionbudgets], verbs: [list]}
 
   - {when: [machines, mirrors], scope: cluster, group: "", resources: [namespaces], names: [kube-system], verbs: [get]}
-  - {when: [machines, mirrors], scope: own, group: "", resources: [secrets], verbs: [get]}
+  - {when: [machines, mirrors, signals], scope: own, group: "", resources: [secrets], verbs: [get]}
 
   - {when: [mirrors], scope: cluster, group: holdfast.dev, resources: [statemirrors], verbs: [get, list, watch, patch]}
   - {when: [mirrors], scope: cluster, group: holdfast.dev, resources: [statemirrors/status], verbs: [update]}
   - {when: [mirrors], scope: cluster, group: holdfast.dev, resources: [statesnapshots], verbs: [get, list, create, update, patch, delete]}
+
+  - {when: [signals], scope: cluster, group: holdfast.dev, resources: [signals], verbs: [get, list, watch, patch]}
+  - {when: [signals], scope: cluster, group: holdfast.dev, resources: [signals/status], verbs: [update]}
+  - {when: [signals], scope: cluster, group: "", resources: [nodes, nodes/status], verbs: [patch]}
 
   - {scope: cluster, group: authentication.k8s.io, resources: [tokenreviews], verbs: [create]}
   - {scope: cluster, group: authorization.k8s.io, resources: [subjectaccessreviews], verbs: [create]}
@@ -70,7 +74,8 @@ uninstall:
   - {scope: watched, group: policy, resources: [poddisruptionbudgets], verbs: [list, delete]}
   - {scope: watched, group: "", resources: [pods], verbs: [get, list]}
   - {scope: watched, group: "", resources: [pods/status], verbs: [patch]}
-  - {when: [unlimited], scope: cluster, group: holdfast.dev, resources: [heartbeatpolicies, machines, machinesets, providers, statemirrors], verbs: [get, list, patch]}
+  - {when: [unlimited], scope: cluster, group: holdfast.dev, resources: [heartbeatpolicies, machines, machinesets, providers, signals, statemirrors], verbs: [get, list, patch]}
   - {when: [unlimited], scope: cluster, group: "", resources: [nodes], verbs: [get, list, patch]}
+  - {when: [unlimited], scope: cluster, group: "", resources: [nodes/status], verbs: [patch]}
   - {when: [unlimited], scope: cluster, group: rbac.authorization.k8s.io, resources: [roles, rolebindings], verbs: [get, delete]}
   - {when: [unlimited], scope: own, group: "", resources: [serviceaccounts], verbs: [list, delete]}

@@ -6,6 +6,8 @@ rollouts: {{ .Values.features.rollouts }}
 heartbeats: {{ and $unlimited .Values.features.heartbeats }}
 machines: {{ and $unlimited .Values.features.machines }}
 mirrors: {{ and $unlimited .Values.features.mirrors }}
+{{- /* With --reuse-values, a release made by an older chart has no such value, and so gains no rights. */}}
+signals: {{ and $unlimited (.Values.features.signals | default false) }}
 {{- end }}
 
 {{/* Not empty if the operator watches pods. Only then has it certificates and a webhook server. */}}

@@ -18,6 +18,6 @@ spec:
   ingress:
     - ports: [{port: webhook}]
       from: {{ toJson .apiServer }}
-    - ports: [{port: metrics}, {port: health}]
+    - ports: [{port: metrics}, {port: health}, {port: wake}]
 {{- end }}
 {{- end }}

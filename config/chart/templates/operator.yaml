@@ -42,6 +42,13 @@
 {{- $_ := set $container "resources" .Values.resources }}
 {{- $args := $container.args }}
 {{- $flags := dict "webhook" "--webhook-bind-address=:" "metrics" "--metrics-bind-address=:" "health" "--health-probe-bind-address=:" }}
+{{- $wake := (.Values.wake | default dict).enabled }}
+{{- if $wake }}
+  {{- if not $on.signals }}{{ fail "wake.enabled needs features.signals, and no watchNamespaces" }}{{ end }}
+  {{- $_ := set $flags "wake" "--wake-bind-address=:" }}
+  {{- $_ := set $container "ports" (append $container.ports (dict "name" "wake" "containerPort" 8082)) }}
+  {{- $args = append $args $flags.wake }}
+{{- end }}
 {{- $taken := dict }}
 {{- range $port := $container.ports }}
   {{- /* With --reuse-values, a release made by an older chart has no ports. */}}
@@ -79,6 +86,9 @@
 {{- $service := include "holdfast.copied" (dict "root" . "file" "manager/metrics_service.yaml") | fromYamlArray | first }}
 {{- $_ := set $service.metadata "namespace" .Release.Namespace }}
 {{ toYaml $service }}
+{{- if $wake }}
+{{- include "holdfast.print" (dict "root" . "file" "wake/service.yaml") }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap

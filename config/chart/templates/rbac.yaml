@@ -2,7 +2,7 @@
 {{- include "holdfast.account" (dict "root" . "name" "holdfast" "list" "operator") }}
 {{- include "holdfast.print" (dict "root" . "file" "rbac/metrics_reader.yaml") }}
 {{- include "holdfast.print" (dict "root" . "file" "rbac/flow_schema.yaml") }}
-{{- if or $on.heartbeats $on.mirrors }}
+{{- if or $on.heartbeats $on.mirrors $on.signals }}
 {{- include "holdfast.print" (dict "root" . "file" "rbac/kinds.yaml") }}
 {{- end }}
 {{- if $on.machines }}

@@ -10,7 +10,7 @@ or could not grant that to the hook.
 {{- $on := include "holdfast.features" . | fromYaml }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 {{- include "holdfast.account" (dict "root" . "name" $name "list" "uninstall" "annotations" $hook) }}
-{{- if or $on.heartbeats $on.mirrors }}
+{{- if or $on.heartbeats $on.mirrors $on.signals }}
 {{- include "holdfast.binding" (dict "root" . "kind" "ClusterRole" "name" (print $name "-kinds") "role" "holdfast-kinds" "account" $name "annotations" $hook) }}
 {{- end }}
 ---

@@ -121,6 +121,7 @@ func examine(f *facts) []finding {
 	e.checkProviders(s)
 	e.checkMachines()
 	e.checkMirrors()
+	e.checkSignals()
 	order := []severity{failure, warning, skipped}
 	slices.SortStableFunc(e.found, func(a, b finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))

@@ -209,7 +209,7 @@ func TestOurResourcesAreJudgedByTheirConditions(t *testing.T) {
 		return metav1.Condition{Type: v1alpha1.ConditionReady, Status: status, Reason: reason}
 	}
 	open := metav1.Condition{Type: v1alpha1.ConditionBreakerOpen, Status: metav1.ConditionTrue}
-	const warnings = "warning PolicyNotReady, warning ProviderNotReady, warning MirrorNotReady"
+	const warnings = "warning PolicyNotReady, warning ProviderNotReady, warning MirrorNotReady, warning SignalNotReady"
 	for name, c := range map[string]struct {
 		generation int64
 		conditions []metav1.Condition
@@ -221,12 +221,13 @@ func TestOurResourcesAreJudgedByTheirConditions(t *testing.T) {
 		"starting":     {0, []metav1.Condition{ready("False", "Starting")}, warnings},
 		"switched off": {0, []metav1.Condition{ready("False", "Disabled")}, warnings},
 		"broken":       {0, []metav1.Condition{ready("False", "Broken"), open}, strings.ReplaceAll(warnings, "warning", "error")},
-		"breaker":      {0, []metav1.Condition{ready("True", "Fine"), open}, "warning BreakerOpen, warning BreakerOpen"},
-		"warning":      {0, []metav1.Condition{ready("True", "Fine"), {Type: v1alpha1.ConditionWarning, Status: "True"}}, "warning PolicyWarning"},
+		"breaker":      {0, []metav1.Condition{ready("True", "Fine"), open}, "warning BreakerOpen, warning BreakerOpen, warning BreakerOpen"},
+		"warning":      {0, []metav1.Condition{ready("True", "Fine"), {Type: v1alpha1.ConditionWarning, Status: "True"}}, "warning PolicyWarning, warning SignalWarning"},
 	} {
 		f, meta := healthy(), metav1.ObjectMeta{Generation: c.generation}
 		f.policies.Items = []v1alpha1.HeartbeatPolicy{{ObjectMeta: meta, Status: v1alpha1.HeartbeatPolicyStatus{Conditions: c.conditions}}}
 		f.mirrors.Items = []v1alpha1.StateMirror{{ObjectMeta: meta, Status: v1alpha1.StateMirrorStatus{Conditions: c.conditions}}}
+		f.signals.Items = []v1alpha1.Signal{{ObjectMeta: meta, Status: v1alpha1.SignalStatus{Conditions: c.conditions}}}
 		f.providers.Items = []v1alpha1.Provider{{
 			ObjectMeta: meta, Spec: v1alpha1.ProviderSpec{URL: "http://localhost:8090"}, Status: v1alpha1.ProviderStatus{Conditions: c.conditions},
 		}}

@@ -75,6 +75,7 @@ type facts struct {
 	policies    v1alpha1.HeartbeatPolicyList
 	providers   v1alpha1.ProviderList
 	mirrors     v1alpha1.StateMirrorList
+	signals     v1alpha1.SignalList
 	machines    v1alpha1.MachineList
 
 	// These two are read only if there is a Provider or a Machine.
@@ -156,6 +157,7 @@ func gather(ctx context.Context, c *apiclient.Client) (*facts, error) {
 	g.listIfInstalled(ctx, "Provider", &g.providers, apiclient.Query{})
 	g.listIfInstalled(ctx, "Machine", &g.machines, q)
 	g.listIfInstalled(ctx, "StateMirror", &g.mirrors, apiclient.Query{})
+	g.listIfInstalled(ctx, "Signal", &g.signals, apiclient.Query{})
 	if len(g.providers.Items)+len(g.machines.Items) > 0 {
 		g.agentPolicy = get[admissionv1.ValidatingAdmissionPolicy](ctx, g, object{"ValidatingAdmissionPolicy", "", agentPolicyName})
 		g.agentBinding = get[admissionv1.ValidatingAdmissionPolicyBinding](ctx, g, object{"ValidatingAdmissionPolicyBinding", "", agentPolicyName})

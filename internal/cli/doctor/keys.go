@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/rollout"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/signal"
 	"github.com/holdfast-operator/holdfast/internal/text/spelling"
 )
 
@@ -30,13 +31,13 @@ var userKeys = []string{
 	heartbeat.AnnotationExempt, heartbeat.AnnotationFirstTimeout, snapshot.AnnotationOperation,
 }
 
-// The keys that mean something on a workload or a Machine. A policy or a mirror can name any kind.
+// The keys that mean something on a workload or a Machine. A policy, a mirror or a Signal can name any kind.
 var (
 	knownLabels      = []string{hold.LabelProtect, hold.LabelPodUID, v1alpha1.LabelMachineSet, v1alpha1.LabelTemplateHash}
 	holdAnnotations  = hold.Annotations()
 	otherAnnotations = []string{
 		heartbeat.AnnotationMark, heartbeat.AnnotationExempt, heartbeat.AnnotationFirstTimeout,
-		snapshot.AnnotationOperation, snapshot.AnnotationRestoredFrom, hold.Prefix + "restoring", hold.Prefix + "round",
+		snapshot.AnnotationOperation, snapshot.AnnotationRestoredFrom, hold.Prefix + "restoring", hold.Prefix + "round", signal.AnnotationRecord,
 	}
 )
 

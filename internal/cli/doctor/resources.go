@@ -34,14 +34,18 @@ func (e *exam) checkBreaker(o object, conditions []metav1.Condition, message str
 	}
 }
 
+func (e *exam) checkWarning(check string, o object, conditions []metav1.Condition) {
+	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionWarning); c != nil && c.Status == metav1.ConditionTrue {
+		e.add(warning, check, o, c.Reason+": "+c.Message, "nothing, if that is expected")
+	}
+}
+
 func (e *exam) checkPolicies() {
 	for _, p := range e.policies.Items {
 		o := object{Kind: "HeartbeatPolicy", Name: p.Name}
 		if e.checkReady("PolicyNotReady", o, p.Status.ObservedGeneration == p.Generation, p.Status.Conditions) {
 			e.checkBreaker(o, p.Status.Conditions, "more objects are stale than maxStale allows, so none is deleted")
-			if c := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionWarning); c != nil && c.Status == metav1.ConditionTrue {
-				e.add(warning, "PolicyWarning", o, c.Reason+": "+c.Message, "nothing, if that is expected")
-			}
+			e.checkWarning("PolicyWarning", o, p.Status.Conditions)
 		}
 	}
 }
@@ -49,5 +53,15 @@ func (e *exam) checkPolicies() {
 func (e *exam) checkMirrors() {
 	for _, m := range e.mirrors.Items {
 		e.checkReady("MirrorNotReady", object{Kind: "StateMirror", Name: m.Name}, m.Status.ObservedGeneration == m.Generation, m.Status.Conditions)
+	}
+}
+
+func (e *exam) checkSignals() {
+	for _, s := range e.signals.Items {
+		o := object{Kind: "Signal", Name: s.Name}
+		if e.checkReady("SignalNotReady", o, s.Status.ObservedGeneration == s.Generation, s.Status.Conditions) {
+			e.checkBreaker(o, s.Status.Conditions, "more objects are selected than maxAffected allows, so nothing new is affected")
+			e.checkWarning("SignalWarning", o, s.Status.Conditions)
+		}
 	}
 }

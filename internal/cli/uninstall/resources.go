@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/machine"
 	"github.com/holdfast-operator/holdfast/internal/mirror/snapshot"
+	"github.com/holdfast-operator/holdfast/internal/signal"
 )
 
 // removeFinalizers takes our finalizers off one of our own resources. It comes after whatever that resource
@@ -46,6 +48,27 @@ func (r *run) cleanPolicies(ctx context.Context) error {
 			return err
 		}
 		return r.removeFinalizers(ctx, "HeartbeatPolicy", policy)
+	})
+}
+
+func (r *run) cleanSignals(ctx context.Context) error {
+	return each(ctx, r, &v1alpha1.SignalList{}, func(s *v1alpha1.Signal) error {
+		if scope := s.Status.EffectsIn; scope != nil {
+			writer, keys, err := signal.Leftovers(ctx, r.Kinds, s.Name, *scope, signal.Nothing)
+			for _, key := range keys {
+				err = errors.Join(err, r.change(fmt.Sprintf("undo the effect of Signal %s on %s %s", s.Name, scope.Kind, signal.Name(key)), func() error {
+					return writer.Write(ctx, key, signal.Nothing, time.Now())
+				}))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return edit(ctx, r, "remove the finalizer and poll request of Signal", s, func(s *v1alpha1.Signal) bool {
+			_, asked := s.Annotations[signal.AnnotationPoll]
+			delete(s.Annotations, signal.AnnotationPoll)
+			return dropFinalizers(s, hold.Prefix) || asked
+		})
 	})
 }
 

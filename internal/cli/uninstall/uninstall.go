@@ -83,7 +83,7 @@ func (r *run) clean(ctx context.Context) error {
 		failures = append(failures, r.removeBudgets(ctx, namespace), r.cleanPods(ctx, namespace))
 	}
 	if len(r.WatchNamespaces) == 0 {
-		failures = append(failures, r.cleanPolicies(ctx), r.cleanMirrors(ctx), r.cleanMachines(ctx))
+		failures = append(failures, r.cleanSignals(ctx), r.cleanPolicies(ctx), r.cleanMirrors(ctx), r.cleanMachines(ctx))
 	}
 	return errors.Join(append(failures, r.removeOwnState(ctx))...)
 }

@@ -140,7 +140,7 @@ forceUninstallHook: true
 
 // only returns the values that turn every other feature off.
 func only(feature string) string {
-	return "features: {" + strings.Replace("holds: false, rollouts: false, heartbeats: false, machines: false, mirrors: false", feature+": false", feature+": true", 1) + "}"
+	return "features: {" + strings.Replace("holds: false, rollouts: false, heartbeats: false, machines: false, mirrors: false, signals: false", feature+": false", feature+": true", 1) + "}"
 }
 
 func TestFeatureThatIsOffGetsNothing(t *testing.T) {
@@ -148,23 +148,25 @@ func TestFeatureThatIsOffGetsNothing(t *testing.T) {
 	// Permissions and manifests, each with the features that have it.
 	users := map[string][]string{
 		"* create poddisruptionbudgets.policy":     {"holds"},
-		"* watch pods":                             {"holds", "rollouts"},
-		"* patch pods/status":                      {"holds", "rollouts"},
+		"* watch pods":                             {"holds", "rollouts", "signals"},
+		"* patch pods/status":                      {"holds", "rollouts", "signals"},
 		"* patch statefulsets/status.apps":         {"rollouts"},
 		"* create pods/eviction":                   {"rollouts", "machines"},
 		"* delete pods":                            {"holds", "machines"},
-		"* watch nodes":                            {"holds", "machines"},
+		"* watch nodes":                            {"holds", "machines", "signals"},
+		"* patch nodes/status":                     {"signals"},
 		"* delete nodes":                           {"machines"},
 		"* create roles.rbac.authorization.k8s.io": {"machines"},
 		"* watch heartbeatpolicies.holdfast.dev":   {"heartbeats"},
 		"* delete statesnapshots.holdfast.dev":     {"mirrors"},
-		namespace + " get secrets":                 {"machines", "mirrors"},
+		namespace + " get secrets":                 {"machines", "mirrors", "signals"},
 		webhooks:                                   {"holds"},
 		"ValidatingAdmissionPolicy holdfast-agent": {"machines"},
-		"ClusterRoleBinding holdfast-kinds":        {"heartbeats", "mirrors"},
+		"ClusterRoleBinding holdfast-kinds":        {"heartbeats", "mirrors", "signals"},
 	}
 	for feature, want := range map[string]settings.Features{
 		"holds": {Holds: true}, "rollouts": {Rollouts: true}, "heartbeats": {Heartbeats: true}, "machines": {Machines: true}, "mirrors": {Mirrors: true},
+		"signals": {Signals: true},
 	} {
 		all := render(t, only(feature))
 		assert.Equal(t, want, all.settings(t).Features)

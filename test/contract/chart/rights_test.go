@@ -46,6 +46,13 @@ func TestEachFeatureWorksOnItsOwnRights(t *testing.T) {
 				"spec": {"target": {"apiVersion": "v1", "kind": "ConfigMap"}, "heartbeat": {"lease": {}}, "staleAfter": "3m"}}`)
 			s.Kubectl("wait", "--for=condition=Ready", "heartbeatpolicy/p", "--timeout=90s")
 		},
+		"signals": func(s *testspace.Space) {
+			s.Create(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "signalled"}})
+			s.Apply(`{"apiVersion": "holdfast.dev/v1alpha1", "kind": "Signal", "metadata": {"name": "s"}, "spec": {"schedule": {"cron": "* * * * *", "duration": "1h"},
+				"target": {"apiVersion": "v1", "kind": "Node"}, "effect": {"labels": {"a": "b"}, "condition": {"type": "Signalled"}}}}`)
+			s.Kubectl("wait", "--for=condition=Signalled", "node/signalled", "--timeout=90s")
+			s.Kubectl("delete", "signal/s", "--timeout=90s")
+		},
 		"mirrors": func(s *testspace.Space) {
 			s.Kubectl("create", "configmap", "source", "--from-literal=a=b")
 			s.Apply(fmt.Sprintf(`{"apiVersion": "holdfast.dev/v1alpha1", "kind": "StateMirror", "metadata": {"name": "m"},

@@ -150,7 +150,7 @@ func hasData(s *testspace.Space, server, query string) bool {
 	return false
 }
 
-// useEveryFeature leaves a pod held against a drain, another idle, a policy and a mirror at work, and a Machine terminating.
+// useEveryFeature leaves a pod held against a drain, another idle, a policy, a mirror and a Signal at work, and a Machine terminating.
 func useEveryFeature(s *testspace.Space) {
 	node, err := simnode.Start(s.Context(), s.Cluster, simnode.Options{})
 	require.NoError(s, err)

@@ -44,6 +44,14 @@ const leftovers = `
 {apiVersion: holdfast.dev/v1alpha1, kind: StateMirror, metadata: {name: m, finalizers: [holdfast.dev/source-finalizers]},
   spec: {sources: [{apiVersion: v1, kind: ConfigMap, fields: [.data]}], destination: {namespace: NS}}}
 ---
+{apiVersion: v1, kind: Node, metadata: {name: signalled, labels: {disk: failing},
+  annotations: {holdfast.dev/signal-effects: '{"label:disk": {"by": {"s": "failing"}, "was": "sound"}, "taint:sick:NoSchedule": {"by": {"s": ""}}}'}},
+  spec: {taints: [{key: sick, effect: NoSchedule}]},
+  status: {conditions: [{type: holdfast.dev/HeldBySignal, status: "True", reason: Signal, message: Selected by Signal s}]}}
+---
+{apiVersion: holdfast.dev/v1alpha1, kind: Signal, metadata: {name: s, finalizers: [holdfast.dev/effects], annotations: {holdfast.dev/poll-requested: x}},
+  spec: {schedule: {cron: "@daily", duration: 1h}, target: {apiVersion: v1, kind: Node}, effect: {hold: true}}}
+---
 {apiVersion: holdfast.dev/v1alpha1, kind: MachineSet, metadata: {name: set, namespace: NS, finalizers: [holdfast.dev/machines]},
   spec: {replicas: 0, template: {spec: {providerRef: {name: idle}}}}}
 ---
@@ -57,6 +65,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	s.create(strings.ReplaceAll(leftovers, "NS", s.Namespace))
 	s.Kubectl("create", "-f", "../../../config/webhook/configuration.yaml")
 	s.setStatus("heartbeatpolicy/p", `{"marksIn": {"apiVersion": "v1", "kind": "ConfigMap"}}`)
+	s.setStatus("signal/s", `{"effectsIn": {"apiVersion": "v1", "kind": "Node", "keys": ["label:disk", "taint:sick:NoSchedule"]}}`)
 	// One kind is gone, and one is still there under a later version.
 	s.setStatus("statemirror/m", `{"finalizersIn": [{"apiVersion": "gone.example.com/v1", "kind": "Gone"},
 		{"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget"}, {"apiVersion": "v1", "kind": "ConfigMap"}]}`)
@@ -91,11 +100,11 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 
 	after := dump()
 	assertEveryKeyIsRemoved(t, before, strings.Replace(after, hold.LabelPodUID+": copied", "", 1))
-	for _, ours := range []string{"holdfast-agent-", "holdfast-ca", "eviction.holdfast.dev", "mirror.holdfast.dev/m", "holdfast-busy-", "crashed"} {
+	for _, ours := range []string{"holdfast-agent-", "holdfast-ca", "eviction.holdfast.dev", "mirror.holdfast.dev/m", "holdfast-busy-", "crashed", "key: sick"} {
 		assert.Contains(t, before, ours)
 		assert.NotContains(t, after, ours)
 	}
-	for _, theirs := range []string{"key: theirs", "name: theirs", "holdfast.dev/exempt", "holdfast-tracker-tls", "name: unmanaged", "name: idle", "name: set"} {
+	for _, theirs := range []string{"disk: sound", "key: theirs", "name: theirs", "holdfast.dev/exempt", "holdfast-tracker-tls", "name: unmanaged", "name: idle", "name: set"} {
 		assert.Contains(t, after, theirs)
 	}
 	assert.Equal(t, 2, strings.Count(after, "example.com/theirs"))
@@ -108,7 +117,7 @@ func TestUninstallAfterADeadOperatorLeavesOnlyWhatIsTheirs(t *testing.T) {
 	again, err := s.uninstall()
 	require.NoError(t, err)
 	assert.Empty(t, again)
-	s.Kubectl("delete", "heartbeatpolicy/p", "statemirror/m") // They match the ConfigMaps of other tests.
+	s.Kubectl("delete", "heartbeatpolicy/p", "statemirror/m", "signal/s") // They match the ConfigMaps of other tests.
 }
 
 func TestUninstallRefusesWhileThereMayBeAnInstance(t *testing.T) {

@@ -41,7 +41,7 @@ func TestWithEveryFeatureOffTheOperatorNeedsNoRights(t *testing.T) {
 	kubeconfig, err := cluster.UserKubeconfig("nobody")
 	require.NoError(t, err)
 	op := startOperator(t, operatorproc.Options{
-		Kubeconfig: kubeconfig, Settings: "features: {holds: off, rollouts: off, heartbeats: off, machines: off, mirrors: off}",
+		Kubeconfig: kubeconfig, Settings: "features: {holds: off, rollouts: off, heartbeats: off, machines: off, mirrors: off, signals: off}",
 	})
 	require.NoError(t, op.Stop())
 	assert.NotContains(t, op.Logs(), "forbidden")

@@ -52,3 +52,11 @@ metadata: {name: sources}
 spec:
   sources: [{apiVersion: v1, kind: ConfigMap, namespaces: [$NAMESPACE], fields: [.data]}]
   destination: {namespace: $NAMESPACE}
+---
+apiVersion: holdfast.dev/v1alpha1
+kind: Signal
+metadata: {name: always}
+spec:
+  schedule: {cron: "* * * * *", duration: 1h}
+  target: {apiVersion: v1, kind: Node}
+  effect: {labels: {example.com/signalled: "true"}}

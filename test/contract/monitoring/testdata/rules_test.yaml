@@ -117,6 +117,28 @@ tests:
           - exp_labels: {mirror: broken, severity: warning}
             exp_annotations:
               summary: StateMirror broken is not copying every change. Read its conditions.
+  - name: a Signal that is not ready, and one that selects too much
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_signal_ready{signal="broken"}', values: 0x10}
+      - {series: 'holdfast_signal_ready{signal="eager"}', values: 1x10}
+      - {series: 'holdfast_signal_breaker_open{signal="broken"}', values: 0x10}
+      - {series: 'holdfast_signal_breaker_open{signal="eager"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: HoldfastSignalNotReady, eval_time: 4m, exp_alerts: []}
+      - {alertname: HoldfastSignalBreakerOpen, eval_time: 4m, exp_alerts: []}
+      - alertname: HoldfastSignalNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {signal: broken, severity: warning}
+            exp_annotations:
+              summary: The effects of Signal broken no longer follow its source. Ask holdfast why.
+      - alertname: HoldfastSignalBreakerOpen
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {signal: eager, severity: warning}
+            exp_annotations:
+              summary: Signal eager selects more than maxAffected allows, and affects nothing new. Ask holdfast why.
   - name: bad settings on one replica
     interval: 1m
     input_series:
