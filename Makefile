@@ -50,7 +50,7 @@ test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 test-outside: ## Install the last commit by its module path, and build a separate module on it
 	test/contract/outside/run.sh
 
-test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool and prometheus (RUN=regexp)
+test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool, prometheus and prometheus-alertmanager (RUN=regexp)
 	assets=$$(go run ./test/rig/assets/fetch) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/contract/chart ./test/contract/docs ./test/contract/monitoring
 

@@ -162,3 +162,24 @@ func TestAWebhookWithoutASecretAdmitsNobody(t *testing.T) {
 		assert.Equal(t, http.StatusAccepted, post(handler, "Authorization", "Bearer rotated", nil).Code)
 	})
 }
+
+func TestAStandbyPassesOnWhatIsAuthenticated(t *testing.T) {
+	withRig(t, Tuning{}, func(t *testing.T, r *rig) {
+		r.lists("a")
+		passed, failure := 0, error(nil)
+		handler := r.webhook(WebhookConfig[thing]{Standby: func(*http.Request) error {
+			passed++
+			return failure
+		}})
+		assert.Equal(t, http.StatusUnauthorized, post(handler, "Authorization", "Bearer other", nil).Code)
+		assert.Equal(t, http.StatusAccepted, post(handler, "Authorization", bearer, nil).Code)
+		assert.Equal(t, 1, passed)
+		failure = errDown
+		assert.Equal(t, http.StatusServiceUnavailable, post(handler, "Authorization", bearer, nil).Code)
+
+		r.start()
+		assert.Equal(t, http.StatusAccepted, post(handler, "Authorization", bearer, nil).Code)
+		assert.Equal(t, 2, passed)
+		assert.Len(t, r.probed("a"), 2)
+	})
+}

@@ -51,6 +51,10 @@ func visited(age time.Duration, tty bool) change {
 	}
 }
 
+func signalled(f *hold.Facts) {
+	f.Options.Signals = hold.SignalHold{Names: []string{"freeze"}, Since: now.Add(-time.Hour)}
+}
+
 func TestDecide(t *testing.T) {
 	wasHeld := recorded(hold.ConditionHeld, time.Hour)
 	for name, c := range map[string]struct {
@@ -59,8 +63,13 @@ func TestDecide(t *testing.T) {
 		reason       string
 		expiresIn    time.Duration
 	}{
-		"a terminal holds": {facts: facts(inUse), held: true, reason: hold.ReasonInUse},
-		"logout releases":  {facts: facts(idle, wasHeld), reason: hold.ReasonIdle},
+		"a terminal holds":           {facts: facts(inUse), held: true, reason: hold.ReasonInUse},
+		"logout releases":            {facts: facts(idle, wasHeld), reason: hold.ReasonIdle},
+		"a Signal holds an idle pod": {facts: facts(idle, signalled), held: true, reason: hold.ReasonSignal},
+		"a Signal needs no probe":    {facts: facts(signalled), held: true, reason: hold.ReasonSignal},
+		"work comes before a Signal": {facts: facts(inUse, signalled), held: true, reason: hold.ReasonInUse},
+		"release overrides a Signal": {
+			facts: facts(signalled, func(f *hold.Facts) { f.Options.Released = "asked" }), reason: hold.ReasonReleased},
 		"release overrides a terminal": {
 			facts: facts(inUse, func(f *hold.Facts) { f.Options.Released = "asked" }), reason: hold.ReasonReleased},
 		"release needs no probe": {

@@ -19,6 +19,7 @@ spec:
               type: object
               properties:
                 lastSynced: {type: string, format: date-time}
+                conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -71,7 +71,7 @@ func TestPathsAndMakeTargetsExist(t *testing.T) {
 }
 
 func TestCommandLinesParse(t *testing.T) {
-	each(t, "(?m)(?:^|`|^\\$ |bin/)holdfast ((?:status|why|release|extend|rollout|doctor|machine|state|config|version|uninstall|run)\\b[^`#|>&;\\n]*)", func(page, line string) {
+	each(t, "(?m)(?:^|`|^\\$ |bin/)holdfast ((?:status|why|release|extend|rollout|doctor|machine|signal|state|config|version|uninstall|run)\\b[^`#|>&;\\n]*)", func(page, line string) {
 		command, rest, err := cli.New("holdfast").Find(strings.Fields(strings.NewReplacer("[", "", "]", "", `\`, "").Replace(line)))
 		if assert.NoError(t, err, "%s: holdfast %s", page, line) && assert.True(t, command.HasParent(), "%s: holdfast %s", page, line) {
 			command.InitDefaultHelpFlag()

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,7 +27,6 @@ import (
 	"github.com/holdfast-operator/holdfast/test/rig/fakeprovider"
 	"github.com/holdfast-operator/holdfast/test/rig/loopback"
 	"github.com/holdfast-operator/holdfast/test/rig/operatorproc"
-	"github.com/holdfast-operator/holdfast/test/rig/process"
 	"github.com/holdfast-operator/holdfast/test/rig/simnode"
 	"github.com/holdfast-operator/holdfast/test/rig/testspace"
 )
@@ -124,10 +122,7 @@ scrape_configs:
     tls_config: {ca_file: %q, server_name: %q}
     static_configs: [{targets: [%q], labels: {namespace: holdfast-system, pod: holdfast-0}}]
 `, e.Scheme, e.HonorLabels, mount(e.Authorization.Credentials), mount(e.TLSConfig.CA.Secret), e.TLSConfig.ServerName, target))
-	server, err := process.Start(exec.Command(tool(s.T, "prometheus"), "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", listen))
-	require.NoError(s, err)
-	s.Cleanup(server.Kill)
-	require.NoError(s, server.AwaitHTTP(s.Context(), http.DefaultClient, "http://"+listen+"/-/ready"))
+	serve(s, listen, "prometheus", "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"))
 }
 
 func hasData(s *testspace.Space, server, query string) bool {
