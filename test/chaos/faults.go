@@ -43,7 +43,7 @@ func (w *world) injectFaults(ctx context.Context) error {
 func (w *world) faultGroups() [][]fault {
 	// An operator cannot start with bad settings, so that fault must not overlap those that restart it.
 	operator := []fault{{"bad settings", w.badSettings}}
-	var trackers, providers, destination []fault
+	var trackers, providers, destination, sources []fault
 	if !w.soak {
 		operator = append(operator, fault{"kill -9 of the leader", w.killLeader}, fault{"SIGSTOP of the leader", w.stopLeader}, fault{"API server restart", w.restartAPIServer})
 		trackers = append(trackers, fault{"kill -9 of the node tracker", w.killNodeTracker})
@@ -52,8 +52,9 @@ func (w *world) faultGroups() [][]fault {
 		trackers = append(trackers, fault{"trackers: " + string(m), func(ctx context.Context, r *rand.Rand) error { return w.breakTrackers(ctx, r, m) }})
 		providers = append(providers, w.linkFault("providers", &w.providerLinks, m))
 		destination = append(destination, w.linkFault("destination", &w.destinationLinks, m))
+		sources = append(sources, w.linkFault("Signals' source", &w.signalLinks, m))
 	}
-	return [][]fault{operator, trackers, providers, destination}
+	return [][]fault{operator, trackers, providers, destination, sources}
 }
 
 func (w *world) injectGroup(ctx context.Context, r *rand.Rand, group []fault) {

@@ -86,7 +86,7 @@ func (w *world) run(ctx context.Context) error {
 	}
 	workloads := []workload{
 		newHolds(w, sidecar, "with-sidecar"), newHolds(w, nodeTracker, "label-only"), &deadlines{world: w}, &idleness{w},
-		newFleet(w), newWorkers(w), newMirror(w),
+		newFleet(w), newWorkers(w), newMirror(w), &signals{world: w},
 	}
 	for _, r := range removals {
 		workloads = append(workloads, newDeletes(w, r))

@@ -27,6 +27,7 @@ const goodSettings = `watchers:
   heartbeat: {interval: 500ms}
   instance: {interval: 1s, timeout: 3s}
   remote: {interval: 1s, timeout: 3s}
+  signal: {interval: 500ms, timeout: 3s}
 holds: {idleTimeout: 24h, drainDeadline: 24h, drainAbandonedAfter: 1h, unknownTimeout: 1h}
 machines: {providerTimeout: 3s, notFoundSettle: 2s, orphanGracePeriod: 5s}
 mirrors: {debounce: 100ms, maxDelay: 1s}

@@ -32,12 +32,14 @@ const (
 	sawWorkerWaited    = "nodes: Machines that waited through every fault for their deadline"
 	sawCopied          = "mirror: changes of state copied"
 	sawSecretCopied    = "mirror: changes of a Secret copied"
+	sawFollowed        = "signals: changes of the answer followed"
+	sawUndone          = "signals: Signals deleted with no effect left"
 )
 
 func requiredOutcomes() []string {
 	outcomes := []string{
 		sawDeadlineRefused, sawDeadlinePassed, sawDeadlineKept, sawTyped, sawIdle, sawLaunched, sawScaledDown, sawReplaced,
-		sawNodeTainted, sawNodeDeleted, sawWorkerDrained, sawWorkerWaited, sawCopied, sawSecretCopied,
+		sawNodeTainted, sawNodeDeleted, sawWorkerDrained, sawWorkerWaited, sawCopied, sawSecretCopied, sawFollowed, sawUndone,
 	}
 	for _, t := range trackers {
 		outcomes = append(outcomes, t.qualify(sawHeld), t.qualify(sawRefused), t.qualify(sawEvicted), t.qualify(sawRolled))

@@ -46,6 +46,13 @@ break_guard() {
   node-left)
     file=internal/controller/machine/lifecycle/setup.go old='instanceDeleter{calls}, nodeDeleter{c, nodes},' new='instanceDeleter{calls},'
     ;;
+  unknown-is-empty)
+    file=internal/controller/signal/reconciler.go old='if seen.State == watchers.Present {'
+    new='if selection = (&signal.Selection{}); seen.State == watchers.Present {'
+    ;;
+  effects-left)
+    file=internal/controller/signal/reconciler.go old='if s.Status.EffectsIn != nil {' new='if false {'
+    ;;
   *) die "BREAK=$1 is not a guard: docs/dev/faults.md lists them" ;;
   esac
   text=$(<"$file")

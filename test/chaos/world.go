@@ -38,8 +38,8 @@ type world struct {
 	operators *operators
 	logins    *logins
 	// These proxy the operator's outgoing calls. The trackers' links are keyed by port, and are used only during a fault.
-	trackerLinks                    map[int]*link
-	providerLinks, destinationLinks linkSet
+	trackerLinks                                 map[int]*link
+	providerLinks, destinationLinks, signalLinks linkSet
 }
 
 func newWorld(o options, r *record) (*world, error) {

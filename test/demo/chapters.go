@@ -21,6 +21,7 @@ var chapters = []chapter{
 	{"deletes", "One label makes a Deployment's rollout and a delete wait for a pod in use", deletesChapter},
 	{"rollout", "A StatefulSet is updated around a pod in use, and finishes after logout", rolloutChapter},
 	{"heartbeat", "A dead object is deleted, but a silent fleet is not", heartbeatChapter},
+	{"signal", "An outside API taints a node, its outage changes nothing, and the taint is undone", signalChapter},
 	{"machines", "A dead machine is replaced, and a deleted set leaves nothing behind", machinesChapter},
 	{"mirror", "An object is lost, and its state comes back", mirrorChapter},
 }

@@ -35,12 +35,12 @@ func heartbeatChapter(s *scene) []step {
 		s.apply("4 Tunnels. The agent of edge-4 is dead", tunnels.String()),
 		s.apply("HeartbeatPolicy tunnels: stale after 3s, deleted 1s later", tunnelPolicy),
 		s.whileBeating(live, s.awaitEvent("edge-4", "MarkedForDeletion")),
-		s.whileBeating(live, s.awaitPolicyEvent("Reaped")),
+		s.whileBeating(live, s.awaitClusterEvent("tunnels", "Reaped")),
 		func(context.Context) error { s.say("The network fails: every agent falls silent"); return nil },
-		s.awaitTunnelPolicy("{.status.marked}", "3", "All 3 are marked"),
+		s.awaitField("heartbeatpolicy/tunnels", "{.status.marked}", "3", "All 3 are marked"),
 		s.keepsTunnels(len(live), 4*time.Second),
 		s.kubectl("get", "heartbeatpolicy"),
-		s.whileBeating(live, s.awaitTunnelPolicy("{.status.healthy} {.status.marked}", "3 0", "The agents are back, and the marks are gone")),
+		s.whileBeating(live, s.awaitField("heartbeatpolicy/tunnels", "{.status.healthy} {.status.marked}", "3 0", "The agents are back, and the marks are gone")),
 		s.kubectl("delete", "heartbeatpolicy", "tunnels"),
 	}
 }
@@ -78,21 +78,6 @@ func (s *scene) whileBeating(names []string, inner step) step {
 			}
 		}
 	}
-}
-
-// awaitPolicyEvent looks in default, where the Events of cluster-scoped objects go.
-func (s *scene) awaitPolicyEvent(reason string) step {
-	return (&scene{stage: s.stage, namespace: "default"}).awaitEvent("tunnels", reason)
-}
-
-func (s *scene) awaitTunnelPolicy(template, want, story string) step {
-	return s.await("the policy's status", func(ctx context.Context) (string, error) {
-		got, err := s.cluster.Kubectl(ctx, "get", "heartbeatpolicy", "tunnels", "-o", "jsonpath="+template)
-		if err == nil && got != want {
-			err = fmt.Errorf("%s is %q, not %q", template, got, want)
-		}
-		return story, err
-	})
 }
 
 func (s *scene) keepsTunnels(want int, wait time.Duration) step {

@@ -38,6 +38,7 @@ func TestDemoPlaysKeepsTheClusterAndCleansUpWhenInterrupted(t *testing.T) {
 	assert.Contains(t, out.String(), "Event RolloutComplete on devbox")
 	assert.Contains(t, out.String(), "Deleted Tunnel heartbeat/edge-4")
 	assert.Contains(t, out.String(), "nothing was deleted")
+	assert.Contains(t, out.String(), "Event SignalUndone on")
 	assert.Contains(t, out.String(), "Event InstanceVanished on proxies-")
 	assert.Contains(t, out.String(), "no agent process is left")
 	assert.Contains(t, out.String(), `{"serial":9007199254740993,"site":"Zürich"}`)

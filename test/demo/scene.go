@@ -110,6 +110,22 @@ func (s *scene) awaitEvent(object, reason string) step {
 	})
 }
 
+// awaitClusterEvent looks in default, where the Events of cluster-scoped objects go.
+func (s *scene) awaitClusterEvent(object, reason string) step {
+	return (&scene{stage: s.stage, namespace: "default"}).awaitEvent(object, reason)
+}
+
+// awaitField waits until a JSONPath template prints want for a cluster-scoped object.
+func (s *scene) awaitField(object, template, want, story string) step {
+	return s.await(object+" to change", func(ctx context.Context) (string, error) {
+		got, err := s.cluster.Kubectl(ctx, "get", object, "-o", "jsonpath="+template)
+		if err == nil && got != want {
+			err = fmt.Errorf("%s is %q, not %q", template, got, want)
+		}
+		return story, err
+	})
+}
+
 func (s *scene) login(name string) step {
 	return func(ctx context.Context) error {
 		pod, err := s.pods().Get(ctx, name, metav1.GetOptions{})

@@ -40,12 +40,13 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	s.kubectl("-n", operatorNamespace, "delete", operatorWorkload, "--cascade=foreground")
 	s.kubectl("-n", operatorNamespace, "delete", installedKinds, "--selector", ofTheInstall, "--cascade=background", "--wait=false")
 
-	s.helm(append([]string{"install", operatorName, chartDir, "--take-ownership", "--force-conflicts", "--set=replicas=1"}, target.imageValues()...)...)
+	s.helm(append([]string{"install", operatorName, chartDir, "--take-ownership", "--force-conflicts", "--set=replicas=1,wake.enabled=true"}, target.imageValues()...)...)
 	require.NoError(t, target.waitRolledOut(t.Context(), operatorWorkload))
 	pod := s.waitReady("busy")
 	s.login(pod)
 	s.waitHeld(pod)
 	s.waitWebhookRefuses(pod)
+	s.signalFromAPod()
 	budget, oldLeader := s.budgets(t, pod)[0], s.waitLeader()
 
 	s.helm("upgrade", operatorName, chartDir, "--reuse-values", "--set=settings.holds.autoscalerHints=true", "--set=features.mirrors=false")
@@ -81,6 +82,7 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	s.kubectl("delete", "machines.holdfast.dev", "blocker")
 
 	s.helm("uninstall", operatorName)
+	assert.NotContains(t, s.kubectl("get", "nodes", "-o", "yaml"), signalKey, "a Signal's effect outlasts the install")
 	assert.Empty(t, s.budgets(t, pod))
 	live = corev1.Pod{}
 	require.NoError(t, s.get(pod.Name, &live))

@@ -24,6 +24,7 @@ import (
 type reconciler struct {
 	*Signals
 	client   client.Client
+	live     client.Reader
 	index    *index
 	recorder *events.Recorder
 }
@@ -74,8 +75,13 @@ func (r *reconciler) pass(ctx context.Context, s *v1alpha1.Signal, run *run) (ti
 		selection = &seen.Value.Selection
 	}
 	now := r.clock.Now()
-	o := run.enforce(ctx, selection, now)
-	if o.more {
+	o, err := run.enforce(ctx, selection, now)
+	switch {
+	case errors.Is(err, errOutdated):
+		return 0, nil // The cache is about to say so, and that is an event.
+	case err != nil:
+		return 0, err
+	case o.more:
 		return time.Millisecond, nil
 	}
 	timesOutAt, err := r.report(ctx, s, run, seen, o, now)
@@ -128,7 +134,7 @@ func (r *reconciler) start(ctx context.Context, s *v1alpha1.Signal) (*run, error
 		return nil, err
 	}
 	writer := signal.Writer{Kinds: r.kinds, Kind: kind, Signal: s.Name, Written: plan.Effect.Keys(), Changed: r.announce(s.Name)}
-	started := startRun(s, r.index.open(kind, plan), writer, r.network)
+	started := startRun(s, r.index.open(kind, plan), writer, r.live, r.network)
 	r.runs.Add(s.Name, started)
 	if started.source != nil {
 		r.Watcher.PollNow(started)

@@ -10,10 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/kube/status"
 	"github.com/holdfast-operator/holdfast/internal/signal"
 	"github.com/holdfast-operator/holdfast/internal/signal/source"
 )
@@ -26,12 +28,15 @@ const (
 	repeatAfter = requeue.ProblemRetry
 )
 
+var errOutdated = errors.New("the Signal has changed")
+
 // run is one version of a Signal at work, and is the poller's target.
 type run struct {
 	signal *v1alpha1.Signal
 	id     types.UID
 	view   *view
 	writer signal.Writer
+	live   client.Reader
 	// source is nil if it is invalid, and then sourceErr says why.
 	source    *source.Source
 	sourceErr error
@@ -49,8 +54,8 @@ type attempt struct {
 	err error
 }
 
-func startRun(s *v1alpha1.Signal, view *view, writer signal.Writer, network *source.Network) *run {
-	r := &run{signal: s.DeepCopy(), id: uuid.NewUUID(), view: view, writer: writer, pollRequest: s.Annotations[signal.AnnotationPoll]}
+func startRun(s *v1alpha1.Signal, view *view, writer signal.Writer, live client.Reader, network *source.Network) *run {
+	r := &run{signal: s.DeepCopy(), id: uuid.NewUUID(), view: view, writer: writer, live: live, pollRequest: s.Annotations[signal.AnnotationPoll]}
 	r.source, r.sourceErr = source.New(s.Spec, network)
 	return r
 }
@@ -79,7 +84,7 @@ type outcome struct {
 }
 
 // enforce writes the objects that the selection, which is nil if unknown, calls for.
-func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time.Time) outcome {
+func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time.Time) (outcome, error) {
 	o := outcome{Decision: r.view.decide(selection)}
 	attempts := map[types.NamespacedName]attempt{}
 	var fresh, repeats []types.NamespacedName
@@ -96,6 +101,11 @@ func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time
 	// Repeats come last, so that objects which always fail cannot starve the others.
 	batch := append(fresh, repeats...) //nolint:gocritic // fresh is not used again.
 	o.more, batch = len(batch) > maxBatch, batch[:min(len(batch), maxBatch)]
+	if len(batch) > 0 {
+		if err := r.confirm(ctx); err != nil {
+			return o, err
+		}
+	}
 	for i, err := range r.writer.WriteAll(ctx, batch, o.Want, now) {
 		attempts[batch[i]] = attempt{now, wanted[batch[i]], err}
 	}
@@ -105,7 +115,18 @@ func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time
 			o.add(c, last)
 		}
 	}
-	return o
+	return o, nil
+}
+
+// confirm fails if the Signal has been edited or deleted. A leader that wakes from a long pause would otherwise put
+// back what its successor has undone, and nobody would be left to undo it again.
+func (r *run) confirm(ctx context.Context) error {
+	var now v1alpha1.Signal
+	err := r.live.Get(ctx, client.ObjectKeyFromObject(r.signal), &now)
+	if apierrors.IsNotFound(err) || (err == nil && (now.DeletionTimestamp != nil || !status.Describes(r.signal, &now))) {
+		return errOutdated
+	}
+	return err
 }
 
 func (o *outcome) add(c signal.Change, last attempt) {

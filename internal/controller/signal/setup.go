@@ -98,7 +98,8 @@ func (s *Signals) Setup(ctx context.Context, mgr manager.Manager) error {
 	changed := bus.NewTopic("signal-targets", requestFor)
 	sink := mgr.GetEventRecorder("holdfast")
 	r := &reconciler{
-		Signals: s, client: mgr.GetClient(), index: newIndex(ctx, s.kinds, changed.Publish), recorder: events.NewRecorder(sink, "Signal"),
+		Signals: s, client: mgr.GetClient(), live: mgr.GetAPIReader(),
+		index: newIndex(ctx, s.kinds, changed.Publish), recorder: events.NewRecorder(sink, "Signal"),
 	}
 	debounced := handler.TypedFuncs[string, reconcile.Request]{
 		GenericFunc: func(_ context.Context, e event.TypedGenericEvent[string], q requeue.Queue) {
