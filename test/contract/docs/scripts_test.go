@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -34,6 +36,7 @@ var scripts = map[string]func(*page){
 	"docs/guides/machines.md":        machinesGuide,
 	"docs/guides/mirrors.md":         mirrorsGuide,
 	"docs/guides/rollouts.md":        optsIn,
+	"docs/guides/signals.md":         signalsGuide,
 	"docs/guides/troubleshooting.md": troubleshootingGuide,
 	"docs/reference/agent.md":        agentPage,
 	"docs/reference/applications.md": applicationsPage,
@@ -145,6 +148,33 @@ func (p *page) beat() {
 ---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: worker-3, namespace: kube-node-lease}, spec: {renewTime: %[1]q}}`,
 		time.Now().UTC().Format(metav1.RFC3339Micro)))
+}
+
+func signalsGuide(p *page) {
+	assert.Contains(p, read(p.T, "config/samples/signal/prometheus.yaml"), p.find("kind: Signal").Text)
+	p.run(">reply.json")
+	assert.Contains(p, p.run("signal test"), "\n  worker-3")
+
+	// The samples' servers are replaced by one that has the saved reply. test/contract/monitoring runs the real ones.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, filepath.Join(p.shell.dir, "reply.json"))
+	}))
+	defer server.Close()
+	for name, host := range map[string]string{"prometheus": "prometheus.monitoring:9090", "alertmanager": "alertmanager.monitoring:9093"} {
+		sample := "config/samples/signal/" + name + ".yaml"
+		require.Contains(p, read(p.T, sample), host)
+		p.write(name+".yaml", strings.Replace(read(p.T, sample), host, server.Listener.Addr().String(), 1))
+		p.standIn("-f "+sample, "-f "+name+".yaml")
+	}
+	p.run("apply -f config/samples/signal/prometheus.yaml")
+	p.runUntil("status signals", `disk-failing +InForce`)
+	assert.Contains(p, p.run("why signal/"), "affects worker-3")
+	assert.Contains(p, p.run("why node/"), "Signal disk-failing gives it taint")
+	p.run("signal poll")
+	p.run("delete signal")
+	assert.NotContains(p, p.sh("kubectl get node worker-3 -o yaml"), "example.com/disk")
+	p.runBlock("config/wake")
+	p.sh("kubectl delete signal overheating; kubectl -n holdfast-system delete service holdfast-wake; kubectl apply -k config/default")
 }
 
 func mirrorsGuide(p *page) {
