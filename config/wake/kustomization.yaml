@@ -1,8 +1,8 @@
-# config/default, with a port at which a POST to /signals/NAME makes the leader poll that Signal.
-apiVersion: kustomize.config.k8s.io/v1beta1
-kind: Kustomization
+# A port at which a POST to /signals/NAME makes the leader poll that Signal. List this folder under
+# components, in a kustomization that has one of the installs under resources.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
 resources:
-  - ../default
   - service.yaml
 patches:
   - target:

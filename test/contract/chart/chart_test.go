@@ -26,6 +26,8 @@ const (
 	hookJob    = "Job " + namespace + "/holdfast-uninstall"
 	webhooks   = "ValidatingWebhookConfiguration holdfast"
 	withHook   = "forceUninstallHook: true"
+	// withWakes is a user's kustomization, as seen from config.
+	withWakes = "../test/contract/chart/testdata/wake"
 )
 
 func TestChartRendersWhatKustomizeDoes(t *testing.T) {
@@ -33,6 +35,7 @@ func TestChartRendersWhatKustomizeDoes(t *testing.T) {
 		"{}":                           {"default"},
 		"nodeTracker: {enabled: true}": {"node-tracker"},
 		"certManager: {enabled: true}": {"cert-manager"},
+		"{nodeTracker: {enabled: true}, wake: {enabled: true}}":                           {withWakes},
 		"{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}}":              {"default", "monitoring"},
 		"networkPolicy: {enabled: true, apiServer: [{ipBlock: {cidr: API_SERVER_CIDR}}]}": {"default", "network-policy"},
 	} {
@@ -60,7 +63,7 @@ func TestChartRendersWhatKustomizeDoes(t *testing.T) {
 
 func TestTheNetworkPolicyNamesEveryPortOfTheOperator(t *testing.T) {
 	t.Parallel()
-	all := kustomize(t, "default", "network-policy")
+	all := kustomize(t, withWakes, "network-policy")
 	policy, pod := as[networkingv1.NetworkPolicy](t, all, "NetworkPolicy "+namespace+"/holdfast"), as[appsv1.Deployment](t, all, deployment).Spec.Template
 	assert.Subset(t, pod.Labels, policy.Spec.PodSelector.MatchLabels)
 	want, limited := map[string]bool{}, map[string]bool{}

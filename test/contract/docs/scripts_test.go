@@ -173,8 +173,8 @@ func signalsGuide(p *page) {
 	p.run("signal poll")
 	p.run("delete signal")
 	assert.NotContains(p, p.sh("kubectl get node worker-3 -o yaml"), "example.com/disk")
-	p.runBlock("config/wake")
-	p.sh("kubectl delete signal overheating; kubectl -n holdfast-system delete service holdfast-wake; kubectl apply -k config/default")
+	p.runBlock("alertmanager-wake")
+	p.sh("kubectl delete signal overheating")
 }
 
 func mirrorsGuide(p *page) {
