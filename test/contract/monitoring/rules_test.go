@@ -19,7 +19,7 @@ const configDir = "../../../config/monitoring/"
 
 func tool(t *testing.T, name string) string {
 	path, err := exec.LookPath(name)
-	require.NoError(t, err, "put prometheus, promtool and prometheus-alertmanager on PATH; `dpkg-deb -x` unpacks Debian's packages without starting their services")
+	require.NoError(t, err, "put prometheus, promtool and prometheus-alertmanager on PATH; .ci/run shows how to unpack Debian's packages without starting their services")
 	return path
 }
 
