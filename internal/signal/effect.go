@@ -31,8 +31,9 @@ const (
 )
 
 var (
-	kindPod  = schema.GroupKind{Kind: "Pod"}
-	kindNode = schema.GroupKind{Kind: "Node"}
+	kindPod        = schema.GroupKind{Kind: "Pod"}
+	kindNode       = schema.GroupKind{Kind: "Node"}
+	kindDeployment = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 )
 
 // ownKeys are those under our prefix that a Signal may set. The rest are the operator's records, or can lead to a removal.

@@ -51,6 +51,7 @@ const (
 // Reasons of the Warning condition.
 const (
 	ReasonNoWarning    = "None"
+	ReasonHoldsOff     = "HoldsOff"
 	ReasonNotOptedIn   = "NotOptedIn"
 	ReasonOverruled    = "Overruled"
 	ReasonWakeUnusable = "WakeUnusable"

@@ -54,7 +54,7 @@ func Read(obj *unstructured.Unstructured) *Object {
 			}
 			o.claim(name, key, value, !intact, value != inForce)
 		}
-		if p.sort == sortLabel && (intact || !found) && labels != nil {
+		if p.sort == sortLabel && intact {
 			if delete(labels, p.name); e.Was != nil {
 				labels[p.name] = *e.Was
 			}

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/identity"
 )
 
 // record is the content of AnnotationRecord, by key. It is written in the same patch as the labels, annotations
@@ -90,6 +92,24 @@ func (p part) set(value *string) {
 	default:
 		_ = unstructured.SetNestedField(p.obj.Object, *value, "metadata", p.sort+"s", p.name) // Metadata is always a map.
 	}
+}
+
+// outlivedItsRecord reports whether this is a label that we set on a Deployment. kubectl rollout undo replaces all of
+// a Deployment's annotations, the record among them, and leaves its labels.
+func (p part) outlivedItsRecord() bool {
+	return p.sort == sortLabel && p.obj.GroupVersionKind().GroupKind() == kindDeployment &&
+		slices.ContainsFunc(p.obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			var owned struct {
+				Metadata struct {
+					Labels map[string]struct{} `json:"f:labels"`
+				} `json:"f:metadata"`
+			}
+			if entry.Manager != identity.Manager || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.Raw, &owned) != nil {
+				return false
+			}
+			_, found := owned.Metadata.Labels["f:"+p.name]
+			return found
+		})
 }
 
 func (p part) isTaint(taint item) bool { return taint.text("key")+":"+taint.text("effect") == p.name }

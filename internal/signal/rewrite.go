@@ -85,6 +85,10 @@ func indexOfCondition(conditions []item, key string) int {
 func (w rewrite) editParts(obj *unstructured.Unstructured) {
 	r := readRecord(obj)
 	for key, e := range r {
+		if _, found := partOf(obj, key).get(); !found && !isCondition(key) {
+			e.Was = nil // Someone has removed it, so that is how they want it afterwards.
+			r[key] = e
+		}
 		_, claimed := e.By[w.signal]
 		if _, wanted := w.want[key]; claimed && !wanted {
 			w.release(obj, key, e)
@@ -124,7 +128,7 @@ func (w rewrite) claim(obj *unstructured.Unstructured, key string, e entry) entr
 			return e
 		}
 	} else if current, found := p.get(); found {
-		if ours, claimed := e.value(); !claimed || current != ours {
+		if ours, claimed := e.value(); (claimed && current != ours) || (!claimed && (current != w.want[key] || !p.outlivedItsRecord())) {
 			e.Was = &current
 		}
 	}

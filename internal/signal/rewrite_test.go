@@ -104,6 +104,20 @@ func TestAUsersLaterEditIsWhatStays(t *testing.T) {
 	}
 }
 
+func TestWhatAUserRemovesMeanwhileStaysRemoved(t *testing.T) {
+	for _, repaired := range []bool{false, true} {
+		node, want := object(t, usersNode), Effect{"taint:disk:NoSchedule": "ours"}
+		give(node, "s", want)
+		taint := partOf(node, "taint:disk:NoSchedule")
+		if taint.set(nil); repaired {
+			give(node, "s", want)
+		}
+		give(node, "s", nil)
+		_, found := taint.get()
+		assert.False(t, found)
+	}
+}
+
 func TestTheFirstSignalByNameDecidesAKey(t *testing.T) {
 	for _, order := range [][]string{{"a", "b"}, {"b", "a"}} {
 		node := object(t, usersNode)

@@ -32,10 +32,7 @@ type reconciler struct {
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	s := &v1alpha1.Signal{}
 	if err := r.client.Get(ctx, req.NamespacedName, s); apierrors.IsNotFound(err) {
-		r.runs.Stop(req.Name)
-		r.recorder.Forget(req.NamespacedName)
-		forgetMetrics(req.Name)
-		return requeue.Result(ctx, nil)
+		return requeue.Result(ctx, r.forget(ctx, req.NamespacedName))
 	} else if err != nil {
 		return requeue.Result(ctx, err)
 	}
@@ -51,6 +48,19 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		err = errors.Join(err, r.reportProblem(ctx, s, problem))
 	}
 	return requeue.Result(ctx, err)
+}
+
+// forget is for a Signal that is gone. If it still has a run, it lost its finalizer just before it was deleted.
+func (r *reconciler) forget(ctx context.Context, key client.ObjectKey) error {
+	if last := r.runs.Get(key.Name); last != nil {
+		if err := r.undo(ctx, last.signal, signal.Nothing); err != nil {
+			return err
+		}
+	}
+	r.runs.Stop(key.Name)
+	r.recorder.Forget(key)
+	forgetMetrics(key.Name)
+	return nil
 }
 
 // pass acts on the latest answer, and returns when to look again without an event, or zero.
@@ -97,6 +107,10 @@ func (r *reconciler) ensureRun(ctx context.Context, s *v1alpha1.Signal) (*run, e
 		return nil, cmp.Or(r.shutDown(ctx, s), requeue.Disabled("signals"))
 	}
 	if current := r.runs.Get(s.Name); current != nil && status.Describes(current.signal, s) {
+		// kubectl replace drops the finalizer, and leaves the generation as it is.
+		if err := status.AddFinalizer(ctx, r.client, s, signal.Finalizer); err != nil {
+			return nil, err
+		}
 		if !current.suspect() {
 			return current, nil
 		}
@@ -113,6 +127,11 @@ func (r *reconciler) start(ctx context.Context, s *v1alpha1.Signal) (*run, error
 	if err != nil {
 		return nil, err
 	}
+	// A mistake in an edit must undo nothing, so this comes first.
+	kind, err := r.findKind(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
 	if earlier := s.Status.EffectsIn; earlier != nil && !plan.Covers(*earlier) {
 		keep := signal.Nothing
 		if earlier.GroupKind() == plan.Target.GroupKind() {
@@ -121,10 +140,6 @@ func (r *reconciler) start(ctx context.Context, s *v1alpha1.Signal) (*run, error
 		if err := r.undo(ctx, s, keep); err != nil {
 			return nil, err
 		}
-	}
-	kind, err := r.findKind(ctx, plan)
-	if err != nil {
-		return nil, err
 	}
 	// The finalizer and the scope are stored before the first effect, so that no crash can leave one behind.
 	if err := status.AddFinalizer(ctx, r.client, s, signal.Finalizer); err != nil {

@@ -47,7 +47,7 @@ type run struct {
 	attempts    map[types.NamespacedName]attempt
 }
 
-// attempt is the latest write to an object that the index still shows as wrong.
+// attempt is the latest write to an object. It is kept for repeatAfter, and while the index shows the object as wrong.
 type attempt struct {
 	at  time.Time
 	to  signal.Effect
@@ -87,6 +87,11 @@ type outcome struct {
 func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time.Time) (outcome, error) {
 	o := outcome{Decision: r.view.decide(selection)}
 	attempts := map[types.NamespacedName]attempt{}
+	for key, last := range r.attempts {
+		if last.err == nil && now.Sub(last.at) < repeatAfter {
+			attempts[key] = last
+		}
+	}
 	var fresh, repeats []types.NamespacedName
 	wanted := map[types.NamespacedName]signal.Effect{}
 	for _, c := range o.Changes {
@@ -111,7 +116,7 @@ func (r *run) enforce(ctx context.Context, selection *signal.Selection, now time
 	}
 	r.attempts = attempts
 	for _, c := range o.Changes {
-		if last, tried := attempts[c.Key]; tried {
+		if last, tried := attempts[c.Key]; tried && maps.Equal(last.to, c.To) {
 			o.add(c, last)
 		}
 	}

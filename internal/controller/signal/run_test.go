@@ -97,6 +97,30 @@ func TestAnIndexThatLagsCausesNoSecondWriteAndNoWrongCount(t *testing.T) {
 	}
 }
 
+func TestAnEffectThatIsRevertedIsSetAgainOnlyAfterAPause(t *testing.T) {
+	r := newRig(t, 1)
+	nodes := r.objects.Resource(r.writer.Kind.Resource)
+	index := func() *unstructured.Unstructured {
+		node, err := nodes.Get(t.Context(), "n0", metav1.GetOptions{})
+		require.NoError(t, err)
+		r.view.tables[0].Put(node)
+		return node
+	}
+	r.visits(t, noon)
+	node := index()
+	r.visits(t, noon.Add(time.Second))
+	node.SetLabels(nil)
+	_, err := nodes.Update(t.Context(), node, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	index()
+
+	count, o := r.visits(t, noon.Add(2*time.Second))
+	assert.Zero(t, count)
+	assert.Equal(t, noon.Add(repeatAfter), o.retryAt)
+	r.visits(t, o.retryAt)
+	assert.Equal(t, map[string]string{"a": "b"}, index().GetLabels())
+}
+
 func TestARunOfASignalThatHasChangedWritesNothing(t *testing.T) {
 	for name, change := range map[string]func(client.Client, *v1alpha1.Signal) error{
 		"edited": func(api client.Client, s *v1alpha1.Signal) error {

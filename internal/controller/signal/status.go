@@ -35,7 +35,7 @@ func (r *reconciler) report(ctx context.Context, s *v1alpha1.Signal, run *run, s
 	if known.True {
 		st.Selected, st.Pending, st.Unmatched = int32(o.Selected), int32(o.Pending), int32(o.Unmatched)
 		status.SetCondition(s, &st.Conditions, v1alpha1.ConditionBreakerOpen, breakerState(o.Decision))
-		status.SetCondition(s, &st.Conditions, v1alpha1.ConditionWarning, warningState(o.Decision, r.checkWake(ctx, s)))
+		status.SetCondition(s, &st.Conditions, v1alpha1.ConditionWarning, r.warningState(ctx, s, o.Decision))
 	} else if wasReady {
 		// The condition has the start of the failures, so a restart does not reset the timeout.
 		since := meta.FindStatusCondition(st.Conditions, v1alpha1.ConditionKnown).LastTransitionTime.Truncate(time.Second)
@@ -124,8 +124,10 @@ func breakerState(d signal.Decision) status.State {
 		"%d of %d are selected and maxAffected allows %d, so nothing new is affected. If the answer is right, raise maxAffected", d.Selected, d.Matched, d.Limit)}
 }
 
-func warningState(d signal.Decision, wakeErr error) status.State {
-	switch {
+func (r *reconciler) warningState(ctx context.Context, s *v1alpha1.Signal, d signal.Decision) status.State {
+	switch wakeErr := r.checkWake(ctx, s); {
+	case s.Spec.Effect.Hold && !r.settings.Get().Features.Holds:
+		return status.State{True: true, Reason: signal.ReasonHoldsOff, Message: "No pod is held, because the setting features.holds is off"}
 	case d.NotOptedIn > 0:
 		return status.State{True: true, Reason: signal.ReasonNotOptedIn, Message: fmt.Sprintf(
 			"%d of the selected pods cannot be held, because they have not opted in with the label holdfast.dev/protect", d.NotOptedIn)}

@@ -83,6 +83,9 @@ func TestRepliesThatAreUnknown(t *testing.T) {
 		"pages in a circle":           {answer(200, list, "Link", `</>; rel=next`), signal.ReasonBadReply, "over 100 pages"},
 		"a page with no link":         {answer(200, list, "X-Next-Page", "2"), signal.ReasonBadReply, "further page"},
 		"a token for the next page":   {answer(200, `{"items": [], "nextPageToken": "hunter2"}`), signal.ReasonBadReply, "nextpagetoken"},
+		"a store that has failed":     {answer(200, `{"status": "success", "items": [], "warnings": ["remote_read: hunter2"]}`), signal.ReasonBadReply, "field warnings"},
+		"a partial result":            {answer(200, `{"items": [], "isPartial": true}`), signal.ReasonBadReply, "field isPartial"},
+		"GraphQL's errors":            {answer(200, `{"items": [], "data": {}, "errors": [{"message": "hunter2"}]}`), signal.ReasonBadReply, "field errors"},
 		"not HTTP": {func(w http.ResponseWriter, _ *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
 				fmt.Fprintln(conn, private)
@@ -115,6 +118,7 @@ func TestRepliesThatSelectEverything(t *testing.T) {
 		`status == 503`:                answer(503, "<html>"),
 		`status == 404 || body.frozen`: answer(404, "<html>"),
 		`body == 'frozen'`:             answer(200, "frozen\n", "Content-Type", "text/plain"),
+		`body.data == {}`:              answer(200, `{"status": "success", "data": {}, "errors": [], "warnings": ["PromQL info: metric might not be a counter"]}`),
 		`body.frozen`:                  answer(200, "\uFEFF"+`{"frozen": true}`),
 		`timestamp(body.until) > now`:  answer(200, `{"until": "2030-01-01T12:00:01Z"}`),
 	} {
@@ -126,15 +130,19 @@ func TestRepliesThatSelectEverything(t *testing.T) {
 
 func TestFieldsThatAnnounceAFurtherPage(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"metadata": {"continue": "x"}}`:             "metadata.continue",
-		`{"@odata.nextLink": "https://a"}`:            "odatanextlink",
-		`{"NextToken": "x"}`:                          "nexttoken",
-		`{"has_more": true}`:                          "hasmore",
-		`{"more": true}`:                              "more",
-		`{"isLast": false}`:                           "islast",
-		`{"next": "https://a?page=2"}`:                "next",
-		`{"_links": {"next": {"href": "/2"}}}`:        "links.next",
-		`{"response_metadata": {"next_cursor": "x"}}`: "responsemetadata.nextcursor",
+		`{"metadata": {"continue": "x"}}`:  "metadata.continue",
+		`{"@odata.nextLink": "https://a"}`: "odatanextlink",
+		`{"NextToken": "x"}`:               "nexttoken",
+		`{"has_more": true}`:               "hasmore",
+		`{"more": true}`:                   "more",
+		`{"isLast": false}`:                "islast",
+		`{"next": "abc", "results": []}`:   "next",
+		`{"data": {"org": {"runners": {"pageInfo": {"hasNextPage": true}}}}}`: "pageinfo.hasnextpage",
+		`{"links": [{"rel": "self"}, {"rel": "next"}]}`:                       "links",
+		`{"meta": {"page": {"after": "x"}}}`:                                  "meta.page.after",
+		`{"next": "https://a?page=2", "results": []}`:                         "next",
+		`{"_links": {"next": {"href": "/2"}}}`:                                "links.next",
+		`{"response_metadata": {"next_cursor": "x"}}`:                         "responsemetadata.nextcursor",
 
 		`{"metadata": {"continue": ""}, "next": null, "has_more": false, "isLast": true}`: "",
 		`{"next": "2030-01-01", "items": [{"has_more": true}]}`:                           "",

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -29,48 +28,13 @@ func nextLink(header http.Header) string {
 // pageHeaders announce a further page without saying where it is.
 var pageHeaders = []string{"X-Next-Page", "X-Ms-Continuationtoken", "X-Ms-Continuation"}
 
-// These are the fields by which well-known APIs announce a further page, in lower case and without punctuation.
-var (
-	tokenFields = []string{
-		"nextpage", "nextpagetoken", "nextpageurl", "nexttoken", "nextlink", "odatanextlink", "nextcursor", "nextmarker", "nexturl",
-		"continuationtoken", "hasmore", "hasnext", "hasnextpage", "istruncated",
-	}
-	lastPageFields = []string{"islast", "islastpage"}
-	// Inside one of pagingSections, the plain words of sectionFields mean the same.
-	pagingSections = []string{"metadata", "meta", "links", "pagination", "paging", "pageinfo", "responsemetadata"}
-	sectionFields  = []string{"next", "continue"}
+// pagingSections are the objects in a reply that are about its pages, by plainName.
+var pagingSections = []string{"metadata", "meta", "links", "pagination", "paging", "page", "pageinfo", "responsemetadata"}
 
-	punctuation = strings.NewReplacer("_", "", "-", "", "@", "", ".", "")
-	emptyValues = []string{"null", "false", "0", `""`, "{}", "[]"}
-	urlValue    = regexp.MustCompile(`^"(https?:|\\?/|\?)`)
-)
+var punctuation = strings.NewReplacer("_", "", "-", "", "@", "", ".", "")
 
-// furtherPageField returns the field of a JSON reply that announces a further page, or "". It returns only our own
-// spelling of the name, so that nothing of the reply is repeated.
-func furtherPageField(body json.RawMessage) string { return furtherPageIn(body, 0) }
-
-func furtherPageIn(body json.RawMessage, depth int) string {
-	var fields map[string]json.RawMessage
-	if depth > 2 || !startsWith(body, '{') || json.Unmarshal(body, &fields) != nil {
-		return ""
-	}
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		name, value := punctuation.Replace(strings.ToLower(key)), fields[key]
-		switch {
-		case slices.Contains(lastPageFields, name) && string(value) == "false":
-			return name
-		case len(value) <= len("false") && slices.Contains(emptyValues, string(value)):
-		case slices.Contains(tokenFields, name), depth > 0 && slices.Contains(sectionFields, name),
-			name == "more" && string(value) == "true", name == "next" && urlValue.Match(value):
-			return name
-		case slices.Contains(pagingSections, name):
-			if inner := furtherPageIn(value, depth+1); inner != "" {
-				return name + "." + inner
-			}
-		}
-	}
-	return ""
-}
+// plainName is the same for nextPage, next_page and the like.
+func plainName(field string) string { return punctuation.Replace(strings.ToLower(field)) }
 
 func startsWith(value json.RawMessage, delimiter byte) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(value), []byte{delimiter})
@@ -112,7 +76,7 @@ func joinObjects(pages []json.RawMessage, depth int) (_ json.RawMessage, err err
 			return nil, errPagesDiffer
 		}
 		for name, value := range joined {
-			if startsWith(value, '[') || (startsWith(value, '{') && !slices.Contains(pagingSections, punctuation.Replace(strings.ToLower(name)))) {
+			if startsWith(value, '[') || (startsWith(value, '{') && !slices.Contains(pagingSections, plainName(name))) {
 				nested[name] = append(nested[name], value)
 			}
 		}

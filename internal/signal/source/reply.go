@@ -92,5 +92,8 @@ func (r Reply) checkBody() error {
 	if field := furtherPageField(r.Body); field != "" {
 		return failure(signal.ReasonBadReply, "the reply's field %s says that there is a further page, and only a Link header is followed: ask for a larger page, or have the server filter", field)
 	}
+	if field := partialField(r.Body); field != "" {
+		return failure(signal.ReasonBadReply, "the reply's field %s says that it may be incomplete", field)
+	}
 	return nil
 }

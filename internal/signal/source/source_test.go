@@ -115,6 +115,28 @@ func TestTheCostLimitAllowsTheLargestClusterAndNoSquare(t *testing.T) {
 	assert.ErrorContains(t, err, "costs more than the limit")
 }
 
+func TestAMessageInPlaceOfTheAnswerIsNotAnEmptyAnswer(t *testing.T) {
+	for expression, body := range map[string]string{
+		`has(body.freeze) && body.freeze`:                          "null",
+		`body.?items.orValue([])`:                                  "Service starting",
+		`body.filter(a, has(a.labels.node)).map(a, a.labels.node)`: `{"error": "backend down"}`,
+		`body.filter(a, has(a.node)).map(a, a.node)`:               `{"error": "backend down"}`,
+	} {
+		_, _, err := selecting(t, expression).Select(t.Context(), Reply{Status: http.StatusOK, ContentType: "text/plain", Body: []byte(body)}, noon)
+		assertUnknown(t, err, signal.ReasonSelectFailed, "select fails")
+	}
+}
+
+func TestListsOfListsAreJoinedWithinALimit(t *testing.T) {
+	_, names, err := selecting(t, "body.map(i, i.nodes.map(n, n.name))").Select(t.Context(),
+		Reply{Status: http.StatusOK, Body: []byte(`[{"nodes": [{"name": "a"}, {"name": "b"}]}, {"nodes": []}, {"nodes": [{"name": "c"}]}]`)}, noon)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a", "b", "c"}, names)
+
+	_, _, err = selecting(t, "body.map(i, body)").Select(t.Context(), Reply{Status: http.StatusOK, Body: []byte("[" + strings.Repeat(`"a",`, 999) + `"a"]`)}, noon)
+	assert.ErrorContains(t, err, "over 500000 names")
+}
+
 func FuzzReply(f *testing.F) {
 	f.Add(`{"items": ["a"], "meta": {"next": "x"}}`, `{"items": ["b"], "meta": {}}`)
 	f.Add(`["a", 1]`, `<a>; rel="prev next", <`)

@@ -13,7 +13,11 @@ import (
 	"github.com/google/cel-go/ext"
 )
 
-const boolOrNames = "true, false or a list of names"
+const (
+	boolOrNames = "true, false or a list of names"
+	// maxNames bounds a result, in which one long list can be repeated at little cost.
+	maxNames = 500_000
+)
 
 // A name often has to be cut out of something else, such as a host and port, so these expressions get the string
 // extensions whose work is in proportion to their input.
@@ -22,7 +26,8 @@ var namesEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	return env.Extend(ext.Strings(ext.StringsVersion(0)), cel.ASTValidators(linearStrings{}))
+	// By default has() and ?. find nothing in a string or null, so an error message would pass for an empty answer.
+	return env.Extend(ext.Strings(ext.StringsVersion(0)), cel.ASTValidators(linearStrings{}), cel.EnableErrorOnBadPresenceTest(true))
 })
 
 // linearStrings is the cel.ASTValidator that refuses the other extensions.
@@ -38,9 +43,10 @@ func (linearStrings) Validate(_ *cel.Env, _ cel.ValidatorConfig, tree *ast.AST, 
 	}))
 }
 
-// CompileNames is CompileBool for an expression that may also give a list of strings.
+// CompileNames is CompileBool for an expression that may also give a list of strings, or a list of such lists.
 func CompileNames(text string, maxCost uint64) (*Expression, error) {
-	return compile(namesEnvironment, text, maxCost, boolOrNames, cel.BoolType, cel.ListType(cel.StringType), cel.ListType(cel.DynType))
+	texts, values := cel.ListType(cel.StringType), cel.ListType(cel.DynType)
+	return compile(namesEnvironment, text, maxCost, boolOrNames, cel.BoolType, texts, values, cel.ListType(texts), cel.ListType(values))
 }
 
 // Names evaluates the expression to true, false or a list. An error never quotes the reply.
@@ -53,15 +59,28 @@ func (e *Expression) Names(ctx context.Context, reply Reply) (all bool, names []
 	case types.Bool:
 		return bool(result), nil, nil
 	case traits.Lister:
-		for it := result.Iterator(); it.HasNext() == types.True; {
-			item := it.Next()
-			name, isText := item.(types.String)
-			if !isText {
-				return false, nil, fmt.Errorf("item %d of the result is of type %s, not a name", len(names)+1, item.Type().TypeName())
-			}
-			names = append(names, string(name))
-		}
-		return false, names, nil
+		names, err = appendNames(nil, result, true)
+		return false, names, err
 	}
 	return false, nil, fmt.Errorf("the result is of type %s, not %s", value.Type().TypeName(), boolOrNames)
+}
+
+func appendNames(names []string, list traits.Lister, outermost bool) (_ []string, err error) {
+	for it := list.Iterator(); it.HasNext() == types.True; {
+		item := it.Next()
+		if inner, isList := item.(traits.Lister); isList && outermost {
+			if names, err = appendNames(names, inner, false); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		name, isText := item.(types.String)
+		if !isText {
+			return nil, fmt.Errorf("item %d of the result is of type %s, not a name", len(names)+1, item.Type().TypeName())
+		}
+		if names = append(names, string(name)); len(names) > maxNames {
+			return nil, fmt.Errorf("the result has over %d names", maxNames)
+		}
+	}
+	return names, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -88,6 +89,10 @@ func TestEffectsFollowTheAnswerAndTheSpec(t *testing.T) {
 	s.Patch(made, `{"spec": {"effect": {"taint": null, "condition": null}}}`)
 	s.awaitNodes(asTheUserMadeIt, "label=failing note=replace it taint=[sound] condition=[False] record=true")
 
+	s.Patch(made, `{"spec": {"target": {"namespaces": ["a-mistake"]}}}`)
+	s.awaitCondition(made, v1alpha1.ConditionReady, "InvalidSpec")
+	assert.Contains(t, s.nodeStates()[1], "label=failing")
+
 	s.configMaps("a")
 	s.answer(http.StatusOK, `["NS-1", "a"]`)
 	s.Patch(made, s.fill(`{"spec": {"target": {"kind": "ConfigMap", "namespaces": ["NS"]}, "effect": {"labels": {"state": "signalled"}}}}`))
@@ -135,6 +140,40 @@ func TestObjectsThatChangeAreFollowedBetweenPolls(t *testing.T) {
 	s.Eventually("the user's edit to come back", func() bool { return s.inState("edited") == "a" })
 }
 
+func TestASignalThatLosesItsFinalizerIsStillUndone(t *testing.T) {
+	s := parallelSpace(t)
+	s.configMaps("a")
+	made := s.signal(`select: "true"`)
+	s.awaitSignalled("a")
+	const asReplaceDoes = `{"metadata": {"finalizers": null}}`
+	s.Patch(made, asReplaceDoes)
+	s.Eventually("the finalizer", func() bool { return s.Get(made.Name, made) && len(made.Finalizers) == 1 })
+	s.Patch(made, asReplaceDoes)
+	s.remove("NS")
+	s.awaitSignalled("")
+}
+
+func TestARollbackDoesNotMakeALabelTheUsers(t *testing.T) {
+	s := parallelSpace(t)
+	s.Kubectl("create", "deployment", "web", "--image=app:1", "--replicas=0")
+	revision := func(want string) {
+		s.Kubectl("wait", "deployment/web", `--for=jsonpath={.metadata.annotations.deployment\.kubernetes\.io/revision}=`+want, "--timeout=90s")
+	}
+	revision("1")
+	s.Kubectl("set", "image", "deployment/web", "app=app:2")
+	revision("2")
+	s.signal(`select: "true", target: {apiVersion: apps/v1, kind: Deployment, namespaces: [NS]}`)
+	web := &appsv1.Deployment{}
+	recorded := func() bool { return s.Get("web", web) && web.Annotations[signal.AnnotationRecord] != "" }
+	s.Eventually("the effect", recorded)
+	s.Kubectl("rollout", "undo", "deployment/web")
+	revision("3")
+	s.Eventually("a new record", recorded)
+	s.remove("NS")
+	assert.False(t, recorded())
+	assert.Equal(t, text{"app": "web"}, web.Labels)
+}
+
 func TestAKillInTheMiddleOfWritingLeavesNothingBehind(t *testing.T) {
 	s := newSpace(t)
 	const count = 40
@@ -171,6 +210,12 @@ func TestTheFeatureSwitchUndoesAndRestores(t *testing.T) {
 	s.awaitCondition(made, v1alpha1.ConditionReady, "Disabled")
 	assert.Equal(t, "a", s.inState("own"))
 	assert.Empty(t, made.Finalizers)
-	require.NoError(t, operator.WriteSettings(fastPolls))
+
+	holder, err := s.tryToCreate("NS-holder", ownNodes+"effect: {hold: true}")
+	require.NoError(t, err)
+	require.NoError(t, operator.WriteSettings(fastPolls+"features: {holds: false}"))
 	s.awaitSignalled("a")
+	s.awaitCondition(holder, v1alpha1.ConditionWarning, signal.ReasonHoldsOff)
+	require.NoError(t, operator.WriteSettings(fastPolls))
+	s.awaitCondition(holder, v1alpha1.ConditionWarning, signal.ReasonNoWarning)
 }

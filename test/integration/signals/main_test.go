@@ -18,11 +18,11 @@ const (
 	// fastPolls leaves the deadlines long, so that a loaded machine fails no poll.
 	fastPolls = "watchers: {signal: {interval: 200ms, timeout: 30s}, tty: {interval: 500ms, timeout: 10s}, heartbeat: {interval: 500ms, timeout: 30s}}\n"
 
-	configMapAccess = `
+	access = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: configmaps, labels: {holdfast.dev/aggregate-to-operator: "true"}}
-rules: [{apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, patch]}]`
+metadata: {name: targets, labels: {holdfast.dev/aggregate-to-operator: "true"}}
+rules: [{apiGroups: ["", apps], resources: [configmaps, deployments], verbs: [get, list, watch, patch]}]`
 )
 
 var (
@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 		if cluster, node, err = s.ClusterWithNode(ctx); err != nil {
 			return err
 		}
-		if err := cluster.Apply(ctx, configMapAccess); err != nil {
+		if err := cluster.Apply(ctx, access); err != nil {
 			return err
 		}
 		return s.Operator(ctx, &operator, cluster, options)
