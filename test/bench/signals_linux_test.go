@@ -116,7 +116,7 @@ func BenchmarkSignalWake(b *testing.B) {
 	const wakes = 300
 	r := newSignalRig(b, 5000)
 	r.create(1, "1h")
-	changes, err := r.cluster.Clientset.CoreV1().Nodes().Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=node-0"})
+	changes, err := r.cluster.Clientset.CoreV1().Nodes().Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=node-0", ResourceVersion: "0"})
 	require.NoError(b, err)
 	defer changes.Stop()
 	require.Equal(b, watch.Added, (<-changes.ResultChan()).Type)

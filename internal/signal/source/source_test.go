@@ -134,7 +134,7 @@ func TestListsOfListsAreJoinedWithinALimit(t *testing.T) {
 	assert.Equal(t, []string{"a", "b", "c"}, names)
 
 	_, _, err = selecting(t, "body.map(i, body)").Select(t.Context(), Reply{Status: http.StatusOK, Body: []byte("[" + strings.Repeat(`"a",`, 999) + `"a"]`)}, noon)
-	assert.ErrorContains(t, err, "over 500000 names")
+	assert.ErrorContains(t, err, "costs more than the limit")
 }
 
 func FuzzReply(f *testing.F) {

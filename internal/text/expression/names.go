@@ -13,11 +13,7 @@ import (
 	"github.com/google/cel-go/ext"
 )
 
-const (
-	boolOrNames = "true, false or a list of names"
-	// maxNames bounds a result, in which one long list can be repeated at little cost.
-	maxNames = 500_000
-)
+const boolOrNames = "true, false or a list of names"
 
 // A name often has to be cut out of something else, such as a host and port, so these expressions get the string
 // extensions whose work is in proportion to their input.
@@ -78,9 +74,7 @@ func appendNames(names []string, list traits.Lister, outermost bool) (_ []string
 		if !isText {
 			return nil, fmt.Errorf("item %d of the result is of type %s, not a name", len(names)+1, item.Type().TypeName())
 		}
-		if names = append(names, string(name)); len(names) > maxNames {
-			return nil, fmt.Errorf("the result has over %d names", maxNames)
-		}
+		names = append(names, string(name))
 	}
 	return names, nil
 }
