@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	kubejson "k8s.io/apimachinery/pkg/runtime/serializer/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -159,6 +160,9 @@ func readSignals(path string) (signals []v1alpha1.Signal, err error) {
 		}
 		if err == nil && kind.GroupVersionKind() == signalKind.gvk {
 			_, _, err = strict.Decode(document, nil, &manifest)
+			if err == nil && len(validation.IsDNS1123Subdomain(manifest.Name)) > 0 {
+				err = errors.New("metadata.name: use lower-case letters, digits, '-' and '.'")
+			}
 			manifest.Signal.Spec = v1alpha1.SignalSpec(manifest.Spec)
 			signals = append(signals, manifest.Signal)
 		}

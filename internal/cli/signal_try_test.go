@@ -28,6 +28,7 @@ func TestSignalTest(t *testing.T) {
 		"another shape":    {sample: "runners", flags: "--body -", body: "{}", err: "no such key: runners"},
 		"no reply":         {sample: "runners", err: "give that file to --body"},
 		"a misspelt field": {sample: "runners", edit: []string{"interval:", "intervall:"}, err: `unknown field "spec.http.intervall"`},
+		"no name":          {sample: "runners", edit: []string{"busy-runners", ""}, err: "metadata.name"},
 		"NoExecute":        {sample: "prometheus", edit: []string{"NoSchedule", "NoExecute"}, err: "never removes anything"},
 		"not a Signal":     {sample: "alertmanager-receiver", err: "no manifest with kind: Signal"},
 	} {
