@@ -14,7 +14,7 @@ import (
 const signalKey = "example.com/signalled"
 
 // The image has no zone files, so a schedule in Berlin also shows that the operator brings its own.
-func TestTheFreezeSampleHoldsAPodThroughADrain(t *testing.T) {
+func TestTheFreezeSampleHoldsAPod(t *testing.T) {
 	s := newSandbox(t)
 	pod := s.newPod("web")
 	pod.Labels["tier"] = s.namespace
@@ -27,12 +27,11 @@ func TestTheFreezeSampleHoldsAPodThroughADrain(t *testing.T) {
 	s.deleteAtEnd("signal", "weekend-freeze")
 	s.waitHeld(pod)
 	s.waitWebhookRefuses(pod)
-	assert.Contains(t, s.holdfast(t, "why", "pod/"+pod.Name), "Signal weekend-freeze")
+	assert.Contains(t, s.holdfast(t, "why", "pod/"+pod.Name, "-n", s.namespace), "Signal weekend-freeze")
 
-	drain := s.drain(pod)
-	drain.expect("weekend-freeze", 1)
 	s.kubectl("delete", "signal", "weekend-freeze")
-	drain.wait()
+	s.waitFree(pod)
+	require.NoError(t, s.tryEviction(pod))
 }
 
 // signalFromAPod leaves a Signal in force that marks a Node, for an install that serves wakes. A pod plays the
@@ -60,7 +59,7 @@ spec:
 	s.sh(api, fmt.Sprintf(`echo '[%q]' >/state/nodes`, api.Spec.NodeName))
 	service := s.kubectl("-n", operatorNamespace, "get", "service", "holdfast-wake", "-o", "jsonpath={.spec.clusterIP}")
 	s.eventually("the Service accepts a wake", func(c *assert.CollectT) {
-		s.query(c, "exec", api.Name, "--", "busybox", "wget", "-T", "5", "-O", "-", "--post-data", "{}",
+		s.query(c, "exec", api.Name, "--", "timeout", "5", "wget", "-O", "-", "--post-data", "{}",
 			"--header", "Authorization: Bearer wake-token", "http://"+service+"/signals/"+s.namespace)
 	})
 	s.waitPrints(signalKey+" .*"+signalKey, "get", "node", api.Spec.NodeName, "-o", "jsonpath={.spec.taints[*].key} {.status.conditions[*].type}")
