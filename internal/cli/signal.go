@@ -86,7 +86,6 @@ func whySignal(ctx context.Context, c *apiclient.Client, name string) (e explana
 	item, run := describeSignal(&s), c.Commands()
 	switch item.State {
 	case signal.ReasonInForce:
-		e.Notes = []string{item.Message + "."}
 	case stateNotObserved:
 		e.Blockers = []blocker{{Kind: signalKindName, Name: name, Reason: item.State, Message: item.Message, Next: []step{checkOperator(run)}}}
 	default:
@@ -96,6 +95,9 @@ func whySignal(ctx context.Context, c *apiclient.Client, name string) (e explana
 		e.verdict(), name, output.Count(int(item.Matched), "object"), s.Spec.Target.Kind, item.Selected, item.Affected)
 	if plan, err := signal.NewPlan(name, s.Spec); err == nil {
 		e.Summary += " Its effect is " + plan.Effect.String() + "."
+	}
+	if item.State == signal.ReasonInForce {
+		e.Summary += " " + item.Message + "."
 	}
 	if item.Pending > 0 {
 		e.Notes = append(e.Notes, fmt.Sprintf("%d not yet selected for %s, which spec.for asks.", item.Pending, s.Spec.For))
