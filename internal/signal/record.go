@@ -104,7 +104,7 @@ func (p part) outlivedItsRecord() bool {
 					Labels map[string]struct{} `json:"f:labels"`
 				} `json:"f:metadata"`
 			}
-			if entry.Manager != identity.Manager || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.Raw, &owned) != nil {
+			if entry.Manager != identity.Manager || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil {
 				return false
 			}
 			_, found := owned.Metadata.Labels["f:"+p.name]
