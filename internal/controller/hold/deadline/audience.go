@@ -1,6 +1,7 @@
 package deadline
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -8,11 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // attachDelay lets an attach connect. It is admitted earlier, and shows nothing that was written before.
 const attachDelay = time.Second
+
+// maxAttempts is for a terminal that cannot be written. A sidecar is denied a new one until the runtime has started
+// its shell, but for good if that runs as another user.
+const maxAttempts = 3
 
 // audience says which of a pod's terminals have had its current warning.
 type audience struct {
@@ -21,6 +27,19 @@ type audience struct {
 	told []watchers.Session
 	// before stands in for told if an earlier process gave the warning: it reached what began until then.
 	before time.Time
+	// failed counts the attempts at each terminal that is to be tried again.
+	failed map[string]int
+}
+
+// stillFailing returns failed as it is after another attempt.
+func (a audience) stillFailing(failures []trackerapi.WarnFailure) map[string]int {
+	failed := map[string]int{}
+	for _, f := range failures {
+		if attempts := a.failed[f.Terminal] + 1; f.Terminal != "" && attempts < maxAttempts {
+			failed[f.Terminal] = attempts
+		}
+	}
+	return failed
 }
 
 // latecomers reports whether a terminal has missed the warning, and names those that have. No names mean all,
@@ -39,6 +58,11 @@ func (a audience) latecomers(pod *corev1.Pod, seen hold.Observation, now time.Ti
 		if !told && seen.State == watchers.Present && s.Kind == watchers.SessionTerminal {
 			names = append(names, s.Terminal)
 		}
+	}
+	if again := a.at.Add(warnRetry); len(names) > 0 || !now.Before(again) {
+		names = append(names, slices.Sorted(maps.Keys(a.failed))...)
+	} else if len(a.failed) > 0 && wait.IsZero() {
+		wait = again
 	}
 	return len(names) > 0, names, wait
 }

@@ -41,6 +41,8 @@ type fixture struct {
 	seen    hold.Observation
 	told    []trackerapi.Warning
 	tellErr error
+	// denied are the terminals that cannot be written.
+	denied []trackerapi.WarnFailure
 
 	notices   []apps.Notice
 	notifyErr error
@@ -72,7 +74,7 @@ func (f *fixture) restart() {
 			if f.tellErr == nil {
 				f.told = append(f.told, warning)
 			}
-			return trackerapi.WarnResult{}, f.tellErr
+			return trackerapi.WarnResult{Failures: f.denied}, f.tellErr
 		},
 	}
 }

@@ -82,7 +82,7 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, managed bool, op
 	if due == nil {
 		return now.Add(requeue.Until(now, next, r.warnLatecomers(ctx, pod, *drain, given, now))), nil
 	}
-	if !r.send(ctx, pod, *drain, r.lastSeen(pod), nil, now) {
+	if !r.send(ctx, pod, *drain, r.lastSeen(pod), audience{}, nil, now) {
 		return now.Add(warnRetry), nil // An Event reports it, and the deadline does not wait for a tracker.
 	}
 	// The warning cannot be taken back, so a conflict with another writer must not keep it from being recorded.
@@ -91,7 +91,8 @@ func (r *reconciler) warn(ctx context.Context, pod *corev1.Pod, managed bool, op
 	return next, patch.Apply(ctx, r.client)
 }
 
-// warnLatecomers repeats the current warning to terminals that were opened since. It returns when to try again, or zero.
+// warnLatecomers repeats the current warning to terminals that were opened since, or could not be written. It
+// returns when to try again, or zero.
 func (r *reconciler) warnLatecomers(ctx context.Context, pod *corev1.Pod, drain hold.Drain, given *corev1.PodCondition, now time.Time) time.Time {
 	stored, _ := r.told.Load(client.ObjectKeyFromObject(pod))
 	told, _ := stored.(audience)
@@ -102,15 +103,16 @@ func (r *reconciler) warnLatecomers(ctx context.Context, pod *corev1.Pod, drain 
 	}
 	seen := r.lastSeen(pod)
 	missed, names, wait := told.latecomers(pod, seen, now)
-	if missed && !r.send(ctx, pod, drain, seen, names, now) {
-		return now.Add(warnRetry)
+	if missed {
+		r.send(ctx, pod, drain, seen, told, names, now)
+		return now.Add(requeue.Until(now, wait, now.Add(warnRetry))) // Some or all of them may have to be tried again.
 	}
 	return wait
 }
 
 // send warns the named terminals, or all, after which everyone in seen has been told. It reports whether
 // there is no use in trying again.
-func (r *reconciler) send(ctx context.Context, pod *corev1.Pod, drain hold.Drain, seen hold.Observation, names []string, now time.Time) bool {
+func (r *reconciler) send(ctx context.Context, pod *corev1.Pod, drain hold.Drain, seen hold.Observation, earlier audience, names []string, now time.Time) bool {
 	warning := warningOf(drain, now)
 	warning.Terminals = names
 	sending, cancel := context.WithTimeout(ctx, warnTimeout)
@@ -125,7 +127,7 @@ func (r *reconciler) send(ctx context.Context, pod *corev1.Pod, drain hold.Drain
 	if err != nil && !terminals.Unsupported(err) {
 		return false
 	}
-	r.told.Store(client.ObjectKeyFromObject(pod), audience{uid: pod.UID, at: now, told: seen.Value})
+	r.told.Store(client.ObjectKeyFromObject(pod), audience{uid: pod.UID, at: now, told: seen.Value, failed: earlier.stillFailing(result.Failures)})
 	if result.Written > 0 {
 		r.recorder.Record(ctx, pod, hold.EventDrainWarned(drain, result.Written))
 	}

@@ -5,9 +5,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 func TestEachWarningIsDueOnce(t *testing.T) {
@@ -35,5 +37,28 @@ func TestEachWarningIsDueOnce(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestATerminalThatCouldNotBeWrittenIsTriedAgain(t *testing.T) {
+	for name, recovers := range map[string]bool{"its shell had not started": true, "it is another user's": false} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.evict()
+			require.Len(t, f.after(0), 1)
+			f.Clock.Step(time.Minute)
+			f.login()
+			f.denied = []trackerapi.WarnFailure{{Terminal: "pts/1", Error: "permission denied"}}
+			require.Len(t, f.after(0), 1)
+			assert.Empty(t, f.after(warnRetry/2))
+
+			if recovers {
+				f.denied = nil
+			}
+			require.Len(t, f.after(warnRetry), 1)
+			assert.Equal(t, []string{"pts/1"}, f.told[0].Terminals)
+			assert.Equal(t, recovers, len(f.after(warnRetry)) == 0)
+			assert.Empty(t, f.after(warnRetry))
+		})
 	}
 }
