@@ -134,14 +134,16 @@ func (d *Deletion) check(ctx context.Context, f hold.Facts, known hold.Verdict) 
 	if missedTurn(f, verdict, d.cache.Settings().Get().Watchers.TTY) {
 		return f, verdict, tooSlow(key)
 	}
-	if verdict.Reason == hold.ReasonIdle && podstatus.IsTrue(f.Pod, hold.ConditionHeld) && !d.awaitRelease(ctx, f.Pod) {
+	ended := verdict.Reason == hold.ReasonIdle || verdict.Reason == hold.ReasonDeadline
+	if ended && podstatus.IsTrue(f.Pod, hold.ConditionHeld) && !d.awaitRelease(ctx, f.Pod) {
 		return f, verdict, holdEnding(key, verdict)
 	}
 	return f, verdict, ""
 }
 
-// awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod. It reports
-// whether the delete may go on. The leader's write makes the API server ask us again, so no login meanwhile is missed.
+// awaitRelease keeps the leader from reporting a delete right after a logout as the loss of a held pod, and lets
+// it say that a deadline has passed while there is still a pod to say it of. It reports whether the delete may go on.
+// The leader's write makes the API server ask us again, so no login meanwhile is missed.
 func (d *Deletion) awaitRelease(ctx context.Context, pod *corev1.Pod) bool {
 	key := ending{pod.UID, podstatus.Condition(pod, hold.ConditionHeld).LastTransitionTime.Unix()}
 	if first, found := d.endings.Get(key); !found {

@@ -188,3 +188,16 @@ func TestADeleteWaitsUntilTheLeaderHasSeenTheLogout(t *testing.T) {
 		assert.Empty(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "no leader is running")
 	})
 }
+
+func TestADeleteWaitsUntilTheLeaderHasSeenTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, pod := guarded()
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: hold.ConditionHeld, Status: corev1.ConditionTrue})
+		e := newEvictions(t, set, pod)
+		assert.Contains(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "at its deadline")
+		e.Clock.Step(time.Hour + 2*time.Second)
+		assert.Contains(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "is ending")
+		e.Clock.Step(30 * time.Second)
+		assert.Empty(t, e.delete(pod, "ann", metav1.DeleteOptions{}), "no leader is running")
+	})
+}
