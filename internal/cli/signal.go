@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
@@ -128,13 +128,10 @@ func (e *explanation) noteAffected(ctx context.Context, c *apiclient.Client, s *
 		e.Incomplete, e.Notes = true, append(e.Notes, "the affected objects were not read: "+err.Error())
 	} else if len(keys) > 0 {
 		var names []string
-		for _, key := range keys[:min(len(keys), maxAffectedShown)] {
-			names = append(names, signal.Name(key))
+		for _, key := range keys {
+			names = append(names, cache.ObjectName(key).String())
 		}
-		if rest := len(keys) - len(names); rest > 0 {
-			names = append(names, fmt.Sprintf("and %d more", rest))
-		}
-		e.Notes = append(e.Notes, "it affects "+strings.Join(names, ", ")+".")
+		e.Notes = append(e.Notes, "it affects "+some(names, maxAffectedShown)+".")
 	}
 	return nil
 }

@@ -107,7 +107,7 @@ func (s *stateRun) warnOfUnstored(ctx context.Context) {
 		names = append(names, objectName(u.Source))
 	}
 	if s.unstored = len(names); s.unstored > 0 {
-		s.notef("there is no snapshot from cluster %s to restore onto %s", s.report.SourceCluster, some(names))
+		s.notef("there is no snapshot from cluster %s to restore onto %s", s.report.SourceCluster, some(names, maxNamed))
 	}
 }
 
@@ -121,13 +121,14 @@ func (s *stateRun) warnOfFieldless() {
 		}
 	}
 	if s.fieldless = len(names); s.fieldless > 0 {
-		s.notef("only references are stored for %s: the mirror's fields were empty or mistyped", some(names))
+		s.notef("only references are stored for %s: the mirror's fields were empty or mistyped", some(names, maxNamed))
 	}
 }
 
-func some(names []string) string {
-	if more := len(names) - maxNamed; more > 0 {
-		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxNamed], ", "), more)
+// some lists up to limit names, and counts the rest.
+func some(names []string, limit int) string {
+	if more := len(names) - limit; more > 0 {
+		return fmt.Sprintf("%s, and %d more", strings.Join(names[:limit], ", "), more)
 	}
 	return strings.Join(names, ", ")
 }

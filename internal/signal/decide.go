@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/cache"
 )
 
 // Stage says for how long something has been selected.
@@ -81,18 +82,22 @@ func (d *Decision) count(objects iter.Seq2[types.NamespacedName, *Object]) {
 		if !d.plan.matches(key, o) {
 			continue
 		}
-		if d.Matched++; d.selection == nil || d.selection.of(key) == Unselected {
+		if d.Matched++; d.selection == nil {
+			continue
+		}
+		stage := d.selection.of(key)
+		if stage == Unselected {
 			continue
 		}
 		d.Selected++
-		if _, affected := o.Claims[d.plan.Name]; !affected && d.selection.of(key) == Pending {
+		if _, affected := o.Claims[d.plan.Name]; !affected && stage == Pending {
 			d.Pending++
 		}
 		if len(d.plan.effectOn(key, o)) < len(d.plan.Effect) {
 			d.NotOptedIn++
 		}
 		if d.selection.All == Unselected {
-			found[key.Name], found[Name(key)] = true, true
+			found[key.Name], found[cache.ObjectName(key).String()] = true, true
 		}
 	}
 	if d.selection == nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -81,7 +82,7 @@ func (w Writer) Write(ctx context.Context, key types.NamespacedName, want Want, 
 		return nil
 	})
 	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("%s %s: %w", w.Kind.Name, Name(key), err)
+		return fmt.Errorf("%s %s: %w", w.Kind.Name, cache.ObjectName(key), err)
 	}
 	return nil
 }
@@ -145,12 +146,4 @@ func (w Writer) WriteAll(ctx context.Context, keys []types.NamespacedName, want 
 	}
 	_ = writing.Wait()
 	return results
-}
-
-// Name returns NAME or NAMESPACE/NAME.
-func Name(key types.NamespacedName) string {
-	if key.Namespace == "" {
-		return key.Name
-	}
-	return key.String()
 }

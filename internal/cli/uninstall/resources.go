@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-operator/holdfast/internal/agent/agentapi"
@@ -56,7 +57,7 @@ func (r *run) cleanSignals(ctx context.Context) error {
 		if scope := s.Status.EffectsIn; scope != nil {
 			writer, keys, err := signal.Leftovers(ctx, r.Kinds, s.Name, *scope, signal.Nothing)
 			for _, key := range keys {
-				err = errors.Join(err, r.change(fmt.Sprintf("undo the effect of Signal %s on %s %s", s.Name, scope.Kind, signal.Name(key)), func() error {
+				err = errors.Join(err, r.change(fmt.Sprintf("undo the effect of Signal %s on %s %s", s.Name, scope.Kind, cache.ObjectName(key)), func() error {
 					return writer.Write(ctx, key, signal.Nothing, time.Now())
 				}))
 			}

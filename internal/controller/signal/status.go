@@ -74,7 +74,7 @@ func (r *reconciler) publish(ctx context.Context, s *v1alpha1.Signal) {
 		case c.Type == v1alpha1.ConditionBreakerOpen && on:
 			ongoing = append(ongoing, breakerOpenEvent)
 		case (c.Type == v1alpha1.ConditionReady || c.Type == v1alpha1.ConditionKnown) && !on && (len(ongoing) == 0 || ongoing[0].Message != c.Message):
-			ongoing = append(ongoing, conditionEvent(status.State{Reason: c.Reason, Message: c.Message}))
+			ongoing = append(ongoing, conditionEvent(c))
 		}
 	}
 	r.recorder.RecordOngoing(ctx, s, ongoing...)
@@ -125,7 +125,7 @@ func breakerState(d signal.Decision) status.State {
 }
 
 func (r *reconciler) warningState(ctx context.Context, s *v1alpha1.Signal, d signal.Decision) status.State {
-	switch wakeErr := r.checkWake(ctx, s); {
+	switch {
 	case s.Spec.Effect.Hold && !r.settings.Get().Features.Holds:
 		return status.State{True: true, Reason: signal.ReasonHoldsOff, Message: "No pod is held, because the setting features.holds is off"}
 	case d.NotOptedIn > 0:
@@ -134,8 +134,9 @@ func (r *reconciler) warningState(ctx context.Context, s *v1alpha1.Signal, d sig
 	case d.Overruled > 0:
 		return status.State{True: true, Reason: signal.ReasonOverruled, Message: fmt.Sprintf(
 			"On %d of the objects, a Signal whose name sorts earlier gives one of the same keys another value", d.Overruled)}
-	case wakeErr != nil:
-		return status.State{True: true, Reason: signal.ReasonWakeUnusable, Message: "No wake can work: " + wakeErr.Error()}
+	}
+	if err := r.checkWake(ctx, s); err != nil {
+		return status.State{True: true, Reason: signal.ReasonWakeUnusable, Message: "No wake can work: " + err.Error()}
 	}
 	return status.State{Reason: signal.ReasonNoWarning, Message: "Nothing looks wrong"}
 }
