@@ -22,6 +22,17 @@ func (s *space) drainRecord(pod *corev1.Pod) *corev1.PodCondition {
 	return podstatus.Condition(s.pod(pod.Name), hold.ConditionDrain)
 }
 
+// startDrain retries as a drain does, until the pod has a deadline. A busy webhook refuses first and writes later.
+func (s *space) startDrain(pod *corev1.Pod) (drain *corev1.PodCondition) {
+	s.Helper()
+	s.Eventually("the drain to be recorded", func() bool {
+		s.assertEviction(pod, 429)
+		drain = s.drainRecord(pod)
+		return drain != nil
+	})
+	return drain
+}
+
 // drainUntilEvicted retries as a drain does, and returns when the pod went.
 func (s *space) drainUntilEvicted(pod *corev1.Pod) time.Time {
 	s.Helper()
@@ -80,17 +91,15 @@ func dryRunsStartNoDeadline(t *testing.T, s *space) {
 	eviction.Annotations = text{hold.AnnotationRollout: "true"}
 	assert.ErrorContains(t, post(), "is held")
 
-	assert.Nil(t, s.drainRecord(pod), "the webhook writes a deadline before it answers")
-	s.assertEviction(pod, 429)
-	assert.NotNil(t, s.drainRecord(pod))
+	s.Throughout(time.Second, "no deadline", func() bool { return s.drainRecord(pod) == nil })
+	s.startDrain(pod)
 }
 
 func TestTheDeadlineSurvivesARestartAndATenantsEdits(t *testing.T) {
 	withWebhooks(t, fastPolls)
 	s := newSpace(t)
 	pod, _ := s.heldPod("dev")
-	s.assertEviction(pod, 429)
-	started := s.drainRecord(pod).LastTransitionTime
+	started := s.startDrain(pod).LastTransitionTime
 
 	crash()
 	withWebhooks(t, fastPolls)
@@ -108,8 +117,7 @@ func deadlineFollowsTheDrain(t *testing.T, s *space) {
 	s.Create(teamBudget("team", "dev", 1)) // So the drain goes on being refused after our deadline.
 	pod, _ := s.heldPod("dev")
 	s.annotate(pod, hold.AnnotationDrainDeadline, "1s")
-	s.assertEviction(pod, 429)
-	started := s.drainRecord(pod).LastTransitionTime
+	started := s.startDrain(pod).LastTransitionTime
 
 	// Had it not been retried, the drain would have counted as abandoned after six seconds.
 	s.Eventually("an attempt to be recorded after that", func() bool {

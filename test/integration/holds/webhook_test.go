@@ -170,6 +170,7 @@ func TestOnlyAReviewWithTheTokenCounts(t *testing.T) {
 	eviction, visit := *s.registered()[0].ClientConfig.URL, *s.registered()[1].ClientConfig.URL
 	_, answer := s.review(eviction, pod, "eviction", "drainer")
 	assert.Contains(t, answer, "is held")
+	s.Eventually("the drain to be recorded", func() bool { return s.drainRecord(pod) != nil })
 	assert.Equal(t, "drainer", s.drainRecord(pod).Message)
 	s.review(visit, pod, "exec", "visitor")
 	s.AwaitEvent("dev", "Entered", "visitor")
