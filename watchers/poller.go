@@ -266,3 +266,15 @@ func (p *Poller[K, T, V]) spawn(f func()) {
 	}
 	p.run.workers.Go(f)
 }
+
+// whileRunning takes the lock, and spawns f with Start's context. It returns false if the poller is not running.
+func (p *Poller[K, T, V]) whileRunning(f func(context.Context)) bool {
+	p.mu.Lock()
+	defer p.unlock()
+	if !p.running() {
+		return false
+	}
+	ctx := p.run.ctx
+	p.spawn(func() { f(ctx) })
+	return true
+}

@@ -3,7 +3,6 @@ package watchers
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
-	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // SessionKind is what a Session is.
@@ -116,11 +114,10 @@ type TTYWatcher struct {
 
 // NewTTYWatcher returns a watcher to add to a manager.
 func NewTTYWatcher(config TTYConfig) (*TTYWatcher, error) {
-	if config.Locate == nil {
-		return nil, errors.New("watchers: TTYConfig.Locate is required")
+	prober, err := newTTYProber(config)
+	if err != nil {
+		return nil, err
 	}
-	client := trackerclient.New(config.NodeTLS)
-	prober := &ttyProber{locate: config.Locate, ignore: config.Ignore, listIdle: config.ListIdle, client: client, nodes: newNodeRequests(client)}
 	poller, err := NewPoller(Config[reconcile.Request, *corev1.Pod, []Session]{
 		Name:   "tty",
 		Topic:  config.Topic,

@@ -2,8 +2,6 @@ package watchers
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -13,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/text/plaintext"
 	"github.com/holdfast-operator/holdfast/internal/text/work"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
@@ -49,10 +45,9 @@ type askedPod struct {
 }
 
 type nodeRequest struct {
-	began  time.Time
-	done   chan struct{}
-	status trackerapi.NodeStatus
-	err    error
+	began time.Time
+	done  chan struct{}
+	reply nodeReply
 }
 
 func newNodeRequests(client *trackerclient.Client) *nodeRequests {
@@ -61,39 +56,13 @@ func newNodeRequests(client *trackerclient.Client) *nodeRequests {
 
 // sessions may return some sessions together with an error.
 func (n *nodeRequests) sessions(ctx context.Context, node netip.AddrPort, pod *corev1.Pod, counts work.List) (trackerReport, error) {
-	names := podstatus.ContainerNames(pod)
-	request := n.join(ctx, node, trackerapi.PodRequest{UID: string(pod.UID), ContainerIDs: slices.Sorted(maps.Keys(names)), Work: counts})
+	request := n.join(ctx, node, podRequest(pod, counts))
 	select {
 	case <-request.done:
+		return request.reply.about(pod)
 	case <-ctx.Done():
 		return trackerReport{}, context.Cause(ctx)
 	}
-	if request.err != nil {
-		return trackerReport{}, fmt.Errorf("node tracker: %w", request.err)
-	}
-
-	var sessions []trackerapi.Session
-	var err error
-	seen := false
-	for _, container := range request.status.Containers {
-		name, listed := names[container.ID]
-		if !listed && (container.PodUID == "" || container.PodUID != string(pod.UID)) {
-			continue
-		}
-		// The pod's UID also matches its sandbox, which is visible under any runtime and proves nothing.
-		seen = seen || listed
-		for _, session := range slices.Concat(container.Sessions, knownWork(container.Work)) {
-			session.ContainerID = container.ID
-			sessions = append(sessions, session)
-		}
-		if container.Error != "" {
-			err = fmt.Errorf("the node tracker cannot read container %s: %s", name, plaintext.Line(container.Error, maxReason))
-		}
-	}
-	if !seen {
-		err = errors.New("the node tracker sees none of the pod's containers; under a sandboxed runtime, use the sidecar")
-	}
-	return trackerReport{sessions: sessions, ignoredWork: !request.status.LookedForWork}, err
 }
 
 func (n *nodeRequests) join(ctx context.Context, node netip.AddrPort, pod trackerapi.PodRequest) *nodeRequest {
@@ -118,7 +87,7 @@ func (n *nodeRequests) join(ctx context.Context, node netip.AddrPort, pod tracke
 	go func() {
 		defer close(request.done)
 		defer cancel()
-		request.status, request.err = n.client.NodeStatus(shared, node, pods...)
+		request.reply = askNode(shared, n.client, node, pods)
 	}()
 	return request
 }

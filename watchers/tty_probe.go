@@ -41,38 +41,78 @@ type trackerReport struct {
 
 var errOldTracker = errors.New("the tracker is too old for holdfast.dev/work and sees only terminals; update it")
 
-func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Session, error) {
-	// A finished pod's IP may belong to another pod by now.
-	if podstatus.Finished(pod) {
-		return Absent, nil, nil
+func newTTYProber(config TTYConfig) (*ttyProber, error) {
+	if config.Locate == nil {
+		return nil, errors.New("watchers: TTYConfig.Locate is required")
 	}
-	at, locateErr := p.locate(ctx, pod)
-	if locateErr == nil && at.Busy == nil && at.BusyURL == "" && !at.Sidecar.IsValid() && !at.Node.IsValid() {
+	client := trackerclient.New(config.NodeTLS)
+	return &ttyProber{locate: config.Locate, ignore: config.Ignore, listIdle: config.ListIdle, client: client, nodes: newNodeRequests(client)}, nil
+}
+
+// ttyPlan is what to ask about one pod.
+type ttyPlan struct {
+	pod    *corev1.Pod
+	at     TTYEndpoints
+	counts work.List
+	// err says what cannot be asked.
+	err error
+}
+
+func (p ttyPlan) hasBusyProbe() bool { return p.at.Busy != nil || p.at.BusyURL != "" }
+func (p ttyPlan) asksPod() bool      { return p.hasBusyProbe() || p.at.Sidecar.IsValid() }
+func (p ttyPlan) asksNodeOnly() bool { return p.at.Node.IsValid() && !p.asksPod() }
+
+func (p *ttyProber) probe(ctx context.Context, pod *corev1.Pod) (State, []Session, error) {
+	answer := p.run(ctx, p.plan(ctx, pod))
+	return answer.State, answer.Value, answer.Err
+}
+
+func (p *ttyProber) plan(ctx context.Context, pod *corev1.Pod) ttyPlan {
+	plan := ttyPlan{pod: pod}
+	if podstatus.Finished(pod) {
+		return plan // Its IP may belong to another pod by now.
+	}
+	var locateErr, workErr error
+	if plan.at, locateErr = p.locate(ctx, pod); locateErr == nil && !plan.asksPod() && !plan.at.Node.IsValid() {
 		locateErr = errors.New("there is nothing to ask about the pod")
 	}
-	counts, workErr := parseWork(at.Work)
+	plan.counts, workErr = parseWork(plan.at.Work)
 	if pod.Spec.HostNetwork {
-		counts = counts.Without(work.PortForward) // Any process of the node may connect to localhost there.
+		plan.counts = plan.counts.Without(work.PortForward) // Any process of the node may connect to localhost there.
 	}
 	if pod.Spec.HostPID {
-		counts = counts.Without(work.Exec) // The runtime adopts the pod's daemons there, which then look like its execs.
+		plan.counts = plan.counts.Without(work.Exec) // The runtime adopts the pod's daemons there, which then look like its execs.
 	}
-	reported, busy, err := p.ask(ctx, pod, at, counts)
+	plan.err = errors.Join(locateErr, workErr)
+	return plan
+}
+
+func (p *ttyProber) run(ctx context.Context, plan ttyPlan) Observation[[]Session] {
+	reported, busy, err := p.ask(ctx, plan)
+	answer, _ := p.judge(plan, reported, busy, err)
+	return answer
+}
+
+// judge also reports whether the answer stands for as long as the tracker's report and the pod stay the same.
+func (p *ttyProber) judge(plan ttyPlan, reported trackerReport, busy *Session, err error) (answer Observation[[]Session], lasting bool) {
+	counts := plan.counts
 	if reported.ignoredWork && !terminalsWillDo(counts) {
 		counts, err = counts.Without(work.Terminal)+","+work.Terminal, cmp.Or(err, errOldTracker)
 	}
-	err = errors.Join(locateErr, workErr, err)
+	err = errors.Join(plan.err, err)
 
-	found := sessionSorter{pod: pod, counts: counts, idleTimeout: at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported.sessions, busy)
+	found := sessionSorter{pod: plan.pod, counts: counts, idleTimeout: plan.at.IdleTimeout, ignore: p.ignore, now: time.Now()}.sort(reported.sessions, busy)
 	switch {
 	case len(found.inUse) > 0:
-		return Present, found.inUse, nil // One sign of work is enough, even if the other source failed.
-	case err != nil && !nothingRuns(pod):
-		return Unknown, nil, err
+		answer.State, answer.Value = Present, found.inUse // One sign of work is enough, even if the other source failed.
+	case err != nil && !nothingRuns(plan.pod):
+		answer.Err = err
 	case p.listIdle:
-		return Absent, found.idle, nil
+		answer.State, answer.Value = Absent, found.idle
+	default:
+		answer.State = Absent
 	}
-	return Absent, nil, nil
+	return answer, err == nil && !found.ignoredSome
 }
 
 // terminalsWillDo reports whether a tracker that knows only terminals can serve a list. It can serve the default,
@@ -94,17 +134,14 @@ func parseWork(text string) (work.List, error) {
 }
 
 // ask returns what the tracker and the busy probe say. One may have answered although there is an error.
-func (p *ttyProber) ask(ctx context.Context, pod *corev1.Pod, at TTYEndpoints, counts work.List) (reported trackerReport, busy *Session, err error) {
-	if at.Busy == nil && at.BusyURL == "" {
+func (p *ttyProber) ask(ctx context.Context, plan ttyPlan) (reported trackerReport, busy *Session, err error) {
+	pod, at, counts := plan.pod, plan.at, plan.counts
+	if !plan.hasBusyProbe() {
 		reported, err = p.tracked(ctx, pod, at, counts)
 		return reported, nil, err
 	}
-	// The poller drops an answer that comes after its deadline, so a hung source is given up on earlier.
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*9/10)
-		defer cancel()
-	}
+	ctx, cancel := endEarly(ctx)
+	defer cancel()
 	var (
 		asking  sync.WaitGroup
 		busyErr error

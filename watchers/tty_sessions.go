@@ -39,7 +39,11 @@ type sessionSorter struct {
 }
 
 // sortedSessions has the tracker's sessions oldest first, then the busy probe's, then any requests for more time.
-type sortedSessions struct{ inUse, idle []Session }
+type sortedSessions struct {
+	inUse, idle []Session
+	// ignoredSome is set if TTYConfig.Ignore left out a session, which it may not do once that has lasted longer.
+	ignoredSome bool
+}
 
 func (s sessionSorter) sort(reported []trackerapi.Session, busy *Session) sortedSessions {
 	var found sortedSessions
@@ -54,6 +58,7 @@ func (s sessionSorter) sort(reported []trackerapi.Session, busy *Session) sorted
 		switch {
 		case !counts && session.Kind != SessionTerminal && session.Kind != SessionExtension:
 		case s.ignored(session, r.InExec):
+			found.ignoredSome = true
 		case session.Kind == SessionExtension:
 			if by, err := duration.Parse(session.Command); err == nil && by > 0 && s.counts != "" {
 				extensions = append(extensions, session)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/deadline"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/deletion"
 	"github.com/holdfast-operator/holdfast/internal/controller/hold/enroll"
@@ -23,12 +21,12 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/hold/inuse"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/hold/podwatch"
 	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/kinds"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
-	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // holdsPossible is false only if holds and rollouts are both off and we may not watch what they need,
@@ -106,15 +104,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 			return nil, err
 		}
 	}
-	topic := bus.NewObjectTopic[*corev1.Pod]("pods")
-	tty, err := watchers.NewTTYWatcher(watchers.TTYConfig{
-		Topic:    topic,
-		List:     pods.Probed,
-		Locate:   pods.Locate,
-		Ignore:   func(pod *corev1.Pod, s watchers.Session) bool { return hold.KubeletRuns(pod, s, time.Now()) },
-		NodeTLS:  nodeTLS,
-		ListIdle: true,
-	})
+	tty, err := podwatch.New(pods, nodeTLS)
 	if err != nil {
 		return nil, err
 	}
@@ -129,9 +119,9 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 	return &inuse.Checker{Cache: pods, Refresh: tty.Refresh, Clock: clock.RealClock{}}, errors.Join(
 		watched.add("tty", tty, func(w settings.Watchers) settings.Watcher { return w.TTY }),
 		enroll.Setup(mgr, pods, clock.RealClock{}),
-		deadline.Setup(mgr, pods, tty.Get, topic, tell, apps.Through(inPods), clock.RealClock{}),
+		deadline.Setup(mgr, pods, tty.Get, tty.Topic(), tell, apps.Through(inPods), clock.RealClock{}),
 		deletion.Setup(mgr, pods, tty, clock.RealClock{}),
-		pdb.Setup(mgr, pods, tty, topic, clock.RealClock{}, secured != nil),
-		updater.Setup(mgr, pods, tty, topic, tell, clock.RealClock{}),
+		pdb.Setup(mgr, pods, tty, clock.RealClock{}, secured != nil),
+		updater.Setup(mgr, pods, tty, tty.Topic(), tell, clock.RealClock{}),
 	)
 }

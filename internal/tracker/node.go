@@ -15,15 +15,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-operator/holdfast/internal/text/work"
+	"github.com/holdfast-operator/holdfast/internal/tracker/changelog"
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
-// Node answers /node/status, /warn and /notice to the operator alone, and /readyz and /metrics to anyone.
+// Node answers /node/status, /node/changes, /warn and /notice to the operator alone, and /readyz and /metrics to anyone.
 type Node struct {
 	*server[trackerapi.NodeStatus]
 	containers  *session.Node
+	changes     *changelog.Log
 	credentials *credentials
 }
 
@@ -34,7 +36,17 @@ func NewNode(containers *session.Node, tlsDir string, log *slog.Logger) (*Node, 
 	if err != nil {
 		return nil, err
 	}
-	return &Node{newServer(containers.Scan, log), containers, credentials}, nil
+	n := &Node{containers: containers, changes: changelog.New(), credentials: credentials}
+	n.server = newServer(n.scanAndCompare, log)
+	return n, nil
+}
+
+func (n *Node) scanAndCompare() (session.Snapshot[trackerapi.NodeStatus], error) {
+	snapshot, err := n.containers.Scan()
+	if err == nil {
+		snapshot.Status.Cursor = n.changes.Record(snapshot.Status.Containers)
+	}
+	return snapshot, err
 }
 
 // Serve blocks until ctx ends, lets open requests finish, and closes the listeners. health may be nil.
@@ -44,6 +56,10 @@ func (n *Node) Serve(ctx context.Context, operator, health net.Listener) error {
 	group.Go(func() error {
 		mux := http.NewServeMux()
 		mux.HandleFunc("GET "+trackerapi.NodeStatusPath, n.statusWithWork)
+		mux.HandleFunc("POST "+trackerapi.NodeChangesPath, n.changes.Handler(ctx, func(ctx context.Context) error {
+			_, err := n.scanNow(ctx)
+			return err
+		}))
 		mux.HandleFunc("POST "+trackerapi.WarnPath, n.warnContainers)
 		mux.HandleFunc("POST "+trackerapi.NoticePath, n.warnContainers)
 		config := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: n.credentials.current}
@@ -80,7 +96,12 @@ func (n *Node) ask(body io.Reader) error {
 		} else if err != nil {
 			return fmt.Errorf("the work of pod %.40q: %w", pod.UID, err)
 		}
-		n.containers.Ask(pod.UID, pod.ContainerIDs, list)
+		if pod.Follow {
+			n.changes.Follow(pod)
+		}
+		if pod.Work != "" || !pod.Follow {
+			n.containers.Ask(pod.UID, pod.ContainerIDs, list)
+		}
 	}
 	return nil
 }

@@ -49,12 +49,17 @@ func (s *server[S]) handleHealth(mux *http.ServeMux) {
 	mux.Handle("GET /metrics", &s.metrics)
 }
 
-// fresh returns a scan begun after the request, or answers the request with an error.
-func (s *server[S]) fresh(w http.ResponseWriter, r *http.Request) (result[S], bool) {
-	ctx, cancel := context.WithTimeoutCause(r.Context(), scanTimeout, errSlowScan)
+// scanNow returns a scan begun after the call.
+func (s *server[S]) scanNow(ctx context.Context) (result[S], error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, errSlowScan)
 	defer cancel()
+	return s.results.do(ctx)
+}
+
+// fresh is scanNow, but answers the request if that fails.
+func (s *server[S]) fresh(w http.ResponseWriter, r *http.Request) (result[S], bool) {
 	w.Header().Set("Cache-Control", "no-store")
-	found, err := s.results.do(ctx)
+	found, err := s.scanNow(r.Context())
 	if err != nil {
 		http.Error(w, "cannot scan for terminals: "+err.Error(), http.StatusInternalServerError)
 	}

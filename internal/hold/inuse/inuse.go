@@ -36,11 +36,11 @@ func (c *Checker) Blocker(ctx context.Context, kind schema.GroupKind, key types.
 	case schema.GroupKind{Kind: "Pod"}:
 		return c.pod(ctx, key)
 	case schema.GroupKind{Kind: "Node"}:
-		return c.anyHeld(ctx, "", func(pod *corev1.Pod) bool { return pod.Spec.NodeName == key.Name })
+		return c.anyHeld("", func(pod *corev1.Pod) bool { return pod.Spec.NodeName == key.Name }), nil
 	case schema.GroupKind{Kind: "Namespace"}:
-		return c.anyHeld(ctx, key.Name, func(*corev1.Pod) bool { return true })
+		return c.anyHeld(key.Name, func(*corev1.Pod) bool { return true }), nil
 	}
-	return c.anyHeld(ctx, key.Namespace, func(pod *corev1.Pod) bool { return owns(kind, key.Name, pod) })
+	return c.anyHeld(key.Namespace, func(pod *corev1.Pod) bool { return owns(kind, key.Name, pod) }), nil
 }
 
 // owns reports whether the named object is an owner of pod, or the Deployment behind its ReplicaSet.
@@ -69,13 +69,15 @@ func (c *Checker) pod(ctx context.Context, key types.NamespacedName) (string, er
 	return "", nil
 }
 
-func (c *Checker) anyHeld(ctx context.Context, namespace string, inside func(*corev1.Pod) bool) (string, error) {
-	pods, err := c.Cache.Pods(ctx, namespace)
+func (c *Checker) anyHeld(namespace string, inside func(*corev1.Pod) bool) string {
 	blocker := ""
-	for i := range pods {
-		if pod := &pods[i]; inside(pod) && podstatus.IsTrue(pod, hold.ConditionHeld) {
+	for _, record := range c.Cache.Records(namespace) {
+		if !record.Marked() {
+			continue
+		}
+		if pod := record.Pod(); inside(pod) && podstatus.IsTrue(pod, hold.ConditionHeld) {
 			blocker = max(blocker, fmt.Sprintf("pod %s/%s is held", pod.Namespace, pod.Name)) // The list has no fixed order, and the message must not change.
 		}
 	}
-	return blocker, err
+	return blocker
 }

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
@@ -22,6 +21,7 @@ import (
 // Cache answers from its informers unless a method says otherwise. What it returns shares memory with
 // them and must not be changed.
 type Cache struct {
+	records             *Records
 	main, side, parents cache.Cache
 	parentKinds         []string
 	apps                *trackerclient.Client
@@ -46,19 +46,15 @@ func (c *Cache) Watches(namespace string) bool {
 // Pod returns a pod, or nil if it does not exist. A pod that lost its label looks deleted to the
 // cache, so a miss is checked with the API server.
 func (c *Cache) Pod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
-	return get[corev1.Pod](ctx, key, c.main, c.live)
+	if pod, err := c.EnrolledPod(ctx, key); err != nil || pod != nil {
+		return pod, err
+	}
+	return c.LivePod(ctx, key)
 }
 
 // LivePod reads a pod from the API server. It returns nil if there is none.
 func (c *Cache) LivePod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
 	return get[corev1.Pod](ctx, key, c.live)
-}
-
-// Pods returns the enrolled pods of a namespace, or of all if namespace is empty.
-func (c *Cache) Pods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := c.main.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-	return list.Items, err
 }
 
 // Set returns a StatefulSet that has a protect label of any value, or nil.
@@ -85,11 +81,6 @@ func (c *Cache) SetsIn(ctx context.Context, namespace string) ([]appsv1.Stateful
 		sets = append(sets, list.Items...)
 	}
 	return sets, nil
-}
-
-// PodsOf returns the enrolled pods of the StatefulSet with that name.
-func (c *Cache) PodsOf(ctx context.Context, set types.NamespacedName) ([]corev1.Pod, error) {
-	return c.PodsUnder(ctx, ParentKey{hold.KindStatefulSet, set})
 }
 
 // LivePodsOf lists the pods that set selects, enrolled or not, from the API server. Each page is trimmed

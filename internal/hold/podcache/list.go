@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -18,14 +19,22 @@ import (
 const pageSize = 50
 
 // listTrimmed returns a whole list, having trimmed each page before it read the next.
-func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.ListPageFunc) (runtime.Object, error) {
+func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.ListPageFunc, trim toolscache.TransformFunc) (runtime.Object, error) {
 	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := list(ctx, options)
 		if err != nil {
 			return nil, err
 		}
-		return page, meta.EachListItem(page, func(item runtime.Object) error {
-			_, err := trim(item)
+		position, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, err
+		}
+		trimmed := &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
+		return trimmed, meta.EachListItem(page, func(item runtime.Object) error {
+			kept, err := trim(item)
+			if err == nil {
+				trimmed.Items = append(trimmed.Items, kept.(runtime.Object))
+			}
 			return err
 		})
 	}}
@@ -45,14 +54,17 @@ func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync ti
 	return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
 }
 
-// trimmingInformer is for API servers that cannot stream a list. An informer would then decode all of it before
-// it trimmed anything.
 func trimmingInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	return toolscache.NewSharedIndexInformer(inPages(source, trim), kind, resync, indexers)
+}
+
+// inPages is for API servers that cannot stream a list. An informer would then decode all of it before it trimmed anything.
+func inPages(source toolscache.ListerWatcher, trim toolscache.TransformFunc) toolscache.ListerWatcher {
 	whole := toolscache.ToListerWatcherWithContext(source)
-	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+	return &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return listTrimmed(ctx, options, whole.ListWithContext)
+			return listTrimmed(ctx, options, whole.ListWithContext, trim)
 		},
 		WatchFuncWithContext: whole.WatchWithContext,
-	}, kind, resync, indexers)
+	}
 }

@@ -23,8 +23,8 @@ func (c *Cache) Concerns(ctx context.Context, key types.NamespacedName) (bool, e
 	if !c.Watches(key.Namespace) {
 		return false, nil
 	}
-	if pod, err := c.EnrolledPod(ctx, key); err != nil || pod != nil {
-		return pod != nil, err
+	if record, err := c.records.get(ctx, key); err != nil || record != nil {
+		return record != nil, err
 	}
 	if err := c.side.Get(ctx, key, podMetadata()); !apierrors.IsNotFound(err) {
 		return err == nil, err
@@ -35,11 +35,6 @@ func (c *Cache) Concerns(ctx context.Context, key types.NamespacedName) (bool, e
 	}
 	set, err := c.Set(ctx, types.NamespacedName{Namespace: key.Namespace, Name: key.Name[:dash]})
 	return set != nil, err
-}
-
-// EnrolledPod returns a pod from the cache, or nil.
-func (c *Cache) EnrolledPod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
-	return get[corev1.Pod](ctx, key, c.main)
 }
 
 // HasLiveBudget asks the API server whether a budget of ours selects pod.

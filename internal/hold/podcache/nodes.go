@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -62,8 +61,8 @@ func (c *Cache) LiveNode(ctx context.Context, pod *corev1.Pod) (*corev1.Node, er
 	return get[corev1.Node](ctx, types.NamespacedName{Name: pod.Spec.NodeName}, c.live)
 }
 
-// NodeSource reports the enrolled pods of a node that begins or ceases to leave, or to be held.
-func (c *Cache) NodeSource() source.Source {
+// nodeSource reports the chosen pods of a node that begins or ceases to leave, or to be held.
+func (c *Cache) nodeSource(chosen func(*Record) bool) source.Source {
 	if c.nodes == nil {
 		return source.Func(func(context.Context, requeue.Queue) error { return nil })
 	}
@@ -78,13 +77,8 @@ func (c *Cache) NodeSource() source.Source {
 				!slices.Equal(before.Status.Conditions, after.Status.Conditions)
 		},
 	}
-	return source.Kind[client.Object](c.nodes, &corev1.Node{}, handler.EnqueueRequestsFromMapFunc(c.podsOn), changed)
-}
-
-func (c *Cache) podsOn(ctx context.Context, node client.Object) []reconcile.Request {
-	var pods corev1.PodList
-	if err := c.main.List(ctx, &pods, client.MatchingFields{indexPodsByNode: node.GetName()}, client.UnsafeDisableDeepCopy); err != nil {
-		log.FromContext(ctx).Error(err, "Could not find the pods of a node")
+	podsOn := func(_ context.Context, node client.Object) []reconcile.Request {
+		return Requests(c.records.with(indexByNode, node.GetName()), chosen)
 	}
-	return requeue.Requests(pods.Items)
+	return source.Kind[client.Object](c.nodes, &corev1.Node{}, handler.EnqueueRequestsFromMapFunc(podsOn), changed)
 }

@@ -123,20 +123,6 @@ func (c *Cache) Parents(ctx context.Context, kind string) ([]metav1.PartialObjec
 // ParentKinds returns the kinds that are watched.
 func (c *Cache) ParentKinds() []string { return c.parentKinds }
 
-// PodsUnder returns the enrolled pods of a workload or a Namespace.
-func (c *Cache) PodsUnder(ctx context.Context, key ParentKey) ([]corev1.Pod, error) {
-	if key.Kind == hold.KindNamespace {
-		if !c.Watches(key.Name) {
-			return nil, nil
-		}
-		return c.Pods(ctx, key.Name)
-	}
-	var list corev1.PodList
-	workload := hold.Workload{Kind: key.Kind, Name: key.Name}
-	err := c.main.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingFields{indexPodsByWorkload: workload.String()}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
-}
-
 func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, reader client.Reader) (parents hold.Parents, err error) {
 	if parents.Workload, err = c.parent(ctx, WorkloadKey(pod), reader); err != nil {
 		return parents, err

@@ -1,9 +1,9 @@
 // Package podcache knows which pods have opted in, and caches only those.
 //
 // A label selector cannot say "or", and a pod may opt in through its workload or Namespace. So pods are first
-// enrolled, by giving them hold.LabelPodUID, and the main cache selects on that. A side cache holds
-// what the main one cannot select: pods that await enrolment, and login-protector's StatefulSets.
-// A third has the metadata of the workloads and Namespaces that carry our label or options.
+// enrolled, by giving them hold.LabelPodUID, and are then cached as a Record each. The main cache has StatefulSets
+// and budgets, and a side cache what those two cannot select: pods that await enrolment, and login-protector's StatefulSets.
+// A fourth has the metadata of the workloads and Namespaces that carry our label or options.
 package podcache
 
 import (
@@ -12,7 +12,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -28,9 +27,7 @@ import (
 )
 
 const (
-	indexPodsByWorkload = "workload"
-	indexPodsByNode     = "node"
-	indexBudgetsByPod   = "pod"
+	indexBudgetsByPod = "pod"
 	// foreign is the index value of budgets that are not ours. No pod can have this name.
 	foreign = "*"
 )
@@ -44,7 +41,6 @@ func CacheOptions(namespaces []string) cache.Options {
 		NewInformer:                 newInformer,
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Pod{}:         {Label: selector(hold.LabelPodUID), Transform: trim},
 			&appsv1.StatefulSet{}: {Label: selector(hold.LabelProtect), Transform: trim},
 			// Any budget may overlap a hold, so all are kept, cut down to their selectors.
 			&policyv1.PodDisruptionBudget{}: {Transform: trim},
@@ -54,6 +50,7 @@ func CacheOptions(namespaces []string) cache.Options {
 
 // Caches are those that a Cache reads.
 type Caches struct {
+	Records             *Records
 	Main, Side, Parents cache.Cache
 	// ParentKinds are the keys of ParentResources that Parents has.
 	ParentKinds []string
@@ -77,7 +74,11 @@ func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namesp
 	if err != nil {
 		return nil, err
 	}
-	return FromCaches(ctx, Caches{Main: mgr.GetCache(), Side: side, Parents: parents, ParentKinds: parentKinds}, mgr.GetAPIReader(), store, namespaces)
+	records, err := watchRecords(ctx, mgr, namespaces)
+	if err != nil {
+		return nil, err
+	}
+	return FromCaches(ctx, Caches{Records: records, Main: mgr.GetCache(), Side: side, Parents: parents, ParentKinds: parentKinds}, mgr.GetAPIReader(), store, namespaces)
 }
 
 // FromCaches is New for caches that already exist. It adds the indexes to the main one.
@@ -85,17 +86,6 @@ func FromCaches(ctx context.Context, caches Caches, live client.Reader, store *s
 	main := caches.Main
 	if _, err := main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
 		return nil, fmt.Errorf("watch StatefulSets: %w", err)
-	}
-	if err := main.IndexField(ctx, &corev1.Pod{}, indexPodsByWorkload, func(pod client.Object) []string {
-		if workload := hold.WorkloadOf(pod); workload.Kind != "" {
-			return []string{workload.String()}
-		}
-		return nil
-	}); err != nil {
-		return nil, fmt.Errorf("watch pods: %w", err)
-	}
-	if err := main.IndexField(ctx, &corev1.Pod{}, indexPodsByNode, nodeOf); err != nil {
-		return nil, fmt.Errorf("watch pods: %w", err)
 	}
 	if err := main.IndexField(ctx, &policyv1.PodDisruptionBudget{}, indexBudgetsByPod, func(obj client.Object) []string {
 		if owner := hold.BudgetOwner(obj.(*policyv1.PodDisruptionBudget)); owner != nil {
@@ -106,12 +96,10 @@ func FromCaches(ctx context.Context, caches Caches, live client.Reader, store *s
 		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
 	}
 	return &Cache{
-		main: main, side: caches.Side, parents: caches.Parents, parentKinds: caches.ParentKinds,
+		records: caches.Records, main: main, side: caches.Side, parents: caches.Parents, parentKinds: caches.ParentKinds,
 		live: live, settings: store, namespaces: namespaces, apps: trackerclient.New(nil),
 	}, nil
 }
-
-func nodeOf(pod client.Object) []string { return []string{pod.(*corev1.Pod).Spec.NodeName} }
 
 type informerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
 

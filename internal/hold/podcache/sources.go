@@ -4,13 +4,12 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -44,22 +43,47 @@ func (c *Cache) ParentSource(kind string, h handler.EventHandler) source.Source 
 	return source.Kind[client.Object](c.parents, parentMetadata(kind), h, changed)
 }
 
-// WatchParents has a controller of pods reconcile those whose workload, Namespace, Node or settings have changed.
-func (c *Cache) WatchParents(b *builder.Builder) *builder.Builder {
+// PodSource reports changes to enrolled pods.
+func (c *Cache) PodSource(h handler.TypedEventHandler[*Record, reconcile.Request]) source.Source {
+	return &source.TypedInformer[*Record, reconcile.Request]{Informer: c.records.informer, Handler: h}
+}
+
+// Chosen enqueues a pod if it is chosen before or after a change.
+func Chosen(chosen func(*Record) bool) handler.TypedEventHandler[*Record, reconcile.Request] {
+	return handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, record *Record) []reconcile.Request {
+		return Requests([]*Record{record}, chosen)
+	})
+}
+
+// Requests names the chosen records.
+func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcile.Request) {
+	for _, record := range records {
+		if chosen(record) {
+			requests = append(requests, record.Key())
+		}
+	}
+	return requests
+}
+
+// Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or settings do.
+func (c *Cache) Watch(b *builder.Builder, chosen func(*Record) bool) *builder.Builder {
 	for _, kind := range c.parentKinds {
-		b = b.WatchesRawSource(c.ParentSource(kind, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, parent client.Object) []reconcile.Request {
-			pods, err := c.PodsUnder(ctx, ParentKey{kind, client.ObjectKeyFromObject(parent)})
-			if err != nil {
-				log.FromContext(ctx).Error(err, "Could not find the pods of a "+kind)
-			}
-			return requeue.Requests(pods)
+		b = b.WatchesRawSource(c.ParentSource(kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, parent client.Object) []reconcile.Request {
+			return Requests(c.RecordsUnder(ParentKey{kind, client.ObjectKeyFromObject(parent)}), chosen)
 		})))
 	}
-	return b.WatchesRawSource(c.NodeSource()).
-		WatchesRawSource(settings.Source(c.settings, func(ctx context.Context) ([]corev1.Pod, error) { return c.Pods(ctx, "") }))
+	return b.WatchesRawSource(c.PodSource(Chosen(chosen))).WatchesRawSource(c.nodeSource(chosen)).
+		WatchesRawSource(source.Func(func(_ context.Context, queue requeue.Queue) error {
+			c.settings.OnChange(func(_, _ settings.Settings) {
+				for _, request := range Requests(c.Records(""), chosen) {
+					queue.Add(request)
+				}
+			})
+			return nil
+		}))
 }
 
 // WaitingSource reports pods that have a protect label and are not enrolled.
-func (c *Cache) WaitingSource() source.Source {
-	return source.Kind[client.Object](c.side, podMetadata(), &handler.EnqueueRequestForObject{})
+func (c *Cache) WaitingSource(h handler.TypedEventHandler[*metav1.PartialObjectMetadata, reconcile.Request]) source.Source {
+	return source.Kind(c.side, podMetadata(), h)
 }

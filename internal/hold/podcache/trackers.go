@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -28,52 +29,27 @@ import (
 type nodeTrackers struct {
 	cache.Cache
 	namespace string
+	// pods is the informer's own store. Every probe looks here, and a List through the cache costs ten times as much.
+	pods toolscache.Indexer
 }
 
 // WatchNodeTrackers lets Locate use the node trackers in namespace. Call it before mgr starts.
-func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) error {
-	trackers, err := addCache(ctx, mgr, []string{namespace}, newInformer, map[client.Object]cache.ByObject{
+func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) (err error) {
+	t := &nodeTrackers{namespace: namespace}
+	byNode := toolscache.Indexers{indexByNode: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil }}
+	t.Cache, err = addCache(ctx, mgr, []string{namespace}, func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		if _, isPod := kind.(*corev1.Pod); !isPod {
+			return newInformer(source, kind, resync, indexers)
+		}
+		informer := newInformer(source, kind, resync, byNode)
+		t.pods = informer.GetIndexer()
+		return informer
+	}, map[client.Object]cache.ByObject{
 		&corev1.Pod{}:       {Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
 		&appsv1.DaemonSet{}: {Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
-	if err != nil {
-		return err
-	}
-	c.trackers = &nodeTrackers{Cache: trackers, namespace: namespace}
-	return trackers.IndexField(ctx, &corev1.Pod{}, indexPodsByNode, nodeOf)
-}
-
-// Probed returns the pods that the TTYWatcher polls.
-func (c *Cache) Probed(ctx context.Context) ([]*corev1.Pod, error) {
-	if !c.settings.Get().Features.Holds {
-		return nil, nil
-	}
-	pods, err := c.cachedPods(ctx)
-	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
-}
-
-// cachedPods returns the cache's own objects where it can. List copies each Pod's struct, over a
-// kilobyte, and the watcher would keep those copies from one sweep to the next.
-func (c *Cache) cachedPods(ctx context.Context) ([]*corev1.Pod, error) {
-	informer, err := c.main.GetInformer(ctx, &corev1.Pod{})
-	if err != nil {
-		return nil, err
-	}
-	if single, ok := informer.(toolscache.SharedInformer); ok {
-		stored := single.GetStore().List()
-		pods := make([]*corev1.Pod, len(stored))
-		for i, obj := range stored {
-			pods[i] = obj.(*corev1.Pod)
-		}
-		return pods, nil
-	}
-	// A cache of several namespaces has no one store.
-	copies, err := c.Pods(ctx, "")
-	pods := make([]*corev1.Pod, len(copies))
-	for i := range copies {
-		pods[i] = &copies[i]
-	}
-	return pods, err
+	c.trackers = t
+	return err
 }
 
 // Locate says where to ask about pod: its sidecar, else its node's tracker, and its busy probe. An error says
@@ -112,13 +88,13 @@ func (t *nodeTrackers) on(ctx context.Context, node string) (netip.AddrPort, err
 	if t == nil {
 		return netip.AddrPort{}, nil
 	}
-	var pods corev1.PodList
-	if err := t.List(ctx, &pods, client.MatchingFields{indexPodsByNode: node}, client.UnsafeDisableDeepCopy); err != nil {
+	pods, err := t.pods.ByIndex(indexByNode, node)
+	if err != nil {
 		return netip.AddrPort{}, err
 	}
 	var best *corev1.Pod
-	for i := range pods.Items {
-		pod := &pods.Items[i]
+	for _, stored := range pods {
+		pod := stored.(*corev1.Pod)
 		serving := pod.DeletionTimestamp == nil && podstatus.IsTrue(pod, corev1.PodReady)
 		if pod.Status.PodIP != "" && !podstatus.Finished(pod) && (best == nil || serving) {
 			best = pod

@@ -40,12 +40,12 @@ func trim(in any) (any, error) {
 	case *corev1.Node:
 		trimNode(obj)
 	case *appsv1.StatefulSet:
-		trimMeta(&obj.ObjectMeta)
+		TrimMeta(&obj.ObjectMeta)
 		trimSelector(obj.Spec.Selector)
 		obj.Spec.Template = corev1.PodTemplateSpec{}
 		obj.Spec.VolumeClaimTemplates, obj.Spec.ServiceName, obj.Spec.UpdateStrategy.RollingUpdate = nil, "", nil
 	case *policyv1.PodDisruptionBudget:
-		trimMeta(&obj.ObjectMeta)
+		TrimMeta(&obj.ObjectMeta)
 		trimSelector(obj.Spec.Selector)
 		for _, amount := range []*intstr.IntOrString{obj.Spec.MinAvailable, obj.Spec.MaxUnavailable} {
 			if amount != nil {
@@ -54,12 +54,13 @@ func trim(in any) (any, error) {
 		}
 		obj.Status.Conditions, obj.Status.DisruptedPods = nil, nil
 	case *metav1.PartialObjectMetadata:
-		trimMeta(&obj.ObjectMeta)
+		TrimMeta(&obj.ObjectMeta)
 	}
 	return in, nil
 }
 
-func trimMeta(meta *metav1.ObjectMeta) {
+// TrimMeta drops the metadata that we never read, and bounds the rest.
+func TrimMeta(meta *metav1.ObjectMeta) {
 	meta.ManagedFields, meta.Finalizers = nil, nil
 	meta.Labels, meta.Annotations = trimLabels(meta.Labels), trimAnnotations(meta.Annotations)
 
@@ -118,7 +119,7 @@ func trimSelector(selector *metav1.LabelSelector) {
 }
 
 func trimPod(pod *corev1.Pod) {
-	trimMeta(&pod.ObjectMeta)
+	TrimMeta(&pod.ObjectMeta)
 	pod.Spec = corev1.PodSpec{
 		NodeName:              pod.Spec.NodeName,
 		HostNetwork:           pod.Spec.HostNetwork,

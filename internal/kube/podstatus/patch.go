@@ -19,6 +19,7 @@ import (
 type Patch struct {
 	pod  *corev1.Pod
 	body patchBody
+	made string
 }
 
 type patchBody struct {
@@ -117,5 +118,9 @@ func (p *Patch) Apply(ctx context.Context, c client.Client) error {
 	if err := c.Status().Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, data)); err != nil {
 		return fmt.Errorf("patch the pod's status: %w", err)
 	}
+	p.made = target.ResourceVersion
 	return nil
 }
+
+// Version returns the pod's resource version after Apply has written it.
+func (p *Patch) Version() string { return p.made }

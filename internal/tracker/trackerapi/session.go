@@ -85,6 +85,10 @@ type PodRequest struct {
 	ContainerIDs []string `json:"containerIDs,omitempty"`
 	// Work is a list such as "exec,port:8888".
 	Work work.List `json:"work"`
+	// Follow has the pod's changes reported at NodeChangesPath. A session whose idle time passes IdleSeconds, in
+	// either direction, is such a change.
+	Follow      bool    `json:"follow,omitempty"`
+	IdleSeconds float64 `json:"idleSeconds,omitempty"`
 }
 
 // NodeStatus lists every container that has a process on the node, in use or not, so that the
@@ -93,6 +97,8 @@ type NodeStatus struct {
 	Containers []Container `json:"containers"`
 	// LookedForWork tells containers without Work from the reply of an older tracker, which ignores a NodeRequest.
 	LookedForWork bool `json:"lookedForWork,omitempty"`
+	// Cursor names this scan. A tracker that does not serve NodeChangesPath leaves it out.
+	Cursor Cursor `json:"cursor,omitzero"`
 }
 
 // Container is one container of a node.

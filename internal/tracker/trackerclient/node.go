@@ -32,7 +32,7 @@ func (c *Client) NodeStatus(ctx context.Context, node netip.AddrPort, pods ...tr
 	url := "https://" + node.String() + trackerapi.NodeStatusPath
 	var body []byte
 	if len(pods) > 0 {
-		body, _ = json.Marshal(trackerapi.NodeRequest{Pods: pods}) // It holds only strings.
+		body, _ = json.Marshal(trackerapi.NodeRequest{Pods: pods}) // Its numbers come from durations, and so are finite.
 	}
 	content, err := c.send(ctx, http.MethodGet, url, "", body)
 	if err != nil {
@@ -49,7 +49,7 @@ func (c *Client) NodeStatus(ctx context.Context, node netip.AddrPort, pods ...tr
 	case err != nil:
 		return trackerapi.NodeStatus{}, wrongFormat(url, err)
 	}
-	return trackerapi.NodeStatus{Containers: stream.containers, LookedForWork: stream.lookedForWork}, nil
+	return trackerapi.NodeStatus{Containers: stream.containers, LookedForWork: stream.lookedForWork, Cursor: stream.cursor}, nil
 }
 
 // nodeStream decodes a NodeStatus one container at a time.
@@ -64,6 +64,7 @@ type nodeStream struct {
 	containers     []trackerapi.Container
 	sessions, work int
 	lookedForWork  bool
+	cursor         trackerapi.Cursor
 }
 
 // Read feeds the decoder, which buffers until it has a whole value.
@@ -96,6 +97,9 @@ func (s *nodeStream) decode() error {
 			err = s.decodeContainers()
 		case key == "lookedForWork":
 			err = s.decoder.Decode(&s.lookedForWork)
+		case key == "cursor":
+			err = s.decoder.Decode(&s.cursor)
+			s.cursor.Run = plaintext.Line(s.cursor.Run, maxNodeText)
 		default:
 			err = s.decoder.Decode(new(json.RawMessage))
 		}

@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	clienttesting "k8s.io/client-go/testing"
+	toolscache "k8s.io/client-go/tools/cache"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -53,6 +54,7 @@ type Cluster struct {
 
 	t                   *testing.T
 	main, side, parents *staticCache
+	records             toolscache.Indexer
 
 	mu     sync.Mutex
 	events []string
@@ -69,6 +71,7 @@ func New(t *testing.T, objects ...client.Object) *Cluster {
 		API:   fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithObjects(objects...).Build(),
 		Clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)),
 		t:     t, main: &staticCache{indexes: map[string]client.IndexerFunc{}}, side: &staticCache{}, parents: &staticCache{},
+		records: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, podcache.RecordIndexers()),
 	}
 	c.Client = interceptor.NewClient(c.API, interceptor.Funcs{Get: c.get, List: c.list, SubResourcePatch: c.patchStatus})
 	c.Configure("")
@@ -82,7 +85,7 @@ func (c *Cluster) Configure(file string) {
 	parsed, err := settings.Parse("config.yaml", []byte(file))
 	require.NoError(c.t, err)
 	c.Cache, err = podcache.FromCaches(c.t.Context(), podcache.Caches{
-		Main: c.main, Side: c.side, Parents: c.parents, ParentKinds: slices.Collect(maps.Keys(podcache.ParentResources)),
+		Records: podcache.RecordsIn(c.records), Main: c.main, Side: c.side, Parents: c.parents, ParentKinds: slices.Collect(maps.Keys(podcache.ParentResources)),
 	}, c.Client, settings.Fixed(parsed), nil)
 	require.NoError(c.t, err)
 }
@@ -91,6 +94,7 @@ func (c *Cluster) Configure(file string) {
 func (c *Cluster) Sync() {
 	c.t.Helper()
 	c.main.objects, c.side.objects, c.parents.objects = nil, nil, nil
+	require.NoError(c.t, c.records.Replace(nil, ""))
 	for kind, resource := range podcache.ParentResources {
 		list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: kind + "List"}}
 		require.NoError(c.t, c.API.List(c.t.Context(), &list))
@@ -115,7 +119,7 @@ func (c *Cluster) cache(obj client.Object) {
 	switch obj := obj.(type) {
 	case *corev1.Pod:
 		if has(hold.LabelPodUID) {
-			c.main.objects = append(c.main.objects, obj)
+			require.NoError(c.t, c.records.Add(podcache.NewRecord(obj)))
 		} else if has(hold.LabelProtect) {
 			c.side.objects = append(c.side.objects, &metav1.PartialObjectMetadata{ObjectMeta: obj.ObjectMeta})
 		}

@@ -21,13 +21,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/apps"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/hold/podwatch"
 	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
@@ -52,16 +52,15 @@ const (
 // Setup adds the controller to mgr. lastSeen gives the observations that are announced on topic.
 func Setup(
 	mgr manager.Manager, pods *podcache.Cache, lastSeen func(*corev1.Pod) hold.Observation,
-	topic *bus.Topic[reconcile.Request, *corev1.Pod], tell terminals.Tell, notify apps.Notify, clock clock.PassiveClock,
+	topic *podwatch.Topic, tell terminals.Tell, notify apps.Notify, clock clock.PassiveClock,
 ) error {
 	r := &reconciler{
 		client: mgr.GetClient(), cache: pods, lastSeen: lastSeen, tell: tell, clock: clock, slots: slots.New(workers, workersPerNamespace),
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Drain"),
 		notify:   notify, notifyRecorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Notify"),
 	}
-	return pods.WatchParents(builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers))).
-		For(&corev1.Pod{}, builder.WithPredicates(predicate.NewPredicateFuncs(func(pod client.Object) bool { return concerned(pod.(*corev1.Pod)) }))).
-		WatchesRawSource(bus.MappedSource(topic, "drain", handler.TypedFuncs[*corev1.Pod, reconcile.Request]{GenericFunc: r.sessionsChanged})).
+	return pods.Watch(builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers)), hasDeadline).
+		WatchesRawSource(bus.MappedSource(topic, "drain", handler.TypedFuncs[*podcache.Record, reconcile.Request]{GenericFunc: r.sessionsChanged})).
 		Complete(r)
 }
 
@@ -82,9 +81,9 @@ type reconciler struct {
 	news       sync.Map // *rate.Limiter by NamespacedName
 }
 
-func (r *reconciler) sessionsChanged(ctx context.Context, e event.TypedGenericEvent[*corev1.Pod], queue requeue.Queue) {
-	key := client.ObjectKeyFromObject(e.Object)
-	if pod, _ := r.cache.EnrolledPod(ctx, key); pod == nil || !concerned(pod) {
+func (r *reconciler) sessionsChanged(ctx context.Context, e event.TypedGenericEvent[*podcache.Record], queue requeue.Queue) {
+	key := e.Object.Key().NamespacedName
+	if record, _ := r.cache.Record(ctx, key); record == nil || !hasDeadline(record) {
 		return
 	}
 	limiter, _ := r.news.LoadOrStore(key, rate.NewLimiter(rate.Every(newsEvery), newsBurst))
@@ -98,6 +97,8 @@ func (r *reconciler) sessionsChanged(ctx context.Context, e event.TypedGenericEv
 var concerns = []corev1.PodConditionType{
 	hold.ConditionDrain, hold.ConditionDelete, hold.ConditionMaxHold, hold.ConditionWarned, hold.ConditionNotified, hold.ConditionCancelled,
 }
+
+func hasDeadline(record *podcache.Record) bool { return record.Marked() && concerned(record.Pod()) }
 
 func concerned(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return slices.Contains(concerns, c.Type) })

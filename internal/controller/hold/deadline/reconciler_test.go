@@ -18,6 +18,7 @@ import (
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/apps"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/slots"
@@ -286,7 +287,9 @@ func (q *countingQueue) AddAfter(reconcile.Request, time.Duration) { q.later++ }
 
 func TestATrackerCannotCauseAReconcileWithEveryPoll(t *testing.T) {
 	f, queue := newFixture(t), &countingQueue{}
-	changed := func() { f.r.sessionsChanged(t.Context(), event.TypedGenericEvent[*corev1.Pod]{Object: f.pod}, queue) }
+	changed := func() {
+		f.r.sessionsChanged(t.Context(), event.TypedGenericEvent[*podcache.Record]{Object: podcache.NewRecord(f.pod)}, queue)
+	}
 	changed()
 	assert.Zero(t, *queue, "the pod has no deadline")
 

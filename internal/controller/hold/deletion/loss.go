@@ -7,13 +7,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 )
 
 // removal is a way to lose a pod, as a metric's label and in words.
@@ -44,8 +42,7 @@ func init() {
 
 // reportLoss handles the update itself, since a pod that is deleted by force is gone before a reconcile could
 // read it. Even that delete first marks the pod.
-func (r *reconciler) reportLoss(ctx context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ requeue.Queue) {
-	before, pod := e.ObjectOld, e.ObjectNew
+func (r *reconciler) reportLoss(ctx context.Context, before, pod *corev1.Pod) {
 	if before.UID != pod.UID || removed(before) || !removed(pod) || podstatus.Finished(before) {
 		return
 	}

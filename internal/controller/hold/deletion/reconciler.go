@@ -15,11 +15,10 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/owner"
@@ -51,12 +50,13 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clo
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock,
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"), watchedSince: sync.OnceValue(clock.Now), wanted: utilcache.NewExpiring(),
 	}
-	waiting := predicate.NewPredicateFuncs(func(pod client.Object) bool {
-		return podstatus.Condition(pod.(*corev1.Pod), hold.ConditionDelete) != nil
-	})
-	return pods.WatchParents(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8))).
-		For(&corev1.Pod{}, builder.WithPredicates(waiting)).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, handler.TypedFuncs[*corev1.Pod, reconcile.Request]{UpdateFunc: r.reportLoss})).
+	waiting := func(record *podcache.Record) bool { return record.Marked() && waits(record.Pod()) }
+	return pods.Watch(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8)), waiting).
+		WatchesRawSource(pods.PodSource(handler.TypedFuncs[*podcache.Record, reconcile.Request]{
+			UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*podcache.Record], _ requeue.Queue) {
+				r.reportLoss(ctx, e.ObjectOld.Pod(), e.ObjectNew.Pod())
+			},
+		})).
 		Complete(r)
 }
 

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -120,7 +119,7 @@ func TestOnlyTheRemovalOfAHeldPodIsALoss(t *testing.T) {
 	lost := func(change func(*corev1.Pod)) []string {
 		after := f.pod.DeepCopy()
 		change(after)
-		f.r.reportLoss(t.Context(), event.TypedUpdateEvent[*corev1.Pod]{ObjectOld: f.pod, ObjectNew: after}, nil)
+		f.r.reportLoss(t.Context(), f.pod, after)
 		return f.Events()
 	}
 	deleted := func(pod *corev1.Pod) { pod.DeletionTimestamp = &metav1.Time{} }

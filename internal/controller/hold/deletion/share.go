@@ -20,7 +20,8 @@ func (r *reconciler) shareDeadline(ctx context.Context, refused *corev1.Pod, del
 	if wholeNamespace {
 		parent = podcache.NamespaceKey(refused.Namespace)
 	}
-	pods, err := r.cache.PodsUnder(ctx, parent)
+	var err error
+	pods := r.cache.PodsUnder(parent)
 	for i := range pods {
 		pod := &pods[i]
 		if pod.DeletionTimestamp != nil || !podstatus.IsTrue(pod, hold.ConditionHeld) || !hold.Outranks(pod, deletion.Cause) ||

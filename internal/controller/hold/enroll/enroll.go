@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -36,13 +36,13 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) 
 		return err
 	}
 	newRecorder := func() *events.Recorder { return events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Enroll") }
-	e := &enroller{client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods, recorder: newRecorder(), clock: clock}
+	e := &enroller{client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods, recorder: newRecorder(), clock: clock, seen: newSightings()}
 	// A pod made from another's manifest arrives with that pod's label.
-	copied := predicate.NewPredicateFuncs(func(pod client.Object) bool { return !hold.Enrolled(pod) })
+	copied := func(pod *podcache.Record) bool { return !pod.Enrolled() }
 	b := builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
-		For(&corev1.Pod{}, builder.WithPredicates(copied)).
-		WatchesRawSource(pods.WaitingSource()).
-		WatchesRawSource(&newPods{pods: e.pods, cache: pods}).
+		WatchesRawSource(pods.PodSource(podcache.Chosen(copied))).
+		WatchesRawSource(pods.WaitingSource(e.seen.handler(e.recorder.Forget))).
+		WatchesRawSource(&newPods{pods: e.pods, cache: pods, seen: e.seen}).
 		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).
 		WatchesRawSource(settings.Source(pods.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return configuredNamespaces(ctx, pods) }))
 	for _, kind := range pods.ParentKinds() {
@@ -57,20 +57,29 @@ type enroller struct {
 	cache    *podcache.Cache
 	recorder *events.Recorder
 	clock    clock.PassiveClock
+	seen     *sightings
 }
 
 func (e *enroller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	if req.Name == "" {
 		return requeue.Result(ctx, e.enrollAll(ctx, req.Namespace))
 	}
-	// The pod is read live, because the main cache may still show our label after the side cache has seen it removed.
-	pod, err := e.cache.LivePod(ctx, req.NamespacedName)
+	pod, err := e.pod(ctx, req.NamespacedName)
 	if err != nil || pod == nil {
 		e.recorder.Forget(req.NamespacedName)
 		return requeue.Result(ctx, err)
 	}
 	warnOfLabel(ctx, e.recorder, "", pod)
 	return requeue.Result(ctx, e.enroll(ctx, pod))
+}
+
+// pod reads the API server only for a retry, or a request that no watch of unenrolled pods has made. The cache of
+// enrolled pods would not do: it may still show our label after that has been removed.
+func (e *enroller) pod(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	if seen := e.seen.take(key); seen != nil {
+		return &corev1.Pod{ObjectMeta: seen.ObjectMeta}, nil
+	}
+	return e.cache.LivePod(ctx, key)
 }
 
 // enrollAll holds one page of pods at a time. One pod's failure must not keep the rest unprotected.
@@ -91,14 +100,20 @@ func (e *enroller) enrollAll(ctx context.Context, namespace string) (failures er
 // enroll needs only pod's metadata. If the cache lacks a parent's label, its arrival brings the pod back here.
 func (e *enroller) enroll(ctx context.Context, pod *corev1.Pod) error {
 	m, err := e.cache.CachedMembership(ctx, pod)
-	if err != nil || !m.Managed || pod.DeletionTimestamp != nil || hold.Enrolled(pod) {
+	if err != nil || !m.Managed || pod.DeletionTimestamp != nil || hold.Enrolled(pod) || e.seen.outdated(pod) {
 		return err
 	}
-	patch := podstatus.NewPatch(pod)
+	// The scheduler and the kubelet write to a new pod at the same moment. If the pod has opted out since this version,
+	// the PDB reconciler takes the label off again.
+	patch := podstatus.NewPatch(pod).Unlocked()
 	patch.Label(hold.LabelPodUID, new(string(pod.UID)))
 	hold.SetInherited(patch, pod, m)
 	hold.SetWatchedSince(patch, pod, e.clock.Now())
-	return patch.Apply(ctx, e.client)
+	if err := patch.Apply(ctx, e.client); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	e.seen.enrolled(pod.UID, patch.Version())
+	return nil
 }
 
 // warnOfLabel reports a protect label whose value means nothing.

@@ -6,14 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
@@ -32,6 +30,7 @@ func unenrolled(options metav1.ListOptions) metav1.ListOptions {
 type newPods struct {
 	pods  metadata.Getter
 	cache *podcache.Cache
+	seen  *sightings
 }
 
 func (n *newPods) String() string { return "new pods" }
@@ -77,7 +76,8 @@ func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, q
 			continue
 		}
 		if m, err := n.cache.CachedMembership(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta}); err != nil || m.Managed {
-			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}})
+			podcache.TrimMeta(&pod.ObjectMeta)
+			n.seen.add(pod, queue)
 		}
 	}
 	return nil

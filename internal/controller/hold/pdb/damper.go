@@ -51,7 +51,9 @@ func (d *damper) of(f hold.Facts) *history {
 		}
 	}
 	h := &history{uid: f.Pod.UID, visits: visits, last: f.Seen.Last, since: f.Now, details: rate.NewLimiter(rate.Every(detailEvery), detailBurst)}
-	d.pods.Store(key, h)
+	if f.Seen.Last == watchers.Present || len(f.Seen.Value) > 0 {
+		d.pods.Store(key, h) // Most pods never have a session, and so need no memory here.
+	}
 	return h
 }
 

@@ -2,15 +2,11 @@ package pdb
 
 import (
 	"cmp"
-	"context"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 )
 
@@ -36,23 +32,15 @@ func (c idlePods) Collect(out chan<- prometheus.Metric) {
 	default:
 		return
 	}
-	pods, err := c.cache.Probed(context.Background())
-	if err != nil {
-		out <- prometheus.NewInvalidMetric(idleDesc, err)
-		return
-	}
-	type idlePod struct {
-		*corev1.Pod
-		since time.Time
-	}
-	var idle []idlePod
-	for _, pod := range pods {
-		if since := hold.ActivityOf(pod).IdleSince; !since.IsZero() {
-			idle = append(idle, idlePod{pod, since})
+	idle := slices.DeleteFunc(c.cache.Probed(), func(pod *podcache.Record) bool { return pod.IdleSince().IsZero() })
+	slices.SortFunc(idle, func(a, b *podcache.Record) int {
+		if order := a.IdleSince().Compare(b.IdleSince()); order != 0 {
+			return order
 		}
-	}
-	slices.SortFunc(idle, func(a, b idlePod) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.UID, b.UID)) })
+		return cmp.Compare(a.GetUID(), b.GetUID())
+	})
 	for _, pod := range idle[:min(len(idle), maxIdleSeries)] {
-		out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, max(0, c.clock.Since(pod.since).Seconds()), pod.Namespace, pod.Name)
+		key := pod.Key()
+		out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, max(0, c.clock.Since(pod.IdleSince()).Seconds()), key.Namespace, key.Name)
 	}
 }

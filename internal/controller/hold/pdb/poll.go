@@ -6,13 +6,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
@@ -23,9 +27,48 @@ var (
 	afterOtherVisit    = []int{250, 750}
 )
 
+// pollOnChanges polls pods that are new, or whose options have changed. A pod that its node's tracker follows would
+// otherwise keep its observation. Those that exist at the start are left to the first sweep, which asks once for each node.
+func (r *Reconciler) pollOnChanges(b *builder.Builder) *builder.Builder {
+	for _, kind := range r.cache.ParentKinds() {
+		poll := func(parent client.Object) {
+			r.pollAll(r.cache.RecordsUnder(podcache.ParentKey{Kind: kind, NamespacedName: client.ObjectKeyFromObject(parent)}))
+		}
+		b = b.WatchesRawSource(r.cache.ParentSource(kind, handler.Funcs{
+			CreateFunc: func(_ context.Context, e event.CreateEvent, _ requeue.Queue) {
+				if !e.IsInInitialList {
+					poll(e.Object)
+				}
+			},
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ requeue.Queue) { poll(e.ObjectNew) },
+			DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ requeue.Queue) { poll(e.Object) },
+		}))
+	}
+	r.cache.Settings().OnChange(func(before, now settings.Settings) {
+		if a, b := before.Holds, now.Holds; a.Work != b.Work || a.IdleTimeout != b.IdleTimeout || a.MaxIdleTimeout != b.MaxIdleTimeout {
+			r.pollAll(r.cache.Probed())
+		}
+	})
+	return b.WatchesRawSource(r.cache.PodSource(handler.TypedFuncs[*podcache.Record, reconcile.Request]{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*podcache.Record], _ requeue.Queue) {
+			if !e.IsInInitialList && r.cache.Settings().Get().Features.Holds {
+				r.watcher.PollNow(e.Object.Pod())
+			}
+		},
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*podcache.Record], _ requeue.Queue) {
+			r.pollOnChange(e.ObjectOld.Pod(), e.ObjectNew.Pod())
+		},
+	}))
+}
+
+func (r *Reconciler) pollAll(records []*podcache.Record) {
+	for _, record := range records {
+		r.watcher.PollKey(record.Key())
+	}
+}
+
 // pollOnChange polls a pod ahead of the next sweep when an update suggests that its sessions have changed.
-func (r *Reconciler) pollOnChange(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], _ requeue.Queue) {
-	before, pod := e.ObjectOld, e.ObjectNew
+func (r *Reconciler) pollOnChange(before, pod *corev1.Pod) {
 	switch {
 	case pod.DeletionTimestamp != nil:
 	case before.Annotations[hold.AnnotationVisits] != pod.Annotations[hold.AnnotationVisits]:

@@ -11,7 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/hold/podwatch"
 	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
+	"github.com/holdfast-operator/holdfast/watchers"
 )
 
 // protectedPriority queues a pod that has its budget, and lacks only its conditions, behind every pod that
@@ -51,4 +54,20 @@ type protectedQueue struct {
 
 func (q protectedQueue) Add(request reconcile.Request) {
 	q.AddWithOpts(priorityqueue.AddOpts{Priority: new(protectedPriority)}, request)
+}
+
+// inUseFirst queues the first observation of an unused pod with the informer's first list. After a start there is one
+// for every pod, and a login must not wait behind them.
+func inUseFirst(watcher *podwatch.Watcher) handler.TypedEventHandler[*podcache.Record, reconcile.Request] {
+	return handler.TypedFuncs[*podcache.Record, reconcile.Request]{
+		GenericFunc: func(_ context.Context, e event.TypedGenericEvent[*podcache.Record], queue requeue.Queue) {
+			key := e.Object.Key()
+			record, seen, known := watcher.Lookup(key)
+			if ranked, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok && known && seen.Last != watchers.Present && !record.Marked() {
+				ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, key)
+			} else {
+				queue.Add(key)
+			}
+		},
+	}
 }

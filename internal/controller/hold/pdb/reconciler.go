@@ -101,8 +101,7 @@ func (r *Reconciler) reconcileHold(ctx context.Context, facts hold.Facts, m hold
 		return requeue.Result(ctx, err)
 	}
 	if verdict.Unsure && facts.Seen.Since.IsZero() {
-		r.watcher.PollNow(facts.Pod) // The result triggers a reconcile. Until then the conditions stay as they are.
-		return requeue.Result(ctx, budgetErr)
+		return requeue.Result(ctx, budgetErr) // The first observation triggers a reconcile. Until then the conditions stay as they are.
 	}
 
 	recordAt, err := r.record(ctx, facts, m, verdict)

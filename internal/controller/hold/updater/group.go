@@ -17,9 +17,8 @@ const queuedRetry = time.Second
 // readSet returns a set as it is now, with its pods. The set is nil if it is gone.
 type readSet func(context.Context, *appsv1.StatefulSet) (*appsv1.StatefulSet, []corev1.Pod, error)
 
-func (r *Reconciler) readCached(ctx context.Context, set *appsv1.StatefulSet) (*appsv1.StatefulSet, []corev1.Pod, error) {
-	pods, err := r.cache.PodsOf(ctx, client.ObjectKeyFromObject(set))
-	return set, pods, err
+func (r *Reconciler) readCached(_ context.Context, set *appsv1.StatefulSet) (*appsv1.StatefulSet, []corev1.Pod, error) {
+	return set, r.cache.PodsOf(client.ObjectKeyFromObject(set)), nil
 }
 
 func (r *Reconciler) readLive(ctx context.Context, cached *appsv1.StatefulSet) (*appsv1.StatefulSet, []corev1.Pod, error) {

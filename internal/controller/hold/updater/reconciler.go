@@ -60,10 +60,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil {
 		return requeue.Result(ctx, err)
 	}
-	pods, err := r.cache.PodsOf(ctx, req.NamespacedName)
-	if err != nil {
-		return requeue.Result(ctx, err)
-	}
+	pods := r.cache.PodsOf(req.NamespacedName)
 	now := r.clock.Now()
 	if !r.rolls(set) {
 		r.leave(ctx, req, set)

@@ -14,11 +14,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
+	"github.com/holdfast-operator/holdfast/internal/hold/podwatch"
 	"github.com/holdfast-operator/holdfast/internal/hold/terminals"
 	"github.com/holdfast-operator/holdfast/internal/kube/events"
 	"github.com/holdfast-operator/holdfast/internal/kube/evict"
@@ -35,7 +35,7 @@ var pendingUpdates = promauto.With(metrics.Registry).NewGaugeVec(prometheus.Gaug
 }, []string{"namespace", "statefulset"})
 
 // Setup adds the controller to mgr. topic is where watcher publishes.
-func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bus.Topic[reconcile.Request, *corev1.Pod], tell terminals.Tell, clock clock.PassiveClock) error {
+func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *podwatch.Topic, tell terminals.Tell, clock clock.PassiveClock) error {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -47,16 +47,16 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *bu
 			return evict.Pod(ctx, core.RESTClient(), pod, map[string]string{hold.AnnotationRollout: "true"})
 		},
 	}
-	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *corev1.Pod) []reconcile.Request {
-		owner := hold.OwningSet(pod)
-		if owner == nil {
+	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *podcache.Record) []reconcile.Request {
+		set, found := pod.StatefulSet()
+		if !found {
 			return nil
 		}
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}}}
+		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: set}}}
 	})
 	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(workers)).
 		WatchesRawSource(r.cache.SetSource(&handler.EnqueueRequestForObject{})).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &corev1.Pod{}, toSet)).
+		WatchesRawSource(pods.PodSource(toSet)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
 		WatchesRawSource(settings.Source(r.cache.Settings(), r.cache.Sets)).
 		Complete(r)

@@ -1,0 +1,173 @@
+package watchers
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/bus"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+)
+
+// PodRecord stands for one version of a pod, in less memory than a corev1.Pod. It must never change.
+type PodRecord interface {
+	GetNamespace() string
+	GetUID() types.UID
+	GetResourceVersion() string
+	// Pod returns what TTYConfig's functions need of the pod, and its containers' statuses.
+	Pod() *corev1.Pod
+}
+
+// NewTTYPoller is [NewTTYWatcher] for large clusters. topic and list take the place of those in config.
+//
+// The pods that only their node's tracker is asked about are probed together, in one call for each node. If that
+// tracker can report changes, they are then probed again only when it names them, when their records change, and
+// every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. A tracker that has
+// nothing to report says so every ten intervals, and at least every 20 seconds. Once it fails to, its pods are
+// probed in each sweep again.
+func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func(context.Context) ([]T, error), config TTYConfig) (*Poller[reconcile.Request, T, []Session], error) {
+	prober, err := newTTYProber(config)
+	if err != nil {
+		return nil, err
+	}
+	if list == nil {
+		return nil, errors.New("watchers: NewTTYPoller needs a list")
+	}
+	p := &ttyPoller[T]{prober: prober, pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}}, watches: map[netip.AddrPort]*nodeWatch{}}
+	p.Poller, err = NewPoller(Config[reconcile.Request, T, []Session]{
+		Name:  "tty",
+		Topic: topic,
+		List: func(ctx context.Context) ([]T, error) {
+			records, err := list(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return p.pods.keep(ctx, records, func(record T) string { return prober.plan(ctx, record.Pod()).group() }), nil
+		},
+		Probe:      p.probe,
+		ProbeGroup: p.probeGroup,
+		Group:      p.pods.group,
+		Interval:   p.pods.interval,
+		Equal:      sameSessions,
+		Tuning:     config.Tuning,
+	})
+	return p.Poller, err
+}
+
+type ttyPoller[T PodRecord] struct {
+	*Poller[reconcile.Request, T, []Session]
+	prober *ttyProber
+	pods   *followedPods[T]
+
+	watchesMu sync.Mutex
+	watches   map[netip.AddrPort]*nodeWatch
+}
+
+// plannedPod is one pod of a call, and the place for its answer.
+type plannedPod[T PodRecord] struct {
+	ttyPlan
+	record T
+	answer Observation[[]Session]
+}
+
+// group names the pod's node, unless the pod has a server of its own, which must not hold up its neighbours.
+func (p ttyPlan) group() string {
+	if p.asksPod() {
+		return ""
+	}
+	return p.pod.Spec.NodeName
+}
+
+func (p *ttyPoller[T]) probe(ctx context.Context, record T) (State, []Session, error) {
+	pod := &plannedPod[T]{ttyPlan: p.prober.plan(ctx, record.Pod()), record: record}
+	if pod.asksNodeOnly() {
+		p.probeNode(ctx, pod.at.Node, []*plannedPod[T]{pod})
+	} else {
+		p.probeAlone(ctx, pod)
+	}
+	return pod.answer.State, pod.answer.Value, pod.answer.Err
+}
+
+// probeGroup usually makes one request. Only the first call after Locate has changed its answer makes more.
+func (p *ttyPoller[T]) probeGroup(ctx context.Context, records []T) (map[reconcile.Request]Observation[[]Session], error) {
+	ctx, cancel := endEarly(ctx)
+	defer cancel()
+	var asking sync.WaitGroup
+	pods, byNode := make([]plannedPod[T], len(records)), map[netip.AddrPort][]*plannedPod[T]{}
+	for i, record := range records {
+		pod := &pods[i]
+		switch pod.record, pod.ttyPlan = record, p.prober.plan(ctx, record.Pod()); {
+		case pod.asksNodeOnly():
+			byNode[pod.at.Node] = append(byNode[pod.at.Node], pod)
+		case pod.asksPod():
+			asking.Go(func() {
+				if err := recovering(ctx, "Probe", func() error { p.probeAlone(ctx, pod); return nil }); err != nil {
+					pod.answer.Err = err
+				}
+			})
+		default:
+			p.probeAlone(ctx, pod) // There is nothing to ask.
+		}
+	}
+	var failure error
+	for node, together := range byNode {
+		failure = p.probeNode(ctx, node, together)
+	}
+	asking.Wait()
+
+	answers, failed := make(map[reconcile.Request]Observation[[]Session], len(pods)), 0
+	for i := range pods {
+		if answers[p.Topic().Key(pods[i].record)] = pods[i].answer; pods[i].answer.Err != nil {
+			failed++
+		}
+	}
+	if failure != nil && failed == len(pods) {
+		return nil, failure // This counts as a failed call, and moves the node to the pool for slow ones.
+	}
+	return answers, nil
+}
+
+func (p *ttyPoller[T]) probeAlone(ctx context.Context, pod *plannedPod[T]) {
+	pod.answer = p.prober.run(ctx, pod.ttyPlan)
+	var watch *nodeWatch
+	if podstatus.Finished(pod.pod) {
+		watch = nothingToWatch
+	}
+	p.pods.probed(pod.record, pod.group(), watch)
+}
+
+// probeNode returns the error of the request, which is in each pod's answer as well.
+func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods []*plannedPod[T]) error {
+	requests := make([]trackerapi.PodRequest, len(pods))
+	for i, pod := range pods {
+		requests[i] = podRequest(pod.pod, pod.counts)
+		requests[i].Follow, requests[i].IdleSeconds = true, pod.at.IdleTimeout.Seconds()
+	}
+	reply := askNode(ctx, p.prober.client, node, requests)
+	watch := p.watchFrom(node, reply.status.Cursor)
+	for _, pod := range pods {
+		reported, err := reply.about(pod.pod)
+		var lasting bool
+		if pod.answer, lasting = p.prober.judge(pod.ttyPlan, reported, nil, err); lasting {
+			p.pods.probed(pod.record, pod.group(), watch)
+		} else {
+			p.pods.probed(pod.record, pod.group(), nil)
+		}
+	}
+	return reply.err
+}
+
+// endEarly gives up on a hung source before the poller does, which would drop the other sources' answers with it.
+func endEarly(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Until(deadline)*9/10)
+	}
+	return context.WithCancel(ctx)
+}

@@ -1,0 +1,99 @@
+package watchers
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+)
+
+const (
+	// A tracker with nothing to report answers after keepAliveIntervals, and at the latest after longestKeepAlive.
+	keepAliveIntervals = 10
+	longestKeepAlive   = 20 * time.Second
+	// longestRest is how long the connection is left to the probe that a change causes, which would otherwise open
+	// another. The tracker's next scan is a whole interval after that probe's.
+	longestRest = 500 * time.Millisecond
+)
+
+// nodeWatch is a series of long polls of one node tracker. Their answers only cause probes, so observations keep
+// the order of the poller's calls, and an answer that is slow to arrive cannot undo a newer Refresh.
+type nodeWatch struct {
+	from  trackerapi.Cursor
+	used  time.Time // when a probe last relied on it; guarded by ttyPoller.watchesMu
+	ended atomic.Bool
+}
+
+// nothingToWatch is the watch of a pod that has finished.
+var nothingToWatch = &nodeWatch{}
+
+// watchFrom returns a watch that reports every change on a node after cursor, or nil. A tracker that cannot report
+// changes gives no cursor.
+func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, cursor trackerapi.Cursor) *nodeWatch {
+	if cursor.Run == "" {
+		return nil
+	}
+	p.watchesMu.Lock()
+	defer p.watchesMu.Unlock()
+	watch := p.watches[node]
+	if watch == nil {
+		watch = &nodeWatch{from: cursor}
+		if !p.whileRunning(func(ctx context.Context) { p.follow(ctx, node, watch) }) {
+			return nil
+		}
+		p.watches[node] = watch
+	}
+	if watch.from.Run != cursor.Run || watch.from.Scan > cursor.Scan {
+		return nil
+	}
+	watch.used = time.Now()
+	return watch
+}
+
+// follow ends at the first failure. The next sweep then probes the node's pods, which makes them Unknown or starts
+// another watch.
+func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *nodeWatch) {
+	defer p.endWatch(node, watch)
+	for cursor := watch.from; p.inUse(watch); {
+		tuning := p.currentTuning()
+		changes, err := p.awaitChanges(ctx, node, cursor, tuning)
+		if err != nil {
+			log.FromContext(ctx).V(1).Info("Stopped watching a node tracker", "address", node, "error", err.Error())
+			return
+		}
+		cursor = changes.Cursor
+		var keys []reconcile.Request
+		for _, record := range p.pods.named(changes.Pods) {
+			keys = append(keys, p.Topic().Key(record))
+		}
+		p.pollKeys(keys...)
+		// This also keeps a tracker that always answers at once from making us spin.
+		sleepUntil(p.config.Clock, time.Now().Add(min(tuning.Interval/4, longestRest)), ctx.Done())
+	}
+}
+
+func (p *ttyPoller[T]) awaitChanges(ctx context.Context, node netip.AddrPort, since trackerapi.Cursor, tuning Tuning) (trackerapi.NodeChanges, error) {
+	wait := keepAliveIntervals * min(tuning.Interval, longestKeepAlive/keepAliveIntervals)
+	ctx, cancel := context.WithTimeout(ctx, wait+tuning.Timeout)
+	defer cancel()
+	return p.prober.client.NodeChanges(ctx, node, trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()})
+}
+
+// inUse is false once the node has had no pod to probe for a while.
+func (p *ttyPoller[T]) inUse(watch *nodeWatch) bool {
+	p.watchesMu.Lock()
+	defer p.watchesMu.Unlock()
+	return time.Since(watch.used) < 2*followedInterval
+}
+
+func (p *ttyPoller[T]) endWatch(node netip.AddrPort, watch *nodeWatch) {
+	p.watchesMu.Lock()
+	defer p.watchesMu.Unlock()
+	watch.ended.Store(true)
+	delete(p.watches, node)
+}
