@@ -63,7 +63,7 @@ type row struct {
 	item any
 	// cells returns the kind's columns and wideColumns.
 	cells func(now time.Time) []string
-	// pod is set in the row of a pod.
+	// pod is set in the row of a pod, unless it says nothing of whether the operator is running.
 	pod *corev1.Pod
 }
 

@@ -27,7 +27,10 @@ var podKind = &kind{
 }
 
 func listPods(ctx context.Context, c *apiclient.Client, q apiclient.Query, name string) ([]row, error) {
-	// No selector finds the pods that opted in through a parent and are not enrolled yet.
+	// A watch needs one list, or a pod that is being enrolled would seem to go and come back.
+	if q.Namespace == "" && name == "" && !c.Following() {
+		return listClusterPods(ctx, c, q)
+	}
 	var pods corev1.PodList
 	if err := c.Read(ctx, &pods, q.Named(name)); err != nil {
 		return nil, err
@@ -43,15 +46,20 @@ func podRows(ctx context.Context, c *apiclient.Client, namespace string, pods []
 	}
 	var rows []row
 	for _, pod := range pods {
-		p := viewer.View(pod)
-		if p.State == podview.NotOptedIn && viewer.MayMisjudge(pod) {
-			c.Notef("you may not read every pod's workload and Namespace, so a pod that opted in through one shows as opted in only once the operator has enrolled it")
-		}
-		if p.State != podview.NotOptedIn || named || len(p.Problems) > 0 {
-			rows = append(rows, row{p.Namespace, p.Name, p, func(now time.Time) []string { return podCells(p, now) }, pod})
+		if r, shown := podRow(c, viewer, pod, named); shown {
+			rows = append(rows, r)
 		}
 	}
 	return rows, nil
+}
+
+func podRow(c *apiclient.Client, viewer podview.Viewer, pod *corev1.Pod, named bool) (r row, shown bool) {
+	p := viewer.View(pod)
+	if p.State == podview.NotOptedIn && viewer.MayMisjudge(pod) {
+		c.Notef("you may not read every pod's workload and Namespace, so a pod that opted in through one shows as opted in only once the operator has enrolled it")
+	}
+	r = row{p.Namespace, p.Name, p, func(now time.Time) []string { return podCells(p, now) }, pod}
+	return r, p.State != podview.NotOptedIn || named || len(p.Problems) > 0
 }
 
 func podCells(p podview.Pod, now time.Time) []string {

@@ -175,7 +175,7 @@ func (s *status) checkOperator(ctx context.Context, entries []entry) error {
 	}
 	var pods, held []*corev1.Pod
 	for _, e := range entries {
-		if p, isPod := e.item.(podview.Pod); isPod {
+		if p, isPod := e.item.(podview.Pod); isPod && e.pod != nil {
 			if pods = append(pods, e.pod); p.Held {
 				held = append(held, e.pod)
 			}

@@ -14,9 +14,11 @@ import (
 // keepIdle applies --idle-for to entries, which are all pods. The result may be piped into a delete, which
 // no warning would stop, so it fails if the operator may not have been recording work.
 func (s *status) keepIdle(ctx context.Context, entries []entry) ([]entry, error) {
-	pods := make([]*corev1.Pod, len(entries))
-	for i, e := range entries {
-		pods[i] = e.pod
+	var pods []*corev1.Pod
+	for _, e := range entries {
+		if e.pod != nil {
+			pods = append(pods, e.pod)
+		}
 	}
 	operator := s.monitor.Check(ctx, pods...)
 	switch {

@@ -34,21 +34,28 @@ func newViewer(ctx context.Context, c *apiclient.Client, namespace string, pods 
 	}
 	viewer := podview.New(podview.UnknownSettings())
 	for kind, name := range names {
-		version, within := appsv1.SchemeGroupVersion, namespace
-		if kind == hold.KindNamespace || kind == podview.KindNode {
-			version, within = corev1.SchemeGroupVersion, ""
-		}
-		parents, err := c.Metadata(ctx, version.WithKind(kind), within, name)
-		if apierrors.IsForbidden(err) {
-			viewer.SetUnread(kind)
-		} else if err != nil {
+		if err := addParents(ctx, c, viewer, kind, namespace, name); err != nil {
 			return viewer, err
-		}
-		for i := range parents {
-			viewer.Add(kind, &parents[i].ObjectMeta)
 		}
 	}
 	return viewer, nil
+}
+
+// addParents tells viewer of the objects of a kind, or of the one with that name if it is not empty.
+func addParents(ctx context.Context, c *apiclient.Client, viewer podview.Viewer, kind, namespace, name string) error {
+	version := appsv1.SchemeGroupVersion
+	if kind == hold.KindNamespace || kind == podview.KindNode {
+		version, namespace = corev1.SchemeGroupVersion, ""
+	}
+	parents, err := c.Metadata(ctx, version.WithKind(kind), namespace, name)
+	if apierrors.IsForbidden(err) {
+		viewer.SetUnread(kind)
+		return nil
+	}
+	for i := range parents {
+		viewer.Add(kind, &parents[i].ObjectMeta)
+	}
+	return err
 }
 
 // labelCommand returns the command that gives target the label with that value.

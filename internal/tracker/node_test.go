@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,6 +24,7 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/proc"
 	"github.com/holdfast-operator/holdfast/internal/tracker/session"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // issue makes a certificate authority if ca is nil.
@@ -169,4 +171,23 @@ func TestANodeWarnsOnlyTheChosenContainers(t *testing.T) {
 	require.JSONEq(t, `{"written": 1}`, warn(`{"node": "second", "containerIDs": ["`+id+`"]}`))
 	assert.Contains(t, readThrough(t, byPod, "holdfast extend"), "node first")
 	assert.Contains(t, readThrough(t, byID, "holdfast extend"), "node second")
+}
+
+func TestANodeReportsALoginToAWaitingRequest(t *testing.T) {
+	dir, id := t.TempDir(), strings.Repeat("b", 64)
+	n := startNode(t, dir)
+	client, address := trackerclient.New(n.operator(n.ca)), netip.MustParseAddrPort(strings.TrimPrefix(n.url, "https://"))
+	status, err := client.NodeStatus(t.Context(), address, trackerapi.PodRequest{UID: "dev", ContainerIDs: []string{id}, Follow: true})
+	require.NoError(t, err)
+
+	request := trackerapi.ChangesRequest{Since: status.Cursor, IntervalSeconds: 0.01}
+	changes, err := client.NodeChanges(t.Context(), address, request)
+	require.NoError(t, err)
+	assert.Empty(t, changes.Pods)
+
+	login(t, dir, "/k8s.io/"+id, "read x")
+	request.WaitSeconds = trackerapi.MaxWait.Seconds()
+	changes, err = client.NodeChanges(t.Context(), address, request)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"dev"}, changes.Pods)
 }

@@ -93,7 +93,7 @@ func (r *rig) settle(b *testing.B, from time.Time) (writes map[string]float64, e
 
 func besidesLease(writes map[string]float64) (sum float64) {
 	for resource, count := range writes {
-		if resource != leaderLease {
+		if resource != leaderLease && resource != podReads {
 			sum += count
 		}
 	}
@@ -112,18 +112,22 @@ func (r *rig) holdAll(b *testing.B) *corev1.Pod {
 	return pod
 }
 
-// plainLogins makes the operator's three writes for each of a thousand fresh pods, under its account
-// and in its order, with a client that does nothing else.
 func (r *rig) plainLogins(b *testing.B) figures {
 	model := r.holdAll(b)
+	r.stopOperator()
+	r.grow(b, 2*small)
+	r.trackers.loggedIn.Store(2 * small)
+	return r.plainWrites(b, model, rounds)
+}
+
+// plainWrites makes the operator's three writes for each of the second thousand pods, under its account and in its
+// order, with a client that does nothing else. model is a held pod.
+func (r *rig) plainWrites(b *testing.B, model *corev1.Pod, rounds int) figures {
 	held := model.Status.Conditions[slices.IndexFunc(model.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == hold.ConditionHeld })]
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"annotations": model.Annotations}, "status": map[string]any{"conditions": []corev1.PodCondition{held}},
 	})
 	require.NoError(b, err)
-	r.stopOperator()
-	r.grow(b, 2*small)
-	r.trackers.loggedIn.Store(2 * small)
 
 	kubeconfig, err := r.cluster.ServiceAccountKubeconfig(b.Context(), operatorproc.Namespace, operatorproc.ServiceAccount)
 	require.NoError(b, err)

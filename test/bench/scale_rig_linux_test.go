@@ -34,7 +34,8 @@ const (
 	baselineUser = "baseline"
 	auditPolicy  = `{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{
 		"level": "Metadata", "users": ["` + operatorUser + `", "` + baselineUser + `"],
-		"verbs": ["create", "update", "patch", "delete", "deletecollection"]}]}`
+		"verbs": ["create", "update", "patch", "delete", "deletecollection"]}, {
+		"level": "Metadata", "users": ["` + operatorUser + `"], "verbs": ["get"], "resources": [{"resources": ["pods"]}]}]}`
 )
 
 // rig is the control plane, pods and trackers that the rows of BenchmarkScale share.
@@ -47,17 +48,24 @@ type rig struct {
 	pods     []*corev1.Pod
 	operator *operatorproc.Operator // nil unless running
 	// oneTenant is how many pods, counting from the first, share a namespace however many they are.
-	oneTenant int
+	oneTenant    int
+	operatorArgs []string
 }
 
 func newRig(b *testing.B) *rig {
-	r := &rig{owner: b, dir: b.TempDir(), trackers: startTrackers(b)}
+	r := newRigOn(b, controlplane.Options{})
 	out, err := exec.CommandContext(b.Context(), "go", "build", "-buildvcs=false", "-o", r.path("baseline"), "./scalebaseline").CombinedOutput()
 	require.NoError(b, err, "%s", out)
+	return r
+}
+
+// newRigOn leaves out the baseline.
+func newRigOn(b *testing.B, options controlplane.Options) *rig {
+	r := &rig{owner: b, dir: b.TempDir(), trackers: startTrackers(b)}
 	require.NoError(b, os.WriteFile(r.path("audit.json"), []byte(auditPolicy), 0o600))
-	r.cluster, err = controlplane.Start(b.Context(), controlplane.Options{APIServerFlags: []string{
-		"--audit-policy-file=" + r.path("audit.json"), "--audit-log-path=" + r.path("audit.log"), "--audit-log-maxsize=10000",
-	}})
+	options.APIServerFlags = []string{"--audit-policy-file=" + r.path("audit.json"), "--audit-log-path=" + r.path("audit.log"), "--audit-log-maxsize=10000"}
+	var err error
+	r.cluster, err = controlplane.Start(b.Context(), options)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, r.cluster.Stop()) })
 	require.NoError(b, operatorproc.Install(b.Context(), r.cluster))
@@ -127,7 +135,7 @@ func (r *rig) newPod(i int) *corev1.Pod {
 	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: fmt.Sprintf("team-%d", team), Name: fmt.Sprintf("workspace-%d", i),
+			Namespace: teamName(team), Name: fmt.Sprintf("workspace-%d", i),
 			Labels:      map[string]string{hold.LabelProtect: "true", "app": "workspace"},
 			Annotations: map[string]string{hold.AnnotationTrackerPort: strconv.Itoa(r.trackers.port)},
 		},
@@ -135,17 +143,8 @@ func (r *rig) newPod(i int) *corev1.Pod {
 			{Name: "shell", Image: "shell:1", Command: []string{"sleep", "infinity"}},
 			{Name: hold.SidecarName, Image: "holdfast:dev", Command: []string{"/holdfast-tracker"}},
 		}},
-		Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: podIP(i)},
 	}
-	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
-	}
-	for n, c := range pod.Spec.Containers {
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, ImageID: fmt.Sprintf("sha256:%064x", n), ContainerID: fmt.Sprintf("containerd://%063x%d", i, n),
-			Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
-		})
-	}
+	pod.Status = runningStatus(pod, i, podIP(i))
 	return pod
 }
 
@@ -161,7 +160,7 @@ func (r *rig) runOperator(b *testing.B) {
 
 func (r *rig) startOperator(b *testing.B) {
 	var err error
-	r.operator, err = operatorproc.Start(b.Context(), r.cluster, operatorproc.Options{Webhooks: true, LeaderElect: true})
+	r.operator, err = operatorproc.Start(b.Context(), r.cluster, operatorproc.Options{Webhooks: true, LeaderElect: true, Args: r.operatorArgs})
 	require.NoError(b, err)
 }
 
@@ -214,6 +213,7 @@ func (r *rig) writes(b *testing.B, user string, from time.Time) (counts map[stri
 	counts = map[string]float64{}
 	for line := range strings.Lines(string(log)) {
 		var entry struct {
+			Verb                     string
 			User                     struct{ Username string }
 			ObjectRef                struct{ Resource, Namespace, Name string }
 			RequestReceivedTimestamp time.Time
@@ -228,6 +228,8 @@ func (r *rig) writes(b *testing.B, user string, from time.Time) (counts map[stri
 		}
 		if ref := entry.ObjectRef; ref.Resource == "leases" && ref.Namespace == operatorproc.Namespace && ref.Name == "holdfast" {
 			counts[leaderLease]++
+		} else if entry.Verb == "get" {
+			counts[podReads]++
 		} else {
 			counts[ref.Resource]++
 			ended = entry.StageTimestamp
@@ -236,7 +238,8 @@ func (r *rig) writes(b *testing.B, user string, from time.Time) (counts map[stri
 	return counts, ended
 }
 
-const leaderLease = "leader lease"
+// These two are counted beside the resources that were written.
+const leaderLease, podReads = "leader lease", "reads of pods"
 
 // usage is what a process has used so far. Memory is in MiB, and file is the part of rss that maps the binary.
 type usage struct{ rss, file, peak, cpuSeconds float64 }

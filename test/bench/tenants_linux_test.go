@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
@@ -121,10 +122,8 @@ func (r *rig) beside(b *testing.B, bad int, answer http.HandlerFunc) figures {
 }
 
 func (r *rig) hasBudget(pod int) bool {
-	return slices.ContainsFunc(r.budgets.List(), func(item any) bool {
-		owner := item.(*policyv1.PodDisruptionBudget).OwnerReferences
-		return len(owner) > 0 && owner[0].UID == r.pods[pod].UID
-	})
+	_, found, _ := r.budgets.GetByKey(client.ObjectKeyFromObject(hold.Budget(r.pods[pod], 0)).String())
+	return found
 }
 
 // flapping counts the operator's writes while 100 trackers change their answer at every poll.

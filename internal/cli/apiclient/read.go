@@ -46,11 +46,7 @@ func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) erro
 	}
 
 	source := c.source(list.DeepCopyObject(), q)
-	err := pager.New(source.ListWithContext).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		// These are much of an object's size, and are needed only to tell when a pod was released.
-		if o := object.(metav1.Object); o.GetAnnotations()[hold.AnnotationRelease] == "" {
-			o.SetManagedFields(nil)
-		}
+	err := c.Each(ctx, list, q, func(object runtime.Object) error {
 		objects = append(objects, object)
 		return nil
 	})
@@ -61,13 +57,27 @@ func (c *Client) Read(ctx context.Context, list client.ObjectList, q Query) erro
 	if err != nil {
 		return err
 	}
-	if c.watches != nil && c.watches[key] == nil {
+	if c.Following() && c.watches[key] == nil {
 		if err := c.startWatch(ctx, key, source); err != nil {
 			return err
 		}
 	}
 	return meta.SetList(list, objects)
 }
+
+// Each reads a list from the API server a page at a time, and leaves empty as it is.
+func (c *Client) Each(ctx context.Context, empty client.ObjectList, q Query, visit func(runtime.Object) error) error {
+	return pager.New(c.source(empty.DeepCopyObject(), q).ListWithContext).EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		// These are much of an object's size, and are needed only to tell when a pod was released.
+		if o := object.(metav1.Object); o.GetAnnotations()[hold.AnnotationRelease] == "" {
+			o.SetManagedFields(nil)
+		}
+		return visit(object)
+	})
+}
+
+// Following reports whether the caller is inside Follow.
+func (c *Client) Following() bool { return c.watches != nil }
 
 func (c *Client) source(empty runtime.Object, q Query) *cache.ListWatch {
 	options := func(raw metav1.ListOptions) *client.ListOptions {

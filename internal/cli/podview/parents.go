@@ -2,6 +2,7 @@ package podview
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +75,17 @@ func (v Viewer) SetUnread(kind string) { v.unread[kind] = true }
 
 // Unread reports whether the user may not read a kind of parent.
 func (v Viewer) Unread(kind string) bool { return v.unread[kind] }
+
+// OptedInNamespaces returns those that have opted in, or have a workload that has. They are not complete if a kind is unread.
+func (v Viewer) OptedInNamespaces() (namespaces []string, complete bool) {
+	for source, parent := range v.parents {
+		if protection, _ := hold.ProtectionOf(source.Kind, parent.Labels); protection.On() && source.Kind != KindNode {
+			namespaces = append(namespaces, cmp.Or(source.Namespace, source.Name))
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces), len(v.unread) == 0
+}
 
 // Membership applies the labels that are known. For a workload that is not, it goes by the copy of its
 // label and options that the operator keeps on the pod.

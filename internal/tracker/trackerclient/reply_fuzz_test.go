@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
 // cannedBody answers every request with itself.
@@ -47,5 +49,28 @@ func FuzzOnlyAStatedAnswerIsTaken(f *testing.F) {
 		if _, _, err := c.Busy(t.Context(), "http://127.0.0.1:1/"); err == nil {
 			require.True(t, states("busy"))
 		}
+	})
+}
+
+// A reply that names no pod keeps every observation of a node as it is.
+func FuzzOnlyTheSameTrackerSaysThatNothingChanged(f *testing.F) {
+	for _, body := range []string{
+		`{"cursor": {"run": "a", "scan": 7}}`, `{"cursor": {"run": "a", "scan": 9}, "pods": ["x"]}`, `{"cursor": {"run": "b", "scan": 7}}`,
+		`{"cursor": {"run": "a", "scan": 6}}`, `{"cursor": {"run": "a", "scan": 7}, "pods": [1]}`, `{}`, `null`, `<html>`, ``,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		since := trackerapi.Cursor{Run: "a", Scan: 7}
+		changes, err := answering(string(body)).NodeChanges(t.Context(), netip.MustParseAddrPort("127.0.0.1:1"), trackerapi.ChangesRequest{Since: since})
+		if err != nil {
+			return
+		}
+		var stated trackerapi.NodeChanges
+		require.NoError(t, json.Unmarshal(body, &stated))
+		require.Equal(t, stated.Cursor, changes.Cursor)
+		require.Len(t, changes.Pods, len(stated.Pods))
+		require.Equal(t, since.Run, changes.Cursor.Run)
+		require.GreaterOrEqual(t, changes.Cursor.Scan, since.Scan)
 	})
 }

@@ -31,8 +31,11 @@ func (cp *ControlPlane) run(program string, args ...string) (*process.Process, e
 	return process.Start(cmd)
 }
 
+// EtcdURL is where etcd serves its clients.
+func (cp *ControlPlane) EtcdURL() string { return "http://" + cp.etcdAddr }
+
 func (cp *ControlPlane) startEtcd(ctx context.Context) (err error) {
-	clientURL, peerURL := "http://"+cp.etcdAddr, "http://"+cp.peerAddr
+	clientURL, peerURL := cp.EtcdURL(), "http://"+cp.peerAddr
 	cp.etcd, err = cp.run("etcd",
 		"--data-dir="+cp.path("etcd"),
 		"--listen-client-urls="+clientURL,

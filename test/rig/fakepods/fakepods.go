@@ -180,6 +180,7 @@ func (c *Cluster) patchStatus(ctx context.Context, api client.Client, _ string, 
 		return err
 	}
 	after.Status = status
+	defer func() { obj.SetResourceVersion(after.ResourceVersion) }()
 	return api.Status().Update(ctx, &after)
 }
 

@@ -1,0 +1,124 @@
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// singleLogins times logins that are a tenth of a second apart, each on another node.
+func (c *cluster) singleLogins(b *testing.B) figures {
+	const logins = 300
+	c.run(b)
+	took := make([]float64, logins)
+	var waiting sync.WaitGroup
+	for n := range logins {
+		pod, began := n*(len(c.pods)/logins-1), time.Now()
+		c.trackerOf(pod).login(pod, true)
+		defer c.trackerOf(pod).login(pod, false)
+		waiting.Go(func() {
+			for !c.hasBudget(pod) && time.Since(began) < time.Minute {
+				time.Sleep(10 * time.Millisecond)
+			}
+			took[n] = time.Since(began).Seconds()
+		})
+		time.Sleep(100 * time.Millisecond)
+	}
+	waiting.Wait()
+	slices.Sort(took)
+	return figures{"median-s": took[logins/2], "p99-s": took[logins*99/100-1], "slowest-s": took[logins-1]}
+}
+
+// manyLogins compares a thousand logins at once, two on each node, with a plain client's writes for a thousand other pods.
+func (c *cluster) manyLogins(b *testing.B) figures {
+	c.run(b)
+	began := time.Now()
+	for pod := range small {
+		c.trackerOf(pod).login(pod, true)
+	}
+	waitFor(b, "every budget", func() bool { return c.budgetCount() == small })
+	budgets := time.Since(began)
+	writes, ended := c.settle(b, began)
+	require.GreaterOrEqual(b, writes["events"], float64(small))
+	model, err := c.cluster.Clientset.CoreV1().Pods(c.pods[0].Namespace).Get(b.Context(), c.pods[0].Name, metav1.GetOptions{})
+	require.NoError(b, err)
+
+	c.stopOperator()
+	plain := c.plainWrites(b, model, 1)
+	for pod := range small {
+		c.trackerOf(pod).login(pod, false)
+	}
+	c.run(b)
+	waitFor(b, "the budgets to go", func() bool { return c.budgetCount() == 0 })
+	c.settle(b, time.Now())
+	return figures{
+		"budgets-s": budgets.Seconds(), "written-s": ended.Sub(began).Seconds(), "writes/login": besidesLease(writes) / small,
+		"plain-budgets-s": plain["logins-s"], "plain-written-s": plain["written-s"],
+	}
+}
+
+// churn starts 50 pods a second that each live for ten. It times each from the write that says that it runs until its
+// tracker is asked about its containers, and counts the operator's requests for pods.
+func (c *cluster) churn(b *testing.B) figures {
+	const perSecond, length, life = 50, time.Minute, 10 * time.Second
+	c.run(b)
+	took := slices.Repeat([]float64{life.Seconds()}, perSecond*int(length.Seconds()))
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(b.Context())
+	began, before := time.Now(), usageOf(b, c.operator.PID())
+	for n := range took {
+		time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
+		group.Go(func() error {
+			return c.live(ctx, 1<<20+n, life, func(waited time.Duration) {
+				mu.Lock()
+				defer mu.Unlock()
+				took[n] = waited.Seconds()
+			})
+		})
+	}
+	require.NoError(b, group.Wait())
+	cores := (usageOf(b, c.operator.PID()).cpuSeconds - before.cpuSeconds) / time.Since(began).Seconds()
+	writes, _ := c.writes(b, operatorUser, began)
+	pods := float64(len(took))
+	mu.Lock()
+	defer mu.Unlock()
+	slices.Sort(took)
+	return figures{
+		"pods": pods, "p99-s": took[len(took)*99/100-1], "slowest-s": took[len(took)-1], "cores": cores,
+		"writes/pod": besidesLease(writes) / pods, "reads/pod": writes[podReads] / pods,
+	}
+}
+
+// live plays the ReplicaSet controller and the kubelet for one pod.
+func (c *cluster) live(ctx context.Context, i int, life time.Duration, asked func(time.Duration)) error {
+	node := i % len(c.trackers.nodes)
+	want, tracker := workloadPod(i, node), c.trackers.nodes[node]
+	want.Namespace, want.UID = teamName(i%100), ""
+	pods := c.cluster.Clientset.CoreV1().Pods(want.Namespace)
+	pod, err := pods.Create(ctx, want, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	status, err := json.Marshal(map[string]corev1.PodStatus{"status": want.Status})
+	if err != nil {
+		return err
+	}
+	uid, running := string(pod.UID), time.Now()
+	tracker.start(i, uid)
+	defer tracker.stop(uid)
+	tracker.await(uid, func() { asked(time.Since(running)) })
+	if _, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, status, metav1.PatchOptions{}, "status"); err != nil {
+		return err
+	}
+	time.Sleep(life)
+	return pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+}
