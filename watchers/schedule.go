@@ -65,7 +65,8 @@ func (p *Poller[K, T, V]) schedule(t *target[K, T, V], now instant) (bySweep boo
 // scheduleInSweep queues t if the sweep that began at began should probe it. Backoff is rounded down to a sweep, so
 // that its cap holds.
 func (p *Poller[K, T, V]) scheduleInSweep(t *target[K, T, V], began instant) {
-	if p.schedule(t, began) && (t.waiting || t.retryBy(p.tuning.Interval) < began.add(p.tuning.Interval)) {
+	resting := t.resting && t.moment != nil
+	if t.resting = false; !resting && p.schedule(t, began) && (t.waiting || t.retryBy(p.tuning.Interval) < began.add(p.tuning.Interval)) {
 		p.enqueue(t, began, false)
 	}
 }

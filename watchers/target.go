@@ -35,6 +35,7 @@ type target[K comparable, T, V any] struct {
 	told    bool // a caller has given us value since List last did
 	waiting bool // it is due, and its job has yet to start
 	probing bool // a scheduled probe is in flight
+	resting bool // the coming sweep may leave it in the timetable without asking for its interval
 	pinned  bool
 	dropped bool
 }

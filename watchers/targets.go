@@ -120,6 +120,14 @@ func (p *Poller[K, T, V]) adoptListed(value T) {
 	t.listed, t.told, t.keepUntil = true, false, p.listings.count
 }
 
+// keepListed is adoptListed for a target in the timetable whose value, group and interval are known to be unchanged.
+func (p *Poller[K, T, V]) keepListed(t *target[K, T, V]) {
+	if t.keepUntil != p.listings.count {
+		p.listings.found++
+	}
+	t.keepUntil, t.resting = p.listings.count, true
+}
+
 // update gives t, which may be nil, a new value. It returns another target if t's observation no longer applies.
 func (p *Poller[K, T, V]) update(t *target[K, T, V], id identity[K], value T) *target[K, T, V] {
 	// These come first, so that a panic in either leaves the indexes whole.

@@ -2,7 +2,7 @@ package watchers
 
 import (
 	"context"
-	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,15 +16,13 @@ const followedInterval = 10 * time.Minute
 // followedPods knows each listed pod's group, and whether its tracker will report a change in it. The poller calls
 // group and interval under its own lock, so nothing here may call the poller.
 type followedPods[T PodRecord] struct {
-	mu       sync.Mutex
-	byUID    map[types.UID]*followedPod[T]
-	listings uint32
+	mu    sync.Mutex
+	byUID map[types.UID]*followedPod[T]
 }
 
 type followedPod[T PodRecord] struct {
 	record T
 	group  string
-	listed uint32
 
 	// watch, if set, reports any change since the probe of this version that ended at this time.
 	watch   *nodeWatch
@@ -32,42 +30,52 @@ type followedPod[T PodRecord] struct {
 	probed  time.Time
 }
 
-// keep makes records the set of pods, and returns them. Finding the groups of a whole cluster's pods takes seconds,
-// so those that are new are left to the next sweep once a quarter of the time is spent.
-func (f *followedPods[T]) keep(ctx context.Context, records []T, groupOf func(T) string) []T {
+// admit finds the group of each new pod, and returns the records that have one. For a whole cluster that takes
+// seconds, so the rest are left to the next sweep once half of the time is spent.
+func (f *followedPods[T]) admit(ctx context.Context, records []T, groupOf func(T) string) []T {
 	deadline, _ := ctx.Deadline()
-	stop := time.Now().Add(time.Until(deadline) / 4)
-	kept, fresh := f.markListed(records)
-	for i, record := range fresh {
-		if i > 0 && time.Now().After(stop) {
-			break
+	stop := time.Now().Add(time.Until(deadline) / 2)
+	return slices.DeleteFunc(records, func(record T) bool {
+		if f.update(record) {
+			return false
+		}
+		if time.Now().After(stop) {
+			return true
 		}
 		pod := &followedPod[T]{record: record, group: groupOf(record)}
 		f.mu.Lock()
-		pod.listed, f.byUID[record.GetUID()] = f.listings, pod
-		f.mu.Unlock()
-		kept = append(kept, record)
-	}
-	return kept
+		defer f.mu.Unlock()
+		f.byUID[record.GetUID()] = pod
+		return false
+	})
 }
 
-// markListed forgets the pods that are not among records, and splits those into the known and the new.
-func (f *followedPods[T]) markListed(records []T) (known, fresh []T) {
+func (f *followedPods[T]) update(record T) (known bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.listings++
-	known = make([]T, 0, len(records))
-	for _, record := range records {
-		if pod := f.byUID[record.GetUID()]; pod != nil {
-			pod.record, pod.listed, known = record, f.listings, append(known, record)
-		} else {
-			fresh = append(fresh, record)
+	pod := f.byUID[record.GetUID()]
+	if pod != nil {
+		pod.record = record
+	}
+	return pod != nil
+}
+
+// prune forgets the pods that the poller has dropped, once they outnumber a quarter of the listed ones.
+func (f *followedPods[T]) prune(listed int, polled func(T) bool) {
+	var all []T
+	f.mu.Lock()
+	if len(f.byUID) > listed+listed/4 {
+		for _, pod := range f.byUID {
+			all = append(all, pod.record)
 		}
 	}
-	if len(known) < len(f.byUID) {
-		maps.DeleteFunc(f.byUID, func(_ types.UID, pod *followedPod[T]) bool { return pod.listed != f.listings })
+	f.mu.Unlock()
+	gone := slices.DeleteFunc(all, polled)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, record := range gone {
+		delete(f.byUID, record.GetUID())
 	}
-	return known, fresh
 }
 
 func (f *followedPods[T]) group(record T) string {
@@ -79,17 +87,24 @@ func (f *followedPods[T]) group(record T) string {
 	return ""
 }
 
-// interval trusts a watch only if the poller has recorded the probe that it follows. It drops one that comes late,
-// whose caller has given up, or that a later one has overtaken.
 func (f *followedPods[T]) interval(record T, last Observation[[]Session]) time.Duration {
+	if f.watchOf(record, last) == nil {
+		return 0
+	}
+	return followedInterval
+}
+
+// watchOf returns the watch that will report a change since last, or nil. The poller must have recorded the probe that
+// the watch follows: it drops one that comes late, whose caller has given up, or that a later one has overtaken.
+func (f *followedPods[T]) watchOf(record T, last Observation[[]Session]) *nodeWatch {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	pod := f.byUID[record.GetUID()]
 	if pod == nil || pod.watch == nil || pod.watch.ended.Load() || pod.version != record.GetResourceVersion() ||
 		last.State == Unknown || last.At.Before(pod.probed) {
-		return 0
+		return nil
 	}
-	return followedInterval
+	return pod.watch
 }
 
 // probed notes the end of a probe. watch is nil if the answer may change with no word from a tracker.

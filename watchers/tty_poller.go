@@ -16,8 +16,10 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 )
 
-// PodRecord stands for one version of a pod, in less memory than a corev1.Pod. It must never change.
+// PodRecord stands for one version of a pod, in less memory than a corev1.Pod. It must never change, and
+// should be a pointer.
 type PodRecord interface {
+	comparable
 	GetNamespace() string
 	GetUID() types.UID
 	GetResourceVersion() string
@@ -40,7 +42,7 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 	if list == nil {
 		return nil, errors.New("watchers: NewTTYPoller needs a list")
 	}
-	p := &ttyPoller[T]{prober: prober, pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}}, watches: map[netip.AddrPort]*nodeWatch{}}
+	p := &ttyPoller[T]{prober: prober, pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}}, watches: map[netip.AddrPort]*nodeWatch{}, resting: map[T]restingPod[T]{}}
 	p.Poller, err = NewPoller(Config[reconcile.Request, T, []Session]{
 		Name:  "tty",
 		Topic: topic,
@@ -49,7 +51,11 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 			if err != nil {
 				return nil, err
 			}
-			return p.pods.keep(ctx, records, func(record T) string { return prober.plan(ctx, record.Pod()).group() }), nil
+			p.pods.prune(len(records), func(record T) bool {
+				current, _, known := p.Lookup(topic.Key(record))
+				return known && current.GetUID() == record.GetUID()
+			})
+			return p.pods.admit(ctx, p.skipResting(records), func(record T) string { return prober.plan(ctx, record.Pod()).group() }), nil
 		},
 		Probe:      p.probe,
 		ProbeGroup: p.probeGroup,
@@ -63,8 +69,9 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 
 type ttyPoller[T PodRecord] struct {
 	*Poller[reconcile.Request, T, []Session]
-	prober *ttyProber
-	pods   *followedPods[T]
+	prober  *ttyProber
+	pods    *followedPods[T]
+	resting map[T]restingPod[T]
 
 	watchesMu sync.Mutex
 	watches   map[netip.AddrPort]*nodeWatch
