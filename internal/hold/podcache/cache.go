@@ -11,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
@@ -21,15 +23,16 @@ import (
 // Cache answers from its informers unless a method says otherwise. What it returns shares memory with
 // them and must not be changed.
 type Cache struct {
-	records             *Records
-	main, side, parents cache.Cache
-	parentKinds         []string
-	apps                *trackerclient.Client
-	live                client.Reader
-	settings            *settings.Store
-	trackers            *nodeTrackers // nil unless watched
-	nodes               cache.Cache   // nil unless watched
-	namespaces          []string
+	records    *Store[*Record]
+	budgets    *Store[*policyv1.PodDisruptionBudget]
+	parents    map[string]*Store[*metav1.PartialObjectMetadata] // by kind
+	main, side cache.Cache
+	apps       *trackerclient.Client
+	live       client.Reader
+	settings   *settings.Store
+	trackers   *nodeTrackers        // nil unless watched
+	nodes      *Store[*corev1.Node] // nil unless watched
+	namespaces []string
 }
 
 // Settings returns the operator's settings.
@@ -113,11 +116,25 @@ func (c *Cache) Waiting(ctx context.Context) ([]metav1.PartialObjectMetadata, er
 	return list.Items, err
 }
 
+// BudgetIndexes returns the indexes that a store of budgets needs.
+func BudgetIndexes() toolscache.Indexers {
+	return toolscache.Indexers{indexByPod: indexBy(func(budget *policyv1.PodDisruptionBudget) string {
+		if owner := hold.BudgetOwner(budget); owner != nil {
+			return budget.Namespace + "/" + owner.Name
+		}
+		return budget.Namespace + "/" + foreign
+	})}
+}
+
 // OwnBudgets returns our budgets for pods of that name, past or present.
-func (c *Cache) OwnBudgets(ctx context.Context, pod types.NamespacedName) ([]policyv1.PodDisruptionBudget, error) {
-	var list policyv1.PodDisruptionBudgetList
-	err := c.main.List(ctx, &list, client.InNamespace(pod.Namespace), client.MatchingFields{indexBudgetsByPod: pod.Name}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+func (c *Cache) OwnBudgets(ctx context.Context, pod types.NamespacedName) (budgets []policyv1.PodDisruptionBudget, err error) {
+	if err := c.budgets.awaitSync(ctx); err != nil {
+		return nil, err
+	}
+	for _, budget := range c.budgets.with(indexByPod, pod.String()) {
+		budgets = append(budgets, *budget)
+	}
+	return budgets, nil
 }
 
 // ForeignBudgets returns the budgets in a namespace that are not ours.

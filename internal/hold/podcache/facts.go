@@ -21,26 +21,26 @@ func (c *Cache) Membership(ctx context.Context, pod *corev1.Pod) (hold.Membershi
 	if unconfirmed := m.Orphan && hold.WorkloadOf(pod).Kind != ""; err != nil || (m.Managed && !unconfirmed) {
 		return m, err
 	}
-	return c.membership(ctx, pod, c.live)
+	return c.membership(ctx, pod, c.LiveParent)
 }
 
 // CachedMembership makes no API call. It takes a workload that has just opted out for one that is gone.
 func (c *Cache) CachedMembership(ctx context.Context, pod *corev1.Pod) (hold.Membership, error) {
-	return c.membership(ctx, pod, c.parents)
+	return c.membership(ctx, pod, c.cachedParent)
 }
 
 // MembershipIn is CachedMembership with the caller's own copy of the pod's StatefulSet.
 func (c *Cache) MembershipIn(ctx context.Context, pod *corev1.Pod, set *appsv1.StatefulSet) (hold.Membership, error) {
-	parents, err := c.parentsOf(ctx, pod, c.parents)
+	parents, err := c.parentsOf(ctx, pod, c.cachedParent)
 	parents.Workload = &set.ObjectMeta
 	return hold.MembershipOf(pod, parents), err
 }
 
-func (c *Cache) membership(ctx context.Context, pod *corev1.Pod, reader client.Reader) (hold.Membership, error) {
+func (c *Cache) membership(ctx context.Context, pod *corev1.Pod, read readParent) (hold.Membership, error) {
 	if features := c.settings.Get().Features; !features.Holds && !features.Rollouts {
 		return hold.Membership{}, nil
 	}
-	parents, err := c.parentsOf(ctx, pod, reader)
+	parents, err := c.parentsOf(ctx, pod, read)
 	if err != nil {
 		return hold.Membership{}, err
 	}

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,7 +46,7 @@ func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.Lis
 // which Machines need other fields than trim keeps.
 func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	switch kind.(type) {
-	case *corev1.Pod, *appsv1.StatefulSet, *policyv1.PodDisruptionBudget, *metav1.PartialObjectMetadata:
+	case *appsv1.StatefulSet, *metav1.PartialObjectMetadata:
 		return trimmingInformer(source, kind, resync, indexers)
 	}
 	return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)

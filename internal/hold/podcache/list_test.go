@@ -45,7 +45,7 @@ func TestAServerThatCannotStreamIsListedInTrimmedPages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 120
 		var pages []*corev1.PodList
-		informer := newInformer(&toolscache.ListWatch{
+		informer := trimmingInformer(&toolscache.ListWatch{
 			WatchFuncWithContext: withoutStreaming(watch.NewFake()),
 			ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				assert.Empty(t, options.ResourceVersion)

@@ -22,7 +22,7 @@ import (
 
 // WatchNodes follows which nodes are leaving or held. Call it before any controller is set up.
 func (c *Cache) WatchNodes(ctx context.Context, mgr manager.Manager) (err error) {
-	c.nodes, err = addCache(ctx, mgr, nil, trimmingInformer, map[client.Object]cache.ByObject{&corev1.Node{}: {Transform: trim}})
+	c.nodes, err = watchStore[*corev1.Node](ctx, mgr, watched{kind: &corev1.Node{}, options: cache.ByObject{Transform: trim}, informer: trimmingInformer})
 	return err
 }
 
@@ -39,12 +39,12 @@ func trimNode(node *corev1.Node) {
 	}
 }
 
-// node returns pod's node, or nil. A cache that has synced fails only for an object that it does not have.
+// node returns pod's node, or nil. A cache that has synced never fails.
 func (c *Cache) node(ctx context.Context, pod *corev1.Pod) *corev1.Node {
 	if c.nodes == nil || pod.Spec.NodeName == "" {
 		return nil
 	}
-	node, _ := get[corev1.Node](ctx, types.NamespacedName{Name: pod.Spec.NodeName}, c.nodes)
+	node, _ := c.nodes.get(ctx, types.NamespacedName{Name: pod.Spec.NodeName})
 	return node
 }
 
@@ -80,5 +80,5 @@ func (c *Cache) nodeSource(chosen func(*Record) bool) source.Source {
 	podsOn := func(_ context.Context, node client.Object) []reconcile.Request {
 		return Requests(c.records.with(indexByNode, node.GetName()), chosen)
 	}
-	return source.Kind[client.Object](c.nodes, &corev1.Node{}, handler.EnqueueRequestsFromMapFunc(podsOn), changed)
+	return events[client.Object](c.nodes, handler.EnqueueRequestsFromMapFunc(podsOn), changed)
 }

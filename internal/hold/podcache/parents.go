@@ -3,6 +3,7 @@ package podcache
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -93,17 +94,16 @@ func newParentInformer(source toolscache.ListerWatcher, kind runtime.Object, res
 	}, kind, resync, indexers)
 }
 
+// readParent returns an object's metadata. That is nil if there is none, or its kind is not watched.
+type readParent func(context.Context, ParentKey) (*metav1.ObjectMeta, error)
+
 // LiveParent reads an object's metadata from the API server. It returns nil if there is none, or its kind is not watched.
 func (c *Cache) LiveParent(ctx context.Context, key ParentKey) (*metav1.ObjectMeta, error) {
-	return c.parent(ctx, key, c.live)
-}
-
-func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader) (*metav1.ObjectMeta, error) {
-	if !slices.Contains(c.parentKinds, key.Kind) {
+	if c.parents[key.Kind] == nil {
 		return nil, nil
 	}
 	obj := parentMetadata(key.Kind)
-	if err := reader.Get(ctx, key.NamespacedName, obj, client.UnsafeDisableDeepCopy); err != nil {
+	if err := c.live.Get(ctx, key.NamespacedName, obj); err != nil {
 		if client.IgnoreNotFound(err) == nil {
 			return nil, nil
 		}
@@ -112,22 +112,28 @@ func (c *Cache) parent(ctx context.Context, key ParentKey, reader client.Reader)
 	return &obj.ObjectMeta, nil
 }
 
-// Parents returns the objects of a kind that say something about holds.
-func (c *Cache) Parents(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
-	list := metav1.PartialObjectMetadataList{TypeMeta: parentMetadata(kind).TypeMeta}
-	list.Kind += "List"
-	err := c.parents.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+func (c *Cache) cachedParent(ctx context.Context, key ParentKey) (*metav1.ObjectMeta, error) {
+	if c.parents[key.Kind] == nil {
+		return nil, nil
+	}
+	obj, err := c.parents[key.Kind].get(ctx, key.NamespacedName)
+	if obj == nil {
+		return nil, err
+	}
+	return &obj.ObjectMeta, nil
 }
 
-// ParentKinds returns the kinds that are watched.
-func (c *Cache) ParentKinds() []string { return c.parentKinds }
+// Parents returns the objects of a kind that say something about holds.
+func (c *Cache) Parents(kind string) []*metav1.PartialObjectMetadata { return c.parents[kind].all() }
 
-func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, reader client.Reader) (parents hold.Parents, err error) {
-	if parents.Workload, err = c.parent(ctx, WorkloadKey(pod), reader); err != nil {
+// ParentKinds returns the kinds that are watched.
+func (c *Cache) ParentKinds() []string { return slices.Sorted(maps.Keys(c.parents)) }
+
+func (c *Cache) parentsOf(ctx context.Context, pod *corev1.Pod, read readParent) (parents hold.Parents, err error) {
+	if parents.Workload, err = read(ctx, WorkloadKey(pod)); err != nil {
 		return parents, err
 	}
-	parents.Namespace, err = c.parent(ctx, NamespaceKey(pod.Namespace), reader)
+	parents.Namespace, err = read(ctx, NamespaceKey(pod.Namespace))
 	if node := c.node(ctx, pod); node != nil {
 		parents.Node, parents.NodeSignals = &node.ObjectMeta, hold.NodeSignalHold(node)
 	}

@@ -56,12 +56,12 @@ func TestARecordAnswersSweepsWithoutBeingDecoded(t *testing.T) {
 }
 
 func TestRecordsAreFoundInEveryWatchedNamespace(t *testing.T) {
-	c := &Cache{records: &Records{}}
+	c := &Cache{records: &Store[*Record]{}}
 	for _, namespace := range []string{"one", "two"} {
-		pod, store := setPod("uid"), toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, RecordIndexers())
+		pod, store := setPod("uid"), toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, RecordIndexes())
 		pod.Namespace = namespace
 		require.NoError(t, store.Add(NewRecord(pod)))
-		c.records.stores = append(c.records.stores, store)
+		c.records.indexers = append(c.records.indexers, store)
 	}
 	second := c.Records("two")
 	require.Len(t, second, 1)

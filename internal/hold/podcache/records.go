@@ -2,7 +2,6 @@ package podcache
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -23,49 +21,23 @@ const (
 	indexByNode      = "node"
 )
 
-// Records has the enrolled pods. A controller-runtime cache can return only the type that it watches, so its
-// informers' stores are read directly. There is one for each watched namespace, or one for all.
-type Records struct {
-	informer cache.Informer
-	stores   []toolscache.Indexer
-}
-
-// RecordIndexers returns the indexes that a store of records needs.
-func RecordIndexers() toolscache.Indexers {
-	by := func(value func(*Record) string) toolscache.IndexFunc {
-		return func(obj any) ([]string, error) {
-			if v := value(obj.(*Record)); v != "" {
-				return []string{v}, nil
-			}
-			return nil, nil
-		}
-	}
+// RecordIndexes returns the indexes that a store of records needs.
+func RecordIndexes() toolscache.Indexers {
 	return toolscache.Indexers{
-		indexByNamespace: by((*Record).GetNamespace),
-		indexByWorkload:  by(func(r *Record) string { return r.workload.Value() }),
-		indexByNode:      by(func(r *Record) string { return r.node.Value() }),
+		indexByNamespace: indexBy((*Record).GetNamespace),
+		indexByWorkload:  indexBy(func(r *Record) string { return r.workload.Value() }),
+		indexByNode:      indexBy(func(r *Record) string { return r.node.Value() }),
 	}
 }
 
-// RecordsIn reads a store that someone else fills. They are no source of events.
-func RecordsIn(store toolscache.Indexer) *Records {
-	return &Records{stores: []toolscache.Indexer{store}}
-}
-
-func watchRecords(ctx context.Context, mgr manager.Manager, namespaces []string) (*Records, error) {
-	records := &Records{}
-	watched, err := addCache(ctx, mgr, namespaces, func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, _ toolscache.Indexers) toolscache.SharedIndexInformer {
-		informer := toolscache.NewSharedIndexInformer(inPages(source, toRecord), kind, resync, RecordIndexers())
-		records.stores = append(records.stores, informer.GetIndexer())
-		return informer
-	}, map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: selector(hold.LabelPodUID), Transform: toRecord}})
-	if err != nil {
-		return nil, err
-	}
-	if records.informer, err = watched.GetInformer(ctx, &corev1.Pod{}); err != nil {
-		return nil, fmt.Errorf("watch pods: %w", err)
-	}
-	return records, nil
+func watchRecords(ctx context.Context, mgr manager.Manager, namespaces []string) (*Store[*Record], error) {
+	return watchStore[*Record](ctx, mgr, watched{
+		kind: &corev1.Pod{}, namespaces: namespaces, indexes: RecordIndexes(),
+		options: cache.ByObject{Label: selector(hold.LabelPodUID), Transform: toRecord},
+		informer: func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexes toolscache.Indexers) toolscache.SharedIndexInformer {
+			return toolscache.NewSharedIndexInformer(inPages(source, toRecord), kind, resync, indexes)
+		},
+	})
 }
 
 func workloadIndex(key ParentKey) string {
@@ -75,40 +47,10 @@ func workloadIndex(key ParentKey) string {
 	return key.Kind + "/" + key.NamespacedName.String()
 }
 
-// get waits for the first list, as a read of any other cache does.
-func (s *Records) get(ctx context.Context, key types.NamespacedName) (*Record, error) {
-	if s.informer != nil && !s.informer.HasSynced() && !toolscache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced) {
-		return nil, fmt.Errorf("get pod %s before the cache has synced: %w", key, ctx.Err())
-	}
-	for _, store := range s.stores {
-		if obj, found, _ := store.GetByKey(key.String()); found { // A store in memory has no errors.
-			return obj.(*Record), nil
-		}
-	}
-	return nil, nil
-}
-
-// with returns the records that have a value in an index, or all if index is empty.
-func (s *Records) with(index, value string) (records []*Record) {
-	for _, store := range s.stores {
-		var stored []any
-		if index == "" {
-			stored = store.List()
-		} else {
-			stored, _ = store.ByIndex(index, value) // It fails only for an index that does not exist.
-		}
-		records = slices.Grow(records, len(stored))
-		for _, obj := range stored {
-			records = append(records, obj.(*Record))
-		}
-	}
-	return records
-}
-
 // Records returns the enrolled pods of a namespace, or of all if namespace is empty.
 func (c *Cache) Records(namespace string) []*Record {
 	if namespace == "" {
-		return c.records.with("", "")
+		return c.records.all()
 	}
 	return c.records.with(indexByNamespace, namespace)
 }

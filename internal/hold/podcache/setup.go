@@ -1,9 +1,9 @@
 // Package podcache knows which pods have opted in, and caches only those.
 //
 // A label selector cannot say "or", and a pod may opt in through its workload or Namespace. So pods are first
-// enrolled, by giving them hold.LabelPodUID, and are then cached as a Record each. The main cache has StatefulSets
-// and budgets, and a side cache what those two cannot select: pods that await enrolment, and login-protector's StatefulSets.
-// A fourth has the metadata of the workloads and Namespaces that carry our label or options.
+// enrolled, by giving them hold.LabelPodUID, and are then cached as a Record each. The manager's cache has the
+// StatefulSets with our label, and a side cache those with login-protector's and the pods that await enrolment. Of
+// workloads and Namespaces, the metadata of those that carry our label or options is kept.
 package podcache
 
 import (
@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	indexBudgetsByPod = "pod"
+	indexByPod = "pod"
 	// foreign is the index value of budgets that are not ours. No pod can have this name.
 	foreign = "*"
 )
@@ -42,63 +42,56 @@ func CacheOptions(namespaces []string) cache.Options {
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.StatefulSet{}: {Label: selector(hold.LabelProtect), Transform: trim},
-			// Any budget may overlap a hold, so all are kept, cut down to their selectors.
-			&policyv1.PodDisruptionBudget{}: {Transform: trim},
 		},
 	}
 }
 
 // Caches are those that a Cache reads.
 type Caches struct {
-	Records             *Records
-	Main, Side, Parents cache.Cache
-	// ParentKinds are the keys of ParentResources that Parents has.
-	ParentKinds []string
+	Records *Store[*Record]
+	Budgets *Store[*policyv1.PodDisruptionBudget]
+	// Parents has a store for some keys of ParentResources.
+	Parents    map[string]*Store[*metav1.PartialObjectMetadata]
+	Main, Side cache.Cache
 }
 
-// New adds the other caches and the indexes to mgr. The caches run on every replica. parentKinds are the keys of
-// ParentResources that we may watch.
-func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces, parentKinds []string) (*Cache, error) {
-	byKind := map[client.Object]cache.ByObject{}
-	for _, kind := range parentKinds {
-		byKind[parentMetadata(kind)] = cache.ByObject{Transform: trim}
-	}
-	parents, err := addCache(ctx, mgr, namespaces, newParentInformer, byKind)
-	if err != nil {
-		return nil, err
-	}
-	side, err := addCache(ctx, mgr, namespaces, newInformer, map[client.Object]cache.ByObject{
-		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
-		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
-	})
-	if err != nil {
-		return nil, err
-	}
-	records, err := watchRecords(ctx, mgr, namespaces)
-	if err != nil {
-		return nil, err
-	}
-	return FromCaches(ctx, Caches{Records: records, Main: mgr.GetCache(), Side: side, Parents: parents, ParentKinds: parentKinds}, mgr.GetAPIReader(), store, namespaces)
-}
-
-// FromCaches is New for caches that already exist. It adds the indexes to the main one.
-func FromCaches(ctx context.Context, caches Caches, live client.Reader, store *settings.Store, namespaces []string) (*Cache, error) {
-	main := caches.Main
-	if _, err := main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
+// New adds the other caches to mgr. They run on every replica. parentKinds are the keys of ParentResources that we may watch.
+func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namespaces, parentKinds []string) (_ *Cache, err error) {
+	caches := Caches{Main: mgr.GetCache(), Parents: map[string]*Store[*metav1.PartialObjectMetadata]{}}
+	if _, err := caches.Main.GetInformer(ctx, &appsv1.StatefulSet{}); err != nil {
 		return nil, fmt.Errorf("watch StatefulSets: %w", err)
 	}
-	if err := main.IndexField(ctx, &policyv1.PodDisruptionBudget{}, indexBudgetsByPod, func(obj client.Object) []string {
-		if owner := hold.BudgetOwner(obj.(*policyv1.PodDisruptionBudget)); owner != nil {
-			return []string{owner.Name}
-		}
-		return []string{foreign}
-	}); err != nil {
-		return nil, fmt.Errorf("watch PodDisruptionBudgets: %w", err)
+	if caches.Records, err = watchRecords(ctx, mgr, namespaces); err != nil {
+		return nil, err
 	}
+	// Any budget may overlap a hold, so all are kept, cut down to their selectors.
+	if caches.Budgets, err = watchStore[*policyv1.PodDisruptionBudget](ctx, mgr, watched{
+		kind: &policyv1.PodDisruptionBudget{}, namespaces: namespaces, options: cache.ByObject{Transform: trim}, informer: trimmingInformer, indexes: BudgetIndexes(),
+	}); err != nil {
+		return nil, err
+	}
+	for _, kind := range parentKinds {
+		if caches.Parents[kind], err = watchStore[*metav1.PartialObjectMetadata](ctx, mgr, watched{
+			kind: parentMetadata(kind), namespaces: namespaces, options: cache.ByObject{Transform: trim}, informer: newParentInformer,
+		}); err != nil {
+			return nil, err
+		}
+	}
+	if caches.Side, err = addCache(ctx, mgr, namespaces, newInformer, map[client.Object]cache.ByObject{
+		podMetadata():         {Label: selector(hold.LabelProtect + ",!" + hold.LabelPodUID), Transform: trim},
+		&appsv1.StatefulSet{}: {Label: selector(hold.LegacyLabelProtect), Transform: trim},
+	}); err != nil {
+		return nil, err
+	}
+	return FromCaches(caches, mgr.GetAPIReader(), store, namespaces), nil
+}
+
+// FromCaches is New for caches that already exist.
+func FromCaches(caches Caches, live client.Reader, store *settings.Store, namespaces []string) *Cache {
 	return &Cache{
-		records: caches.Records, main: main, side: caches.Side, parents: caches.Parents, parentKinds: caches.ParentKinds,
+		records: caches.Records, budgets: caches.Budgets, parents: caches.Parents, main: caches.Main, side: caches.Side,
 		live: live, settings: store, namespaces: namespaces, apps: trackerclient.New(nil),
-	}, nil
+	}
 }
 
 type informerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer

@@ -40,13 +40,16 @@ func (c *Cache) ParentSource(kind string, h handler.EventHandler) source.Source 
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || predicate.LabelChangedPredicate{}.Update(e) || predicate.AnnotationChangedPredicate{}.Update(e)
 	}}
-	return source.Kind[client.Object](c.parents, parentMetadata(kind), h, changed)
+	return events[client.Object](c.parents[kind], h, changed)
 }
 
 // PodSource reports changes to enrolled pods.
 func (c *Cache) PodSource(h handler.TypedEventHandler[*Record, reconcile.Request]) source.Source {
-	return &source.TypedInformer[*Record, reconcile.Request]{Informer: c.records.informer, Handler: h}
+	return events(c.records, h)
 }
+
+// BudgetSource reports changes to any budget.
+func (c *Cache) BudgetSource(h handler.EventHandler) source.Source { return events(c.budgets, h) }
 
 // Chosen enqueues a pod if it is chosen before or after a change.
 func Chosen(chosen func(*Record) bool) handler.TypedEventHandler[*Record, reconcile.Request] {
@@ -67,7 +70,7 @@ func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcil
 
 // Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or settings do.
 func (c *Cache) Watch(b *builder.Builder, chosen func(*Record) bool) *builder.Builder {
-	for _, kind := range c.parentKinds {
+	for kind := range c.parents {
 		b = b.WatchesRawSource(c.ParentSource(kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, parent client.Object) []reconcile.Request {
 			return Requests(c.RecordsUnder(ParentKey{kind, client.ObjectKeyFromObject(parent)}), chosen)
 		})))

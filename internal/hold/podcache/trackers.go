@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
@@ -27,28 +24,25 @@ import (
 // nodeTrackers caches the node tracker's DaemonSet and pods. Only pods in the operator's namespace
 // count, so a tenant cannot pose as one.
 type nodeTrackers struct {
-	cache.Cache
-	namespace string
-	// pods is the informer's own store. Every probe looks here, and a List through the cache costs ten times as much.
-	pods toolscache.Indexer
+	namespace  string
+	pods       *Store[*corev1.Pod]
+	daemonSets *Store[*appsv1.DaemonSet]
 }
 
 // WatchNodeTrackers lets Locate use the node trackers in namespace. Call it before mgr starts.
 func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, namespace string) (err error) {
-	t := &nodeTrackers{namespace: namespace}
-	byNode := toolscache.Indexers{indexByNode: func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil }}
-	t.Cache, err = addCache(ctx, mgr, []string{namespace}, func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		if _, isPod := kind.(*corev1.Pod); !isPod {
-			return newInformer(source, kind, resync, indexers)
-		}
-		informer := newInformer(source, kind, resync, byNode)
-		t.pods = informer.GetIndexer()
-		return informer
-	}, map[client.Object]cache.ByObject{
-		&corev1.Pod{}:       {Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
-		&appsv1.DaemonSet{}: {Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
+	c.trackers = &nodeTrackers{namespace: namespace}
+	if c.trackers.pods, err = watchStore[*corev1.Pod](ctx, mgr, watched{
+		kind: &corev1.Pod{}, namespaces: []string{namespace}, informer: trimmingInformer,
+		options: cache.ByObject{Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
+		indexes: toolscache.Indexers{indexByNode: indexBy(func(pod *corev1.Pod) string { return pod.Spec.NodeName })},
+	}); err != nil {
+		return err
+	}
+	c.trackers.daemonSets, err = watchStore[*appsv1.DaemonSet](ctx, mgr, watched{
+		kind: &appsv1.DaemonSet{}, namespaces: []string{namespace}, informer: toolscache.NewSharedIndexInformer,
+		options: cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
-	c.trackers = t
 	return err
 }
 
@@ -88,13 +82,11 @@ func (t *nodeTrackers) on(ctx context.Context, node string) (netip.AddrPort, err
 	if t == nil {
 		return netip.AddrPort{}, nil
 	}
-	pods, err := t.pods.ByIndex(indexByNode, node)
-	if err != nil {
+	if err := t.pods.awaitSync(ctx); err != nil {
 		return netip.AddrPort{}, err
 	}
 	var best *corev1.Pod
-	for _, stored := range pods {
-		pod := stored.(*corev1.Pod)
+	for _, pod := range t.pods.with(indexByNode, node) {
 		serving := pod.DeletionTimestamp == nil && podstatus.IsTrue(pod, corev1.PodReady)
 		if pod.Status.PodIP != "" && !podstatus.Finished(pod) && (best == nil || serving) {
 			best = pod
@@ -103,7 +95,7 @@ func (t *nodeTrackers) on(ctx context.Context, node string) (netip.AddrPort, err
 	if best != nil {
 		return hold.Address(best, trackerapi.NodePort)
 	}
-	installed, err := get[appsv1.DaemonSet](ctx, types.NamespacedName{Namespace: t.namespace, Name: hold.NodeTrackerName}, t)
+	installed, err := t.daemonSets.get(ctx, types.NamespacedName{Namespace: t.namespace, Name: hold.NodeTrackerName})
 	if installed != nil {
 		err = fmt.Errorf("DaemonSet %s has no running pod on node %s", hold.NodeTrackerName, node)
 	}

@@ -52,9 +52,10 @@ type Cluster struct {
 	Cache *podcache.Cache
 	Clock *clocktesting.FakeClock
 
-	t                   *testing.T
-	main, side, parents *staticCache
-	records             toolscache.Indexer
+	t                *testing.T
+	main, side       *staticCache
+	records, budgets toolscache.Indexer
+	parents          map[string]toolscache.Indexer
 
 	mu     sync.Mutex
 	events []string
@@ -70,8 +71,11 @@ func New(t *testing.T, objects ...client.Object) *Cluster {
 	c := &Cluster{
 		API:   fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).WithObjects(objects...).Build(),
 		Clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)),
-		t:     t, main: &staticCache{indexes: map[string]client.IndexerFunc{}}, side: &staticCache{}, parents: &staticCache{},
-		records: toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, podcache.RecordIndexers()),
+		t:     t, main: &staticCache{}, side: &staticCache{},
+		records: newIndexer(podcache.RecordIndexes()), budgets: newIndexer(podcache.BudgetIndexes()), parents: map[string]toolscache.Indexer{},
+	}
+	for kind := range podcache.ParentResources {
+		c.parents[kind] = newIndexer(nil)
 	}
 	c.Client = interceptor.NewClient(c.API, interceptor.Funcs{Get: c.get, List: c.list, SubResourcePatch: c.patchStatus})
 	c.Configure("")
@@ -84,23 +88,33 @@ func (c *Cluster) Configure(file string) {
 	c.t.Helper()
 	parsed, err := settings.Parse("config.yaml", []byte(file))
 	require.NoError(c.t, err)
-	c.Cache, err = podcache.FromCaches(c.t.Context(), podcache.Caches{
-		Records: podcache.RecordsIn(c.records), Main: c.main, Side: c.side, Parents: c.parents, ParentKinds: slices.Collect(maps.Keys(podcache.ParentResources)),
-	}, c.Client, settings.Fixed(parsed), nil)
-	require.NoError(c.t, err)
+	caches := podcache.Caches{
+		Records: podcache.StoreIn[*podcache.Record](c.records), Budgets: podcache.StoreIn[*policyv1.PodDisruptionBudget](c.budgets),
+		Parents: map[string]*podcache.Store[*metav1.PartialObjectMetadata]{}, Main: c.main, Side: c.side,
+	}
+	for kind, indexer := range c.parents {
+		caches.Parents[kind] = podcache.StoreIn[*metav1.PartialObjectMetadata](indexer)
+	}
+	c.Cache = podcache.FromCaches(caches, c.Client, settings.Fixed(parsed), nil)
+}
+
+func newIndexer(indexes toolscache.Indexers) toolscache.Indexer {
+	return toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexes)
 }
 
 // Sync brings the caches up to date.
 func (c *Cluster) Sync() {
 	c.t.Helper()
-	c.main.objects, c.side.objects, c.parents.objects = nil, nil, nil
-	require.NoError(c.t, c.records.Replace(nil, ""))
+	c.main.objects, c.side.objects = nil, nil
+	for _, indexer := range append(slices.Collect(maps.Values(c.parents)), c.records, c.budgets) {
+		require.NoError(c.t, indexer.Replace(nil, ""))
+	}
 	for kind, resource := range podcache.ParentResources {
 		list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: kind + "List"}}
 		require.NoError(c.t, c.API.List(c.t.Context(), &list))
 		for _, parent := range list.Items {
 			if parent.Kind = kind; hold.Configures(&parent) {
-				c.parents.objects = append(c.parents.objects, &parent)
+				require.NoError(c.t, c.parents[kind].Add(&parent))
 			}
 		}
 	}
@@ -131,7 +145,7 @@ func (c *Cluster) cache(obj client.Object) {
 			c.side.objects = append(c.side.objects, obj)
 		}
 	default:
-		c.main.objects = append(c.main.objects, obj)
+		require.NoError(c.t, c.budgets.Add(obj))
 	}
 }
 

@@ -44,7 +44,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) 
 		WatchesRawSource(pods.WaitingSource(e.seen.handler(e.recorder.Forget))).
 		WatchesRawSource(&newPods{pods: e.pods, cache: pods, seen: e.seen}).
 		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).
-		WatchesRawSource(settings.Source(pods.Settings(), func(ctx context.Context) ([]corev1.Pod, error) { return configuredNamespaces(ctx, pods) }))
+		WatchesRawSource(settings.Source(pods.Settings(), func(context.Context) ([]corev1.Pod, error) { return configuredNamespaces(pods), nil }))
 	for _, kind := range pods.ParentKinds() {
 		b = b.WatchesRawSource(pods.ParentSource(kind, parentHandler(kind, newRecorder())))
 	}

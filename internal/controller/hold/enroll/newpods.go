@@ -53,11 +53,7 @@ func (n *newPods) follow(ctx context.Context, pods metadata.ResourceInterface, q
 	if err != nil {
 		return err
 	}
-	namespaces, err := configuredNamespaces(ctx, n.cache)
-	if err != nil {
-		return err
-	}
-	for _, request := range requeue.Requests(namespaces) {
+	for _, request := range requeue.Requests(configuredNamespaces(n.cache)) {
 		queue.Add(request)
 	}
 

@@ -43,18 +43,14 @@ func parentHandler(kind string, recorder *events.Recorder) handler.EventHandler 
 }
 
 // configuredNamespaces returns a pod with no name for each namespace in which some parent says something about holds.
-func configuredNamespaces(ctx context.Context, cache *podcache.Cache) (all []corev1.Pod, err error) {
+func configuredNamespaces(cache *podcache.Cache) (all []corev1.Pod) {
 	seen := map[string]bool{}
 	for _, kind := range cache.ParentKinds() {
-		parents, err := cache.Parents(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		for i := range parents {
-			if namespace := namespaceOf(&parents[i]); !seen[namespace] {
+		for _, parent := range cache.Parents(kind) {
+			if namespace := namespaceOf(parent); !seen[namespace] {
 				seen[namespace], all = true, append(all, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}})
 			}
 		}
 	}
-	return all, nil
+	return all
 }

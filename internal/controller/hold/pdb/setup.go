@@ -34,7 +34,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher *podwatch.Watcher,
 	b := builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16))
 	return r.pollOnChanges(pods.Watch(b, everyPod)).
 		WatchesRawSource(bus.MappedSource(watcher.Topic(), "pdb", inUseFirst(watcher))).
-		Watches(&policyv1.PodDisruptionBudget{}, budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)}).
+		WatchesRawSource(pods.BudgetSource(budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)})).
 		Complete(r)
 }
 
