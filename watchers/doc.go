@@ -36,7 +36,7 @@
 //
 // Each embeds a [Poller], and has an example:
 //
-//   - [TTYWatcher] finds the pods in which someone is working.
+//   - [TTYWatcher] finds the pods in which someone is working. [NewTTYPoller] does so for a large cluster.
 //   - [HeartbeatScanner] finds the members of a [Fleet] whose heartbeats have stopped.
 //   - [InstanceWatcher] compares what cloud providers run with what the cluster records.
 //   - [RemoteWatcher] compares a remote store with what was written to it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -29,7 +28,12 @@ type nodeReply struct {
 }
 
 func podRequest(pod *corev1.Pod, counts work.List) trackerapi.PodRequest {
-	return trackerapi.PodRequest{UID: string(pod.UID), ContainerIDs: slices.Sorted(maps.Keys(podstatus.ContainerNames(pod))), Work: counts}
+	request := trackerapi.PodRequest{UID: string(pod.UID), Work: counts}
+	for id := range podstatus.ContainerIDs(pod) {
+		request.ContainerIDs = append(request.ContainerIDs, id)
+	}
+	slices.Sort(request.ContainerIDs)
+	return request
 }
 
 func askNode(ctx context.Context, client *trackerclient.Client, node netip.AddrPort, pods []trackerapi.PodRequest) nodeReply {
@@ -51,7 +55,11 @@ func (r nodeReply) about(pod *corev1.Pod) (trackerReport, error) {
 	if r.err != nil {
 		return trackerReport{}, r.err
 	}
-	names, report := podstatus.ContainerNames(pod), trackerReport{ignoredWork: !r.status.LookedForWork}
+	report := trackerReport{ignoredWork: !r.status.LookedForWork}
+	var names map[string]string
+	if len(r.notable) > 0 {
+		names = podstatus.ContainerNames(pod)
+	}
 	var err error
 	for _, container := range r.notable {
 		name, named := names[container.ID]
@@ -67,7 +75,7 @@ func (r nodeReply) about(pod *corev1.Pod) (trackerReport, error) {
 		}
 	}
 	// The pod's UID also matches its sandbox, which is visible under any runtime and proves nothing.
-	for id := range names {
+	for id := range podstatus.ContainerIDs(pod) {
 		if r.listed[id] {
 			return report, err
 		}

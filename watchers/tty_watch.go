@@ -16,9 +16,6 @@ const (
 	// A tracker with nothing to report answers after keepAliveIntervals, and at the latest after longestKeepAlive.
 	keepAliveIntervals = 10
 	longestKeepAlive   = 20 * time.Second
-	// longestRest is how long the connection is left to the probe that a change causes, which would otherwise open
-	// another. The tracker's next scan is a whole interval after that probe's.
-	longestRest = 500 * time.Millisecond
 )
 
 // nodeWatch is a series of long polls of one node tracker. Their answers only cause probes, so observations keep
@@ -60,7 +57,7 @@ func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, cursor trackerapi.Cursor) 
 func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *nodeWatch) {
 	defer p.endWatch(node, watch)
 	for cursor := watch.from; p.inUse(watch); {
-		tuning := p.currentTuning()
+		tuning, began := p.currentTuning(), time.Now()
 		changes, err := p.awaitChanges(ctx, node, cursor, tuning)
 		if err != nil {
 			log.FromContext(ctx).V(1).Info("Stopped watching a node tracker", "address", node, "error", err.Error())
@@ -71,9 +68,12 @@ func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *n
 		for _, record := range p.pods.named(changes.Pods) {
 			keys = append(keys, p.Topic().Key(record))
 		}
-		p.pollKeys(keys...)
-		// This also keeps a tracker that always answers at once from making us spin.
-		sleepUntil(p.config.Clock, time.Now().Add(min(tuning.Interval/4, longestRest)), ctx.Done())
+		if p.pollKeys(keys...) > 0 {
+			began = time.Now()
+		}
+		// No scan is due before then. The pause leaves the connection to the probe, which would otherwise open another,
+		// and keeps a pod that changes all the time from costing its node more than two scans in an interval.
+		sleepUntil(p.config.Clock, began.Add(min(tuning.Interval, longestKeepAlive)), ctx.Done())
 	}
 }
 

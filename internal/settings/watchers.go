@@ -26,10 +26,10 @@ func (w *Watchers) keys() settingsfile.Table {
 		settingsfile.WatcherSection{
 			Name: "tty", MaxInterval: time.Hour, MaxTimeout: time.Minute,
 			Default:     Watcher{Interval: 2 * time.Second, Timeout: time.Second, Concurrency: 64, Burst: 1},
-			Interval:    "Time between polls of each pod's tracker.",
+			Interval:    "Time between polls of each sidecar, and between a node tracker's scans.",
 			Timeout:     "Time a tracker has to answer. It may be longer than the interval.",
 			Concurrency: "Limit on the trackers polled at once.",
-			Rate:        "Limit on pods polled.",
+			Rate:        "Limit on requests for sessions. One to a node tracker can cover all its pods.",
 		}.Keys(&w.TTY),
 		settingsfile.WatcherSection{
 			Name: "heartbeat", MaxInterval: time.Hour, MaxTimeout: time.Minute,

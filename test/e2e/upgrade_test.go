@@ -28,16 +28,19 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		pod.Spec.Containers[1].Image = target.releaseImage
 		s.create(pod)
 	}
-	s.create(s.under(nodeTracker).newPod("node"))
+	s.create(s.under(nodeTracker).newPod("node"), s.under(nodeTracker).newPod("mixed"))
 	config := s.installRelease()
 	s.requireInstallRuns(target.releaseImage)
 	checkResources := s.storeResources(config)
 	checkSnapshot := s.storeSnapshot(config)
 	checkHolds := s.holdThroughDrain(s.waitReady("sidecar"), s.waitReady("node"))
+	s.holdUnderTracker(s.waitReady("mixed"), target.image)
 
 	require.NoError(t, target.apply(t.Context()))
 	require.NoError(t, target.waitSettled(t.Context()))
 	s.requireInstallRuns(target.image)
+	s.holdUnderTracker(s.waitReady("mixed"), target.releaseImage)
+	s.useNodeTracker(target.image)
 
 	// A new hold shows that today's operator leads, and that it can probe and warn through the released sidecar.
 	latecomer := s.waitReady("latecomer")
@@ -50,6 +53,22 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	checkHolds()
 	checkSnapshot()
 	checkResources()
+}
+
+// holdUnderTracker shows that the operator and a node tracker of the other version work together.
+func (s *sandbox) holdUnderTracker(pod *corev1.Pod, image string) {
+	s.t.Helper()
+	s.useNodeTracker(image)
+	shell := s.login(pod)
+	s.waitHeld(pod)
+	shell.logout()
+	s.waitFree(pod)
+}
+
+func (s *sandbox) useNodeTracker(image string) {
+	s.t.Helper()
+	s.kubectl("-n", operatorNamespace, "set", "image", trackerWorkload, trackerName+"="+image)
+	require.NoError(s.t, target.waitSettled(s.t.Context()))
 }
 
 // installRelease removes the shared install, CRDs and certificates included, and applies the release's own

@@ -2,6 +2,8 @@
 package podstatus
 
 import (
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,11 +45,18 @@ func Containers(pod *corev1.Pod) []corev1.ContainerStatus {
 
 // ContainerNames maps the runtime's ID of each of pod's containers, without its scheme, to its name.
 func ContainerNames(pod *corev1.Pod) map[string]string {
-	names := map[string]string{}
-	for _, status := range Containers(pod) {
-		if _, id, found := strings.Cut(status.ContainerID, "://"); found {
-			names[id] = status.Name
+	return maps.Collect(ContainerIDs(pod))
+}
+
+// ContainerIDs is ContainerNames without a map, for what runs at every probe.
+func ContainerIDs(pod *corev1.Pod) iter.Seq2[string, string] {
+	return func(yield func(id, name string) bool) {
+		for _, statuses := range [...][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses} {
+			for i := range statuses {
+				if _, id, found := strings.Cut(statuses[i].ContainerID, "://"); found && !yield(id, statuses[i].Name) {
+					return
+				}
+			}
 		}
 	}
-	return names
 }

@@ -158,3 +158,20 @@ func FuzzNoRequestWaitsOrScansPastTheLimits(f *testing.F) {
 		})
 	})
 }
+
+func TestAChangeThatHasWaitedIsReportedWithThoseSince(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := New()
+		l.Follow(follow)
+		l.Follow(trackerapi.PodRequest{UID: "other"})
+		first := l.Record(quiet)
+		l.Record(terminal(0))
+		time.Sleep(1900 * time.Millisecond)
+		_, changes, took := ask(l.Handler(t.Context(), func(context.Context) error {
+			l.Record(append(terminal(0), trackerapi.Container{ID: "c2", PodUID: "other"}))
+			return nil
+		}), first)
+		assert.ElementsMatch(t, []string{"dev", "other"}, changes.Pods)
+		assert.Zero(t, took)
+	})
+}

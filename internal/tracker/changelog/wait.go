@@ -61,9 +61,9 @@ func (l *Log) wait(ctx context.Context, since trackerapi.Cursor, interval, wait 
 		switch now, due := time.Now(), scanned.Add(interval); {
 		case since.Run != changes.Cursor.Run || since.Scan > changes.Cursor.Scan:
 			return changes, errOtherRun
-		case len(changes.Pods) > 0:
+		case len(changes.Pods) > 0 && now.Sub(scanned) < interval/2:
 			return changes, nil
-		case !now.Before(due):
+		case len(changes.Pods) > 0 || !now.Before(due): // The operator pauses after a change, so it must get the later ones too.
 			if err := scan(ctx); err != nil {
 				return changes, fmt.Errorf("cannot scan for terminals: %w", err)
 			}
