@@ -22,32 +22,42 @@ type followedPods[T PodRecord] struct {
 
 type followedPod[T PodRecord] struct {
 	record T
-	group  string
-
-	// watch, if set, reports any change since the probe of this version that ended at this time.
-	watch   *nodeWatch
+	outlook
+	// These are of the probe that gave the outlook.
 	version string
 	probed  time.Time
 }
 
-// admit finds the group of each new pod, and returns the records that have one. For a whole cluster that takes
-// seconds, so the rest are left to the next sweep once half of the time is spent.
-func (f *followedPods[T]) admit(ctx context.Context, records []T, groupOf func(T) string) []T {
+// outlook says how a pod will next be probed.
+type outlook struct {
+	group string
+	// watch, if set, reports any change since the last probe. It is nil if the answer may change with no word from a tracker.
+	watch *nodeWatch
+	// polled is set if the node's tracker has answered, and will be asked again in the next sweep.
+	polled bool
+}
+
+// admit finds the group of each new pod, and returns the records that may be probed. For a whole cluster that can
+// outlast one listing. All the new pods then wait for a later one, or each node would be asked several times.
+func (f *followedPods[T]) admit(ctx context.Context, records []T, known func(T) bool, groupOf func(T) string) []T {
 	deadline, _ := ctx.Deadline()
-	stop := time.Now().Add(time.Until(deadline) / 2)
-	return slices.DeleteFunc(records, func(record T) bool {
+	stop, complete := time.Now().Add(time.Until(deadline)/2), true
+	for _, record := range records {
 		if f.update(record) {
-			return false
+			continue
 		}
-		if time.Now().After(stop) {
-			return true
+		if complete = time.Now().Before(stop); !complete {
+			break
 		}
-		pod := &followedPod[T]{record: record, group: groupOf(record)}
+		pod := &followedPod[T]{record: record, outlook: outlook{group: groupOf(record)}}
 		f.mu.Lock()
-		defer f.mu.Unlock()
 		f.byUID[record.GetUID()] = pod
-		return false
-	})
+		f.mu.Unlock()
+	}
+	if complete {
+		return records
+	}
+	return slices.DeleteFunc(records, func(record T) bool { return !known(record) })
 }
 
 func (f *followedPods[T]) update(record T) (known bool) {
@@ -61,7 +71,7 @@ func (f *followedPods[T]) update(record T) (known bool) {
 }
 
 // prune forgets the pods that the poller has dropped, once they outnumber a quarter of the listed ones.
-func (f *followedPods[T]) prune(listed int, polled func(T) bool) {
+func (f *followedPods[T]) prune(listed int, known func(T) bool) {
 	var all []T
 	f.mu.Lock()
 	if len(f.byUID) > listed+listed/4 {
@@ -70,7 +80,7 @@ func (f *followedPods[T]) prune(listed int, polled func(T) bool) {
 		}
 	}
 	f.mu.Unlock()
-	gone := slices.DeleteFunc(all, polled)
+	gone := slices.DeleteFunc(all, known)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, record := range gone {
@@ -107,13 +117,19 @@ func (f *followedPods[T]) watchOf(record T, last Observation[[]Session]) *nodeWa
 	return pod.watch
 }
 
-// probed notes the end of a probe. watch is nil if the answer may change with no word from a tracker.
-func (f *followedPods[T]) probed(record T, group string, watch *nodeWatch) {
+func (f *followedPods[T]) probed(record T, after outlook) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if pod := f.byUID[record.GetUID()]; pod != nil {
-		pod.group, pod.watch, pod.version, pod.probed = group, watch, record.GetResourceVersion(), time.Now()
+		pod.outlook, pod.version, pod.probed = after, record.GetResourceVersion(), time.Now()
 	}
+}
+
+func (f *followedPods[T]) isPolled(record T) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	pod := f.byUID[record.GetUID()]
+	return pod != nil && pod.polled
 }
 
 // named returns the pods of these UIDs.

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-operator/holdfast/bus"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 // PodRecord stands for one version of a pod, in less memory than a corev1.Pod. It must never change, and
@@ -42,7 +43,10 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 	if list == nil {
 		return nil, errors.New("watchers: NewTTYPoller needs a list")
 	}
-	p := &ttyPoller[T]{prober: prober, pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}}, watches: map[netip.AddrPort]*nodeWatch{}, resting: map[T]restingPod[T]{}}
+	p := &ttyPoller[T]{
+		prober: prober, occasional: trackerclient.NewOccasional(config.NodeTLS), pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}},
+		resting: map[T]restingPod[T]{}, watches: map[netip.AddrPort]*nodeWatch{},
+	}
 	p.Poller, err = NewPoller(Config[reconcile.Request, T, []Session]{
 		Name:  "tty",
 		Topic: topic,
@@ -51,11 +55,8 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 			if err != nil {
 				return nil, err
 			}
-			p.pods.prune(len(records), func(record T) bool {
-				current, _, known := p.Lookup(topic.Key(record))
-				return known && current.GetUID() == record.GetUID()
-			})
-			return p.pods.admit(ctx, p.skipResting(records), func(record T) string { return prober.plan(ctx, record.Pod()).group() }), nil
+			p.pods.prune(len(records), p.knows)
+			return p.pods.admit(ctx, p.skipResting(records), p.knows, func(record T) string { return prober.plan(ctx, record.Pod()).group() }), nil
 		},
 		Probe:      p.probe,
 		ProbeGroup: p.probeGroup,
@@ -69,12 +70,20 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 
 type ttyPoller[T PodRecord] struct {
 	*Poller[reconcile.Request, T, []Session]
-	prober  *ttyProber
-	pods    *followedPods[T]
-	resting map[T]restingPod[T]
+	prober *ttyProber
+	// occasional asks the nodes that are followed, or may come to be.
+	occasional *trackerclient.Client
+	pods       *followedPods[T]
+	resting    map[T]restingPod[T]
 
 	watchesMu sync.Mutex
 	watches   map[netip.AddrPort]*nodeWatch
+}
+
+func (p *ttyPoller[T]) knows(record T) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.targets.exactly(p.identify(record)) != nil
 }
 
 // plannedPod is one pod of a call, and the place for its answer.
@@ -143,11 +152,11 @@ func (p *ttyPoller[T]) probeGroup(ctx context.Context, records []T) (map[reconci
 
 func (p *ttyPoller[T]) probeAlone(ctx context.Context, pod *plannedPod[T]) {
 	pod.answer = p.prober.run(ctx, pod.ttyPlan)
-	var watch *nodeWatch
+	after := outlook{group: pod.group()}
 	if podstatus.Finished(pod.pod) {
-		watch = nothingToWatch
+		after.watch = nothingToWatch
 	}
-	p.pods.probed(pod.record, pod.group(), watch)
+	p.pods.probed(pod.record, after)
 }
 
 // probeNode returns the error of the request, which is in each pod's answer as well.
@@ -157,16 +166,21 @@ func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods 
 		requests[i] = podRequest(pod.pod, pod.counts)
 		requests[i].Follow, requests[i].IdleSeconds = true, pod.at.IdleTimeout.Seconds()
 	}
-	reply := askNode(ctx, p.prober.client, node, requests)
+	client := p.occasional
+	if p.pods.isPolled(pods[0].record) {
+		client = p.prober.client
+	}
+	reply := askNode(ctx, client, node, requests)
 	watch := p.watchFrom(node, reply.status.Cursor)
 	for _, pod := range pods {
 		reported, err := reply.about(pod.pod)
+		after := outlook{group: pod.group()}
 		var lasting bool
 		if pod.answer, lasting = p.prober.judge(pod.ttyPlan, reported, nil, err); lasting {
-			p.pods.probed(pod.record, pod.group(), watch)
-		} else {
-			p.pods.probed(pod.record, pod.group(), nil)
+			after.watch = watch
 		}
+		after.polled = reply.err == nil && after.watch == nil
+		p.pods.probed(pod.record, after)
 	}
 	return reply.err
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
+	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
 
 const (
@@ -56,32 +57,40 @@ func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, cursor trackerapi.Cursor) 
 // another watch.
 func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *nodeWatch) {
 	defer p.endWatch(node, watch)
-	for cursor := watch.from; p.inUse(watch); {
-		tuning, began := p.currentTuning(), time.Now()
-		changes, err := p.awaitChanges(ctx, node, cursor, tuning)
-		if err != nil {
-			log.FromContext(ctx).V(1).Info("Stopped watching a node tracker", "address", node, "error", err.Error())
-			return
-		}
-		cursor = changes.Cursor
-		var keys []reconcile.Request
-		for _, record := range p.pods.named(changes.Pods) {
-			keys = append(keys, p.Topic().Key(record))
-		}
-		if p.pollKeys(keys...) > 0 {
-			began = time.Now()
-		}
-		// No scan is due before then. The pause leaves the connection to the probe, which would otherwise open another,
-		// and keeps a pod that changes all the time from costing its node more than two scans in an interval.
-		sleepUntil(p.config.Clock, began.Add(min(tuning.Interval, longestKeepAlive)), ctx.Done())
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	client, err := p.prober.client.Dedicated(ctx, node)
+	for cursor := watch.from; err == nil && p.inUse(watch); {
+		cursor, err = p.awaitChanges(ctx, client, node, cursor)
+	}
+	if err != nil {
+		log.FromContext(ctx).V(1).Info("Stopped following a node tracker", "address", node, "error", err.Error())
 	}
 }
 
-func (p *ttyPoller[T]) awaitChanges(ctx context.Context, node netip.AddrPort, since trackerapi.Cursor, tuning Tuning) (trackerapi.NodeChanges, error) {
+// awaitChanges makes one long poll, and has the pods probed that it names.
+func (p *ttyPoller[T]) awaitChanges(ctx context.Context, client *trackerclient.Client, node netip.AddrPort, since trackerapi.Cursor) (trackerapi.Cursor, error) {
+	tuning, began := p.currentTuning(), time.Now()
 	wait := keepAliveIntervals * min(tuning.Interval, longestKeepAlive/keepAliveIntervals)
-	ctx, cancel := context.WithTimeout(ctx, wait+tuning.Timeout)
+	// The margin is wide, since ending every watch of a busy operator would only make it busier.
+	waiting, cancel := context.WithTimeout(ctx, wait+wait/4+tuning.Timeout)
 	defer cancel()
-	return p.prober.client.NodeChanges(ctx, node, trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()})
+	changes, err := client.NodeChanges(waiting, node, trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()})
+	if err != nil {
+		return since, err
+	}
+	var keys []reconcile.Request
+	for _, record := range p.pods.named(changes.Pods) {
+		keys = append(keys, p.Topic().Key(record))
+	}
+	if len(keys) > 0 {
+		began = time.Now()
+		p.pollKeys(keys...)
+	}
+	// No scan is due before then. The pause keeps a pod that changes all the time from costing its node more than two
+	// scans in an interval.
+	sleepUntil(p.config.Clock, began.Add(min(tuning.Interval, longestKeepAlive)), ctx.Done())
+	return changes.Cursor, nil
 }
 
 // inUse is false once the node has had no pod to probe for a while.

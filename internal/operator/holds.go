@@ -121,7 +121,7 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 		enroll.Setup(mgr, pods, clock.RealClock{}),
 		deadline.Setup(mgr, pods, tty.Get, tty.Topic(), tell, apps.Through(inPods), clock.RealClock{}),
 		deletion.Setup(mgr, pods, tty, clock.RealClock{}),
-		pdb.Setup(mgr, pods, tty, clock.RealClock{}, secured != nil),
+		pdb.Setup(ctx, mgr, pods, tty, clock.RealClock{}, secured != nil),
 		updater.Setup(mgr, pods, tty, tty.Topic(), tell, clock.RealClock{}),
 	)
 }

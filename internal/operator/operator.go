@@ -63,6 +63,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
 	config.Wrap(machine.CutNesting)
+	config.Wrap(podcache.MeterPages)
 	config.UserAgent = "holdfast/" + version.String()
 
 	secured, err := newSecured(config, scheme, options)

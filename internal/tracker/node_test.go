@@ -180,6 +180,8 @@ func TestANodeReportsALoginToAWaitingRequest(t *testing.T) {
 	status, err := client.NodeStatus(t.Context(), address, trackerapi.PodRequest{UID: "dev", ContainerIDs: []string{id}, Follow: true})
 	require.NoError(t, err)
 
+	client, err = client.Dedicated(t.Context(), address)
+	require.NoError(t, err)
 	request := trackerapi.ChangesRequest{Since: status.Cursor, IntervalSeconds: 0.01}
 	changes, err := client.NodeChanges(t.Context(), address, request)
 	require.NoError(t, err)

@@ -101,7 +101,7 @@ func (c *cluster) churn(b *testing.B) figures {
 // live plays the ReplicaSet controller and the kubelet for one pod.
 func (c *cluster) live(ctx context.Context, i int, life time.Duration, asked func(time.Duration)) error {
 	node := i % len(c.trackers.nodes)
-	want, tracker := workloadPod(i, node), c.trackers.nodes[node]
+	want, its := workloadPod(i, node), c.trackers.nodes[node]
 	want.Namespace, want.UID = teamName(i%100), ""
 	pods := c.cluster.Clientset.CoreV1().Pods(want.Namespace)
 	pod, err := pods.Create(ctx, want, metav1.CreateOptions{})
@@ -113,9 +113,9 @@ func (c *cluster) live(ctx context.Context, i int, life time.Duration, asked fun
 		return err
 	}
 	uid, running := string(pod.UID), time.Now()
-	tracker.start(i, uid)
-	defer tracker.stop(uid)
-	tracker.await(uid, func() { asked(time.Since(running)) })
+	its.start(i, uid)
+	defer its.stop(uid)
+	its.await(uid, func() { asked(time.Since(running)) })
 	if _, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, status, metav1.PatchOptions{}, "status"); err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ import (
 // them and must not be changed.
 type Cache struct {
 	records    *Store[*Record]
+	changes    podChanges
 	budgets    *Store[*policyv1.PodDisruptionBudget]
 	parents    map[string]*Store[*metav1.PartialObjectMetadata] // by kind
 	main, side cache.Cache
@@ -96,7 +97,7 @@ func (c *Cache) LivePodsOf(ctx context.Context, set *appsv1.StatefulSet) ([]core
 	var pods []corev1.Pod
 	for next := ""; ; {
 		var page corev1.PodList
-		err := c.live.List(ctx, &page, client.InNamespace(set.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize), client.Continue(next))
+		err := c.live.List(ctx, &page, client.InNamespace(set.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(safePageSize), client.Continue(next))
 		if err != nil {
 			return nil, fmt.Errorf("list the pods of StatefulSet %s: %w", set.Name, err)
 		}

@@ -13,12 +13,10 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// pageSize is small, because one object may take over a megabyte until it is trimmed.
-const pageSize = 50
-
 // listTrimmed returns a whole list, having trimmed each page before it read the next.
 func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.ListPageFunc, trim toolscache.TransformFunc) (runtime.Object, error) {
-	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	list = growingPages(list)
+	pages := pager.ListPager{PageSize: safePageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := list(ctx, options)
 		if err != nil {
 			return nil, err
@@ -28,7 +26,7 @@ func listTrimmed(ctx context.Context, options metav1.ListOptions, list pager.Lis
 			return nil, err
 		}
 		trimmed := &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
-		return trimmed, meta.EachListItem(page, func(item runtime.Object) error {
+		return trimmed, meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
 			kept, err := trim(item)
 			if err == nil {
 				trimmed.Items = append(trimmed.Items, kept.(runtime.Object))

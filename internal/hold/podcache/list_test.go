@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,15 +45,13 @@ func TestTheManagersCacheListsNodesWhole(t *testing.T) {
 func TestAServerThatCannotStreamIsListedInTrimmedPages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 120
-		var pages []*corev1.PodList
-		informer := trimmingInformer(&toolscache.ListWatch{
+		var pages, trimmed int
+		informer := toolscache.NewSharedIndexInformer(inPages(&toolscache.ListWatch{
 			WatchFuncWithContext: withoutStreaming(watch.NewFake()),
 			ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				assert.Empty(t, options.ResourceVersion)
-				for _, earlier := range pages {
-					assert.Empty(t, earlier.Items[0].Annotations)
-				}
 				from, _ := strconv.Atoi(options.Continue)
+				assert.Equal(t, from, trimmed, "each page is trimmed before the next is read")
 				page := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
 				for i := from; i < min(pods, from+int(options.Limit)); i++ {
 					page.Items = append(page.Items, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i), Annotations: map[string]string{"x": "y"}}})
@@ -60,15 +59,39 @@ func TestAServerThatCannotStreamIsListedInTrimmedPages(t *testing.T) {
 				if next := from + len(page.Items); next < pods {
 					page.Continue = strconv.Itoa(next)
 				}
-				pages = append(pages, page)
+				pages++
 				return page, nil
 			},
-		}, &corev1.Pod{}, 0, nil)
+		}, func(pod any) (any, error) { trimmed++; return trim(pod) }), &corev1.Pod{}, 0, nil)
 		go informer.RunWithContext(t.Context())
 		synctest.Wait()
 
-		assert.Len(t, pages, 3)
-		assert.Len(t, informer.GetStore().List(), pods)
+		assert.Equal(t, 3, pages)
+		require.Len(t, informer.GetStore().List(), pods)
+		assert.Empty(t, informer.GetStore().List()[0].(*corev1.Pod).Annotations)
 		assert.Equal(t, "7", informer.LastSyncResourceVersion())
+	})
+}
+
+func TestAStreamedListBecomesRecords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changes := watch.NewRaceFreeFake()
+		changes.Add(setPod("uid"))
+		changes.Action(watch.Bookmark, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			ResourceVersion: "7", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"},
+		}})
+		informer := newRecordInformer(&toolscache.ListWatch{
+			WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return changes, nil },
+		}, &corev1.Pod{}, 0, RecordIndexes())
+		require.NoError(t, informer.SetTransform(toRecord))
+		go informer.RunWithContext(t.Context())
+		synctest.Wait()
+		require.True(t, informer.HasSynced())
+		store := StoreIn[*Record](informer.GetIndexer())
+		assert.Equal(t, []*Record{NewRecord(setPod("uid"))}, store.with(indexByNode, "worker"))
+
+		changes.Delete(setPod("uid"))
+		synctest.Wait()
+		assert.Empty(t, store.all())
 	})
 }

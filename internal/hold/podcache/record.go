@@ -1,6 +1,7 @@
 package podcache
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,22 +22,30 @@ import (
 // Record is one version of a trimmed pod, and never changes. A corev1.Pod takes over 3 KiB even when nearly all of
 // its fields are empty, so a record keeps the pod as protobuf, beside what is read of every pod in a sweep or a scrape.
 type Record struct {
-	name, version             string
-	uid                       types.UID
-	namespace, node, workload unique.Handle[string]
-	encoded                   []byte // without the fields above
-
-	idleSince int64 // in Unix seconds, or zero
+	// own has the name, the UID, the version and then the rest of the pod, which end at these offsets.
+	own                         string
+	nameEnd, uidEnd, versionEnd uint16
 
 	enrolled, marked, deleting bool
+	idleSince                  int64 // in Unix seconds, or zero
+
+	namespace, node, workload unique.Handle[string]
+	// template is the part that the pods of a workload have in common: labels, owners and containers.
+	template unique.Handle[string]
 }
 
 // NewRecord leaves pod as it is.
 func NewRecord(pod *corev1.Pod) *Record { return consume(pod.DeepCopy()) }
 
 // NameOf returns a record that only says which pod is meant.
-func NameOf(pod *corev1.Pod) *Record {
-	return &Record{name: pod.Name, version: pod.ResourceVersion, uid: pod.UID, namespace: unique.Make(pod.Namespace)}
+func NameOf(pod *corev1.Pod) *Record { return named(pod, nil) }
+
+func named(pod *corev1.Pod, rest []byte) *Record {
+	r := &Record{own: pod.Name + string(pod.UID) + pod.ResourceVersion + string(rest), namespace: unique.Make(pod.Namespace)}
+	r.nameEnd = uint16(len(pod.Name))
+	r.uidEnd = r.nameEnd + uint16(len(pod.UID))
+	r.versionEnd = r.uidEnd + uint16(len(pod.ResourceVersion))
+	return r
 }
 
 // toRecord is the transform of the cache of enrolled pods.
@@ -49,7 +58,17 @@ func toRecord(in any) (any, error) {
 
 func consume(pod *corev1.Pod) *Record {
 	trimPod(pod)
-	r := NameOf(pod)
+	template := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(pod.Labels), OwnerReferences: pod.OwnerReferences}, Spec: pod.Spec}
+	if template.Spec.NodeName = ""; hold.Enrolled(pod) {
+		delete(template.Labels, hold.LabelPodUID)
+	}
+	rest := corev1.Pod{Status: pod.Status, ObjectMeta: metav1.ObjectMeta{
+		Annotations: pod.Annotations, CreationTimestamp: pod.CreationTimestamp,
+		DeletionTimestamp: pod.DeletionTimestamp, DeletionGracePeriodSeconds: pod.DeletionGracePeriodSeconds,
+	}}
+
+	r := named(pod, encode(&rest))
+	r.template = unique.Make(string(encode(&template)))
 	r.node, r.workload = unique.Make(pod.Spec.NodeName), unique.Make(workloadIndex(WorkloadKey(pod)))
 	r.enrolled, r.deleting = hold.Enrolled(pod), pod.DeletionTimestamp != nil
 	r.marked = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -58,37 +77,37 @@ func consume(pod *corev1.Pod) *Record {
 	if since := hold.ActivityOf(pod).IdleSince; !since.IsZero() {
 		r.idleSince = since.Unix()
 	}
-
-	rest := *pod
-	rest.Name, rest.GenerateName, rest.Namespace, rest.UID, rest.ResourceVersion, rest.Spec.NodeName = "", "", "", "", "", ""
-	if r.enrolled {
-		rest.Labels = maps.Clone(pod.Labels)
-		delete(rest.Labels, hold.LabelPodUID)
-	}
-	encoded, err := rest.Marshal()
-	if err != nil {
-		panic(fmt.Sprintf("encode pod %s: %v", r.Key(), err)) // No field of a pod can fail to.
-	}
-	r.encoded = encoded
 	return r
+}
+
+func encode(pod *corev1.Pod) []byte {
+	encoded, err := pod.Marshal()
+	if err != nil {
+		panic(fmt.Sprintf("encode a pod: %v", err)) // No field of a pod can fail to.
+	}
+	return encoded
 }
 
 // Pod returns a new copy of the pod.
 func (r *Record) Pod() *corev1.Pod {
-	pod := &corev1.Pod{}
-	if err := pod.Unmarshal(r.encoded); err != nil {
+	var pod, rest corev1.Pod
+	if err := errors.Join(pod.Unmarshal([]byte(r.template.Value())), rest.Unmarshal([]byte(r.own[r.versionEnd:]))); err != nil {
 		panic(fmt.Sprintf("decode pod %s: %v", r.Key(), err)) // consume wrote it.
 	}
-	pod.Name, pod.Namespace, pod.UID, pod.ResourceVersion, pod.Spec.NodeName = r.name, r.GetNamespace(), r.uid, r.version, r.node.Value()
+	pod.Name, pod.Namespace, pod.UID, pod.ResourceVersion, pod.Spec.NodeName = r.name(), r.GetNamespace(), r.GetUID(), r.GetResourceVersion(), r.node.Value()
+	pod.Annotations, pod.CreationTimestamp, pod.Status = rest.Annotations, rest.CreationTimestamp, rest.Status
+	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = rest.DeletionTimestamp, rest.DeletionGracePeriodSeconds
 	if r.enrolled {
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, hold.LabelPodUID, string(r.uid))
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, hold.LabelPodUID, string(pod.UID))
 	}
-	return pod
+	return &pod
 }
+
+func (r *Record) name() string { return r.own[:r.nameEnd] }
 
 // Key names the pod.
 func (r *Record) Key() reconcile.Request {
-	return reconcile.Request{NamespacedName: types.NamespacedName{Namespace: r.GetNamespace(), Name: r.name}}
+	return reconcile.Request{NamespacedName: types.NamespacedName{Namespace: r.GetNamespace(), Name: r.name()}}
 }
 
 // Enrolled is hold.Enrolled.
@@ -116,14 +135,14 @@ func (r *Record) IdleSince() time.Time {
 func (r *Record) GetNamespace() string { return r.namespace.Value() }
 
 // GetUID implements watchers.PodRecord.
-func (r *Record) GetUID() types.UID { return r.uid }
+func (r *Record) GetUID() types.UID { return types.UID(r.own[r.nameEnd:r.uidEnd]) }
 
 // GetResourceVersion implements watchers.PodRecord.
-func (r *Record) GetResourceVersion() string { return r.version }
+func (r *Record) GetResourceVersion() string { return r.own[r.uidEnd:r.versionEnd] }
 
 // GetObjectMeta gives an informer the record's key and version.
 func (r *Record) GetObjectMeta() metav1.Object {
-	return &metav1.ObjectMeta{Namespace: r.GetNamespace(), Name: r.name, UID: r.uid, ResourceVersion: r.version}
+	return &metav1.ObjectMeta{Namespace: r.GetNamespace(), Name: r.name(), UID: r.GetUID(), ResourceVersion: r.GetResourceVersion()}
 }
 
 // GetObjectKind implements runtime.Object.

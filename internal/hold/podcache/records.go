@@ -32,12 +32,13 @@ func RecordIndexes() toolscache.Indexers {
 
 func watchRecords(ctx context.Context, mgr manager.Manager, namespaces []string) (*Store[*Record], error) {
 	return watchStore[*Record](ctx, mgr, watched{
-		kind: &corev1.Pod{}, namespaces: namespaces, indexes: RecordIndexes(),
+		kind: &corev1.Pod{}, namespaces: namespaces, informer: newRecordInformer, indexes: RecordIndexes(),
 		options: cache.ByObject{Label: selector(hold.LabelPodUID), Transform: toRecord},
-		informer: func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexes toolscache.Indexers) toolscache.SharedIndexInformer {
-			return toolscache.NewSharedIndexInformer(inPages(source, toRecord), kind, resync, indexes)
-		},
 	})
+}
+
+func newRecordInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexes toolscache.Indexers) toolscache.SharedIndexInformer {
+	return toolscache.NewSharedIndexInformer(inPages(source, toRecord), kind, resync, indexes)
 }
 
 func workloadIndex(key ParentKey) string {
@@ -99,3 +100,6 @@ func (c *Cache) Probed() []*Record {
 	}
 	return slices.DeleteFunc(c.Records(""), func(r *Record) bool { return r.deleting })
 }
+
+// IsProbed reports whether Probed has a pod.
+func (c *Cache) IsProbed(r *Record) bool { return !r.deleting && c.settings.Get().Features.Holds }

@@ -83,7 +83,9 @@ func New(ctx context.Context, mgr manager.Manager, store *settings.Store, namesp
 	}); err != nil {
 		return nil, err
 	}
-	return FromCaches(caches, mgr.GetAPIReader(), store, namespaces), nil
+	c := FromCaches(caches, mgr.GetAPIReader(), store, namespaces)
+	_, err = c.records.informer.AddEventHandler(&c.changes)
+	return c, err
 }
 
 // FromCaches is New for caches that already exist.

@@ -2,6 +2,8 @@ package podcache
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,20 +45,24 @@ func (c *Cache) ParentSource(kind string, h handler.EventHandler) source.Source 
 	return events[client.Object](c.parents[kind], h, changed)
 }
 
-// PodSource reports changes to enrolled pods.
-func (c *Cache) PodSource(h handler.TypedEventHandler[*Record, reconcile.Request]) source.Source {
-	return events(c.records, h)
+// PodSource enqueues what each change to a pod maps to, and nothing for the pods that exist already.
+func (c *Cache) PodSource(requests func(*Record) []reconcile.Request) source.Source {
+	return source.Func(func(_ context.Context, queue requeue.Queue) error {
+		c.OnPodChange(func(before, after *Record) {
+			for _, record := range []*Record{before, after} {
+				if record != nil {
+					for _, request := range requests(record) {
+						queue.Add(request)
+					}
+				}
+			}
+		})
+		return nil
+	})
 }
 
 // BudgetSource reports changes to any budget.
 func (c *Cache) BudgetSource(h handler.EventHandler) source.Source { return events(c.budgets, h) }
-
-// Chosen enqueues a pod if it is chosen before or after a change.
-func Chosen(chosen func(*Record) bool) handler.TypedEventHandler[*Record, reconcile.Request] {
-	return handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, record *Record) []reconcile.Request {
-		return Requests([]*Record{record}, chosen)
-	})
-}
 
 // Requests names the chosen records.
 func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcile.Request) {
@@ -68,21 +74,28 @@ func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcil
 	return requests
 }
 
-// Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or settings do.
-func (c *Cache) Watch(b *builder.Builder, chosen func(*Record) bool) *builder.Builder {
-	for kind := range c.parents {
-		b = b.WatchesRawSource(c.ParentSource(kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, parent client.Object) []reconcile.Request {
-			return Requests(c.RecordsUnder(ParentKey{kind, client.ObjectKeyFromObject(parent)}), chosen)
-		})))
-	}
-	return b.WatchesRawSource(c.PodSource(Chosen(chosen))).WatchesRawSource(c.nodeSource(chosen)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue requeue.Queue) error {
-			c.settings.OnChange(func(_, _ settings.Settings) {
-				for _, request := range Requests(c.Records(""), chosen) {
-					queue.Add(request)
+// Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or the settings do.
+// At its start, it reconciles the pods that are chosen first.
+func (c *Cache) Watch(b *builder.Builder, first, chosen func(*Record) bool) *builder.Builder {
+	pods := c.PodSource(func(record *Record) []reconcile.Request { return Requests([]*Record{record}, chosen) })
+	return b.WatchesRawSource(c.nodeSource(chosen)).
+		WatchesRawSource(source.Func(func(ctx context.Context, queue requeue.Queue) error {
+			var backlog Backlog
+			enqueue := func(records []*Record, keep func(*Record) bool) {
+				records = slices.DeleteFunc(records, func(record *Record) bool { return !keep(record) })
+				if len(records) > queueDepth {
+					backlog.Add(queue, records...)
+					return
 				}
-			})
-			return nil
+				for _, record := range records {
+					queue.Add(record.Key())
+				}
+			}
+			c.settings.OnChange(func(_, _ settings.Settings) { enqueue(c.Records(""), chosen) })
+			err := errors.Join(pods.Start(ctx, queue), c.OnParentChange(ctx, func(records []*Record) { enqueue(records, chosen) }))
+			// This comes last, so that no change falls between it and the others.
+			backlog.Add(queue, slices.DeleteFunc(c.Records(""), func(record *Record) bool { return !first(record) })...)
+			return err
 		}))
 }
 

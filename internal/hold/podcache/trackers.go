@@ -34,7 +34,7 @@ func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, name
 	c.trackers = &nodeTrackers{namespace: namespace}
 	if c.trackers.pods, err = watchStore[*corev1.Pod](ctx, mgr, watched{
 		kind: &corev1.Pod{}, namespaces: []string{namespace}, informer: trimmingInformer,
-		options: cache.ByObject{Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trim},
+		options: cache.ByObject{Label: selector("app.kubernetes.io/name=" + hold.NodeTrackerName), Transform: trimTracker},
 		indexes: toolscache.Indexers{indexByNode: indexBy(func(pod *corev1.Pod) string { return pod.Spec.NodeName })},
 	}); err != nil {
 		return err
@@ -44,6 +44,18 @@ func (c *Cache) WatchNodeTrackers(ctx context.Context, mgr manager.Manager, name
 		options: cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", hold.NodeTrackerName)},
 	})
 	return err
+}
+
+// trimTracker keeps what tells whether and where a tracker serves.
+func trimTracker(in any) (any, error) {
+	if pod, ok := in.(*corev1.Pod); ok {
+		trimPod(pod)
+		pod.Labels, pod.OwnerReferences, pod.Status.ContainerStatuses = nil, nil, nil
+		if !pod.Spec.HostNetwork {
+			pod.Spec.Containers = nil
+		}
+	}
+	return in, nil
 }
 
 // Locate says where to ask about pod: its sidecar, else its node's tracker, and its busy probe. An error says

@@ -32,26 +32,34 @@ const (
 	idleTimeout = 25 * time.Second
 	// connectTimeout bounds a dial and a handshake, which net/http continues after their request is cancelled.
 	connectTimeout = 10 * time.Second
+	// occasionalConnections take about 35 KiB each.
+	occasionalConnections = 512
 )
 
 // Client is safe for concurrent use. The caller's context must bound each call.
 type Client struct {
 	// The transport is used without an http.Client, which would follow redirects.
 	transport http.RoundTripper
+	nodeTLS   *tls.Config
 	pacer     *pacer
 	tenant    string
 }
 
 // New returns a client that presents nodeTLS, which may be nil, to node trackers.
-func New(nodeTLS *tls.Config) *Client {
-	return &Client{pacer: newPacer(), transport: &http.Transport{
+func New(nodeTLS *tls.Config) *Client { return newClient(nodeTLS, 0) }
+
+// NewOccasional is New for servers that are not polled. It keeps only the connections that were used last.
+func NewOccasional(nodeTLS *tls.Config) *Client { return newClient(nodeTLS, occasionalConnections) }
+
+func newClient(nodeTLS *tls.Config, maxIdle int) *Client {
+	return &Client{pacer: newPacer(), nodeTLS: nodeTLS, transport: &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:        nodeTLS,
 		TLSHandshakeTimeout:    connectTimeout,
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxHeaderBytes,
-		// One connection is kept to each server, however many servers there are. A new one for each
-		// poll would fill the node's connection-tracking table.
+		// One connection is kept to each server. A new one for each poll would fill the node's connection-tracking table.
+		MaxIdleConns:        maxIdle,
 		MaxIdleConnsPerHost: 1,
 		IdleConnTimeout:     idleTimeout,
 		ReadBufferSize:      1 << 10,
@@ -61,7 +69,7 @@ func New(nodeTLS *tls.Config) *Client {
 
 // For returns a client with the same connections, whose large replies take turns with those of other tenants.
 func (c *Client) For(tenant string) *Client {
-	return &Client{transport: c.transport, pacer: c.pacer, tenant: tenant}
+	return &Client{transport: c.transport, nodeTLS: c.nodeTLS, pacer: c.pacer, tenant: tenant}
 }
 
 // Status asks a sidecar for its terminals and held commands, and for the kinds of work in a list that may be

@@ -59,7 +59,7 @@ func Setup(
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Drain"),
 		notify:   notify, notifyRecorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Notify"),
 	}
-	return pods.Watch(builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers)), hasDeadline).
+	return pods.Watch(builder.ControllerManagedBy(mgr).Named("drain").WithOptions(requeue.Options(workers)), hasDeadline, hasDeadline).
 		WatchesRawSource(bus.MappedSource(topic, "drain", handler.TypedFuncs[*podcache.Record, reconcile.Request]{GenericFunc: r.sessionsChanged})).
 		Complete(r)
 }

@@ -15,10 +15,9 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/owner"
@@ -51,11 +50,14 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clo
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Delete"), watchedSince: sync.OnceValue(clock.Now), wanted: utilcache.NewExpiring(),
 	}
 	waiting := func(record *podcache.Record) bool { return record.Marked() && waits(record.Pod()) }
-	return pods.Watch(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8)), waiting).
-		WatchesRawSource(pods.PodSource(handler.TypedFuncs[*podcache.Record, reconcile.Request]{
-			UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*podcache.Record], _ requeue.Queue) {
-				r.reportLoss(ctx, e.ObjectOld.Pod(), e.ObjectNew.Pod())
-			},
+	return pods.Watch(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8)), waiting, waiting).
+		WatchesRawSource(source.Func(func(ctx context.Context, _ requeue.Queue) error {
+			pods.OnPodChange(func(before, after *podcache.Record) {
+				if before != nil && after != nil {
+					r.reportLoss(ctx, before.Pod(), after.Pod())
+				}
+			})
+			return nil
 		})).
 		Complete(r)
 }

@@ -39,8 +39,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) 
 	e := &enroller{client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods, recorder: newRecorder(), clock: clock, seen: newSightings()}
 	// A pod made from another's manifest arrives with that pod's label.
 	copied := func(pod *podcache.Record) bool { return !pod.Enrolled() }
-	b := builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)).
-		WatchesRawSource(pods.PodSource(podcache.Chosen(copied))).
+	b := pods.Watch(builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)), copied, copied).
 		WatchesRawSource(pods.WaitingSource(e.seen.handler(e.recorder.Forget))).
 		WatchesRawSource(&newPods{pods: e.pods, cache: pods, seen: e.seen}).
 		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).

@@ -32,15 +32,27 @@ func (c idlePods) Collect(out chan<- prometheus.Metric) {
 	default:
 		return
 	}
-	idle := slices.DeleteFunc(c.cache.Probed(), func(pod *podcache.Record) bool { return pod.IdleSince().IsZero() })
-	slices.SortFunc(idle, func(a, b *podcache.Record) int {
+	for _, pod := range longestIdle(c.cache.Probed()) {
+		key := pod.Key()
+		out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, max(0, c.clock.Since(pod.IdleSince()).Seconds()), key.Namespace, key.Name)
+	}
+}
+
+// longestIdle sorts only the pods that can still be among the first.
+func longestIdle(pods []*podcache.Record) (longest []*podcache.Record) {
+	byAge := func(a, b *podcache.Record) int {
 		if order := a.IdleSince().Compare(b.IdleSince()); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.GetUID(), b.GetUID())
-	})
-	for _, pod := range idle[:min(len(idle), maxIdleSeries)] {
-		key := pod.Key()
-		out <- prometheus.MustNewConstMetric(idleDesc, prometheus.GaugeValue, max(0, c.clock.Since(pod.IdleSince()).Seconds()), key.Namespace, key.Name)
 	}
+	for _, pod := range pods {
+		if pod.IdleSince().IsZero() || len(longest) == maxIdleSeries && byAge(pod, longest[maxIdleSeries-1]) > 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(longest, pod, byAge)
+		longest = slices.Insert(longest, at, pod)
+		longest = longest[:min(len(longest), maxIdleSeries)]
+	}
+	return longest
 }

@@ -6,16 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
 	"github.com/holdfast-operator/holdfast/internal/hold/podcache"
 	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
-	"github.com/holdfast-operator/holdfast/internal/kube/requeue"
 	"github.com/holdfast-operator/holdfast/internal/settings"
 	"github.com/holdfast-operator/holdfast/watchers"
 )
@@ -29,36 +25,22 @@ var (
 
 // pollOnChanges polls pods that are new, or whose options have changed. A pod that its node's tracker follows would
 // otherwise keep its observation. Those that exist at the start are left to the first sweep, which asks once for each node.
-func (r *Reconciler) pollOnChanges(b *builder.Builder) *builder.Builder {
-	for _, kind := range r.cache.ParentKinds() {
-		poll := func(parent client.Object) {
-			r.pollAll(r.cache.RecordsUnder(podcache.ParentKey{Kind: kind, NamespacedName: client.ObjectKeyFromObject(parent)}))
-		}
-		b = b.WatchesRawSource(r.cache.ParentSource(kind, handler.Funcs{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, _ requeue.Queue) {
-				if !e.IsInInitialList {
-					poll(e.Object)
-				}
-			},
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ requeue.Queue) { poll(e.ObjectNew) },
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ requeue.Queue) { poll(e.Object) },
-		}))
-	}
+func (r *Reconciler) pollOnChanges(ctx context.Context) error {
 	r.cache.Settings().OnChange(func(before, now settings.Settings) {
 		if a, b := before.Holds, now.Holds; a.Work != b.Work || a.IdleTimeout != b.IdleTimeout || a.MaxIdleTimeout != b.MaxIdleTimeout {
 			r.pollAll(r.cache.Probed())
 		}
 	})
-	return b.WatchesRawSource(r.cache.PodSource(handler.TypedFuncs[*podcache.Record, reconcile.Request]{
-		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*podcache.Record], _ requeue.Queue) {
-			if !e.IsInInitialList && r.cache.Settings().Get().Features.Holds {
-				r.watcher.PollNow(e.Object.Pod())
-			}
-		},
-		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*podcache.Record], _ requeue.Queue) {
-			r.pollOnChange(e.ObjectOld.Pod(), e.ObjectNew.Pod())
-		},
-	}))
+	r.cache.OnPodChange(func(before, after *podcache.Record) {
+		switch {
+		case after == nil || !r.cache.IsProbed(after) || !r.watcher.Running():
+		case before == nil:
+			r.watcher.PollNow(after.Pod())
+		default:
+			r.pollOnChange(before.Pod(), after.Pod())
+		}
+	})
+	return r.cache.OnParentChange(ctx, r.pollAll)
 }
 
 func (r *Reconciler) pollAll(records []*podcache.Record) {
@@ -70,7 +52,6 @@ func (r *Reconciler) pollAll(records []*podcache.Record) {
 // pollOnChange polls a pod ahead of the next sweep when an update suggests that its sessions have changed.
 func (r *Reconciler) pollOnChange(before, pod *corev1.Pod) {
 	switch {
-	case pod.DeletionTimestamp != nil:
 	case before.Annotations[hold.AnnotationVisits] != pod.Annotations[hold.AnnotationVisits]:
 		pauses := afterOtherVisit
 		if visits := hold.Visits(pod); len(visits) > 0 && visits[len(visits)-1].TTY {

@@ -56,17 +56,16 @@ func (q protectedQueue) Add(request reconcile.Request) {
 	q.AddWithOpts(priorityqueue.AddOpts{Priority: new(protectedPriority)}, request)
 }
 
-// inUseFirst queues the first observation of an unused pod with the informer's first list. After a start there is one
-// for every pod, and a login must not wait behind them.
+// inUseFirst leaves the observations of unused pods to a backlog. After a start there is one for every pod, and a login
+// must not wait behind them.
 func inUseFirst(watcher *podwatch.Watcher) handler.TypedEventHandler[*podcache.Record, reconcile.Request] {
+	var backlog podcache.Backlog
 	return handler.TypedFuncs[*podcache.Record, reconcile.Request]{
 		GenericFunc: func(_ context.Context, e event.TypedGenericEvent[*podcache.Record], queue requeue.Queue) {
-			key := e.Object.Key()
-			record, seen, known := watcher.Lookup(key)
-			if ranked, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request]); ok && known && seen.Last != watchers.Present && !record.Marked() {
-				ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, key)
+			if record, seen, known := watcher.Lookup(e.Object.Key()); known && seen.Last != watchers.Present && !record.Marked() {
+				backlog.Add(queue, record)
 			} else {
-				queue.Add(key)
+				queue.Add(e.Object.Key())
 			}
 		},
 	}

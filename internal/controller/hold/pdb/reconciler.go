@@ -31,6 +31,7 @@ type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	PollNow(*corev1.Pod)
 	PollKey(reconcile.Request) bool
+	Running() bool
 }
 
 // Reconciler is the PDBReconciler. Its requests name pods.

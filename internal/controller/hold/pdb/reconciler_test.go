@@ -37,6 +37,7 @@ func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
 }
 
 func (f *fixture) Get(*corev1.Pod) hold.Observation { return f.seen }
+func (f *fixture) Running() bool                    { return true }
 func (f *fixture) PollNow(*corev1.Pod)              { f.polls++ }
 func (f *fixture) PollKey(reconcile.Request) bool   { f.polls++; return true }
 

@@ -23,22 +23,25 @@ import (
 )
 
 // Setup adds the controller to mgr. webhooks says whether the operator serves them.
-func Setup(mgr manager.Manager, pods *podcache.Cache, watcher *podwatch.Watcher, clock clock.PassiveClock, webhooks bool) error {
+func Setup(ctx context.Context, mgr manager.Manager, pods *podcache.Cache, watcher *podwatch.Watcher, clock clock.PassiveClock, webhooks bool) error {
 	r := &Reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock, webhooks: webhooks,
 		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"), held: newHeldPods(clock),
 	}
-	if err := errors.Join(metrics.Registry.Register(r.held), metrics.Registry.Register(idlePods{pods, clock, mgr.Elected()})); err != nil {
+	if err := errors.Join(metrics.Registry.Register(r.held), metrics.Registry.Register(idlePods{pods, clock, mgr.Elected()}), r.pollOnChanges(ctx)); err != nil {
 		return err
 	}
 	b := builder.ControllerManagedBy(mgr).Named("pdb").WithOptions(requeue.Options(16))
-	return r.pollOnChanges(pods.Watch(b, everyPod)).
+	return pods.Watch(b, r.needsFirstPass, func(*podcache.Record) bool { return true }).
 		WatchesRawSource(bus.MappedSource(watcher.Topic(), "pdb", inUseFirst(watcher))).
 		WatchesRawSource(pods.BudgetSource(budgetHandler{handler.EnqueueRequestsFromMapFunc(r.podsOfBudget)})).
 		Complete(r)
 }
 
-func everyPod(*podcache.Record) bool { return true }
+// needsFirstPass leaves most pods to their first observation, which is due at once and brings them here anyway.
+func (r *Reconciler) needsFirstPass(pod *podcache.Record) bool {
+	return pod.Marked() || !r.cache.IsProbed(pod) || r.cache.Settings().Get().Watchers.TTY.Rate > 0
+}
 
 // podsOfBudget maps our budget to its pod, and anyone else's to the held pods that it overlaps.
 func (r *Reconciler) podsOfBudget(_ context.Context, obj client.Object) []reconcile.Request {

@@ -47,17 +47,19 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, topic *po
 			return evict.Pod(ctx, core.RESTClient(), pod, map[string]string{hold.AnnotationRollout: "true"})
 		},
 	}
-	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *podcache.Record) []reconcile.Request {
-		set, found := pod.StatefulSet()
-		if !found {
-			return nil
-		}
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: set}}}
-	})
+	toSet := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod *podcache.Record) []reconcile.Request { return setOf(pod) })
 	return builder.ControllerManagedBy(mgr).Named("statefulset-updater").WithOptions(requeue.Options(workers)).
 		WatchesRawSource(r.cache.SetSource(&handler.EnqueueRequestForObject{})).
-		WatchesRawSource(pods.PodSource(toSet)).
+		WatchesRawSource(pods.PodSource(setOf)).
 		WatchesRawSource(bus.MappedSource(topic, "statefulset-updater", toSet)).
 		WatchesRawSource(settings.Source(r.cache.Settings(), r.cache.Sets)).
 		Complete(r)
+}
+
+func setOf(pod *podcache.Record) []reconcile.Request {
+	set, found := pod.StatefulSet()
+	if !found {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: set}}}
 }
