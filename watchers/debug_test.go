@@ -68,3 +68,16 @@ func TestTheDebugHandlerSaysWhatIsWrongWithARequest(t *testing.T) {
 		assert.HTTPBodyContains(t, handler, http.MethodGet, "/", nil, `"running": false`)
 	})
 }
+
+func FuzzADebugQueryStaysWithinItsLimit(f *testing.F) {
+	for _, query := range []string{"", "watcher=tty&state=Present&key=a&limit=5", "limit=-1", "x=%zz"} {
+		f.Add(query)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		query, _ := url.ParseQuery(text) // The server also passes over what it cannot parse.
+		if filter, err := parseDebugFilter(query, []string{"tty"}); err == nil {
+			require.True(t, filter.limit >= 0 && filter.limit <= maxDebugLimit)
+			require.Contains(t, []string{"", "tty"}, filter.watcher)
+		}
+	})
+}

@@ -117,7 +117,7 @@ func (p *Poller[K, T, V]) adoptListed(value T) {
 	if !t.listed || t.keepUntil != p.listings.count {
 		p.listings.found++
 	}
-	t.listed, t.told, t.keepUntil = true, false, p.listings.count
+	t.listed, t.told, t.resting, t.keepUntil = true, false, false, p.listings.count
 }
 
 // keepListed is adoptListed for a target in the timetable whose value, group and interval are known to be unchanged.

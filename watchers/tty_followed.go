@@ -117,19 +117,26 @@ func (f *followedPods[T]) watchOf(record T, last Observation[[]Session]) *nodeWa
 	return pod.watch
 }
 
-func (f *followedPods[T]) probed(record T, after outlook) {
+// entry returns what a probe must pass to probed, or nil. It is taken before the tracker is asked, since a report that
+// names a pod with no entry is dropped.
+func (f *followedPods[T]) entry(record T) *followedPod[T] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if pod := f.byUID[record.GetUID()]; pod != nil {
-		pod.outlook, pod.version, pod.probed = after, record.GetResourceVersion(), time.Now()
+	return f.byUID[record.GetUID()]
+}
+
+func (f *followedPods[T]) probed(entry *followedPod[T], record T, after outlook) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if entry != nil {
+		entry.outlook, entry.version, entry.probed = after, record.GetResourceVersion(), time.Now()
 	}
 }
 
-func (f *followedPods[T]) isPolled(record T) bool {
+func (f *followedPods[T]) isPolled(entry *followedPod[T]) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	pod := f.byUID[record.GetUID()]
-	return pod != nil && pod.polled
+	return entry != nil && entry.polled
 }
 
 // named returns the pods of these UIDs.

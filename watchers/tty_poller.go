@@ -32,7 +32,8 @@ type PodRecord interface {
 //
 // The pods that only their node's tracker is asked about are probed together, in one call for each node. If that
 // tracker can report changes, they are then probed again only when it names them, when their records change, and
-// every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. A tracker that has
+// every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. The LastActive of
+// a session that does not count as work may be as old as the last probe. A tracker that has
 // nothing to report says so every ten intervals, and at least every 20 seconds. Once it fails to, its pods are
 // probed in each sweep again.
 func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func(context.Context) ([]T, error), config TTYConfig) (*Poller[reconcile.Request, T, []Session], error) {
@@ -90,7 +91,12 @@ func (p *ttyPoller[T]) knows(record T) bool {
 type plannedPod[T PodRecord] struct {
 	ttyPlan
 	record T
+	entry  *followedPod[T]
 	answer Observation[[]Session]
+}
+
+func (p *ttyPoller[T]) plan(ctx context.Context, record T) plannedPod[T] {
+	return plannedPod[T]{ttyPlan: p.prober.plan(ctx, record.Pod()), record: record, entry: p.pods.entry(record)}
 }
 
 // group names the pod's node, unless the pod has a server of its own, which must not hold up its neighbours.
@@ -102,7 +108,7 @@ func (p ttyPlan) group() string {
 }
 
 func (p *ttyPoller[T]) probe(ctx context.Context, record T) (State, []Session, error) {
-	pod := &plannedPod[T]{ttyPlan: p.prober.plan(ctx, record.Pod()), record: record}
+	pod := new(p.plan(ctx, record))
 	if pod.asksNodeOnly() {
 		p.probeNode(ctx, pod.at.Node, []*plannedPod[T]{pod})
 	} else {
@@ -119,7 +125,7 @@ func (p *ttyPoller[T]) probeGroup(ctx context.Context, records []T) (map[reconci
 	pods, byNode := make([]plannedPod[T], len(records)), map[netip.AddrPort][]*plannedPod[T]{}
 	for i, record := range records {
 		pod := &pods[i]
-		switch pod.record, pod.ttyPlan = record, p.prober.plan(ctx, record.Pod()); {
+		switch *pod = p.plan(ctx, record); {
 		case pod.asksNodeOnly():
 			byNode[pod.at.Node] = append(byNode[pod.at.Node], pod)
 		case pod.asksPod():
@@ -156,7 +162,7 @@ func (p *ttyPoller[T]) probeAlone(ctx context.Context, pod *plannedPod[T]) {
 	if podstatus.Finished(pod.pod) {
 		after.watch = nothingToWatch
 	}
-	p.pods.probed(pod.record, after)
+	p.pods.probed(pod.entry, pod.record, after)
 }
 
 // probeNode returns the error of the request, which is in each pod's answer as well.
@@ -167,7 +173,7 @@ func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods 
 		requests[i].Follow, requests[i].IdleSeconds = true, pod.at.IdleTimeout.Seconds()
 	}
 	client := p.occasional
-	if p.pods.isPolled(pods[0].record) {
+	if p.pods.isPolled(pods[0].entry) {
 		client = p.prober.client
 	}
 	reply := askNode(ctx, client, node, requests)
@@ -180,7 +186,7 @@ func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods 
 			after.watch = watch
 		}
 		after.polled = reply.err == nil && after.watch == nil
-		p.pods.probed(pod.record, after)
+		p.pods.probed(pod.entry, pod.record, after)
 	}
 	return reply.err
 }

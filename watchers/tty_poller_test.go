@@ -260,3 +260,15 @@ func TestAPodThatChangesIsLocatedAgain(t *testing.T) {
 	n.awaitRest()
 	assert.Equal(t, watchers.Absent, n.Get(changed[1]).State)
 }
+
+func TestAFollowedPodThatLeavesTheListIsDropped(t *testing.T) {
+	n := newFollowedNode(t, 3, nil).start()
+	n.awaitRest()
+	gone := n.pods[2]
+	n.edit(func() { n.pods = n.pods[:2] })
+	n.eventually("the pod is dropped", func() bool { _, _, known := n.Lookup(gone.key()); return !known })
+	n.edit(func() { n.pods = append(n.pods, gone) })
+	n.terminal(gone, 0)
+	n.await(gone, watchers.Present)
+	assert.Equal(t, watchers.Absent, n.Get(n.pods[0]).State)
+}

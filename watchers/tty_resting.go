@@ -47,6 +47,9 @@ func (p *ttyPoller[T]) findResting(record T) (pod restingPod[T], found bool) {
 	if t == nil || t.moment == nil {
 		return pod, false
 	}
+	if name := p.pods.group(record); (t.group == nil) != (name == "") || t.group != nil && t.group.name != name {
+		return pod, false // The listing must move it.
+	}
 	pod = restingPod[T]{t, t.recorded, p.pods.watchOf(record, t.observation())}
 	return pod, pod.watch != nil && pod.rests(record)
 }

@@ -20,7 +20,7 @@ import (
 const maxNamespaceLists = 20
 
 // listClusterPods is listPods for all namespaces, which may have 150,000 pods. It leaves to the API server those that
-// cannot have opted in, and holds one page of the rest at a time.
+// cannot have opted in, and reads the rest in pages.
 func listClusterPods(ctx context.Context, c *apiclient.Client, q apiclient.Query) ([]row, error) {
 	viewer := podview.New(podview.UnknownSettings())
 	for _, kind := range []string{hold.KindNamespace, hold.KindDeployment, hold.KindStatefulSet, hold.KindDaemonSet} {

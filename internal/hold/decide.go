@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// Observation is what the TTYWatcher last saw in a pod.
+// Observation is what the TTY watcher last saw in a pod.
 type Observation = watchers.Observation[[]watchers.Session]
 
 // Facts is everything that the decision depends on. Package podcache gathers it.

@@ -19,8 +19,8 @@ type Watchers struct {
 // Watcher tunes one poller. Timeout may be longer than Interval.
 type Watcher = settingsfile.Watcher
 
-// keys leaves out spread. A node's pods share one request only within one sweep, so spreading them would
-// multiply the requests, and the other watchers gain little from it.
+// keys leaves out spread. Pods with a busy probe share their node's request only within one sweep, so spreading them
+// would multiply the requests, and the other watchers gain little from it.
 func (w *Watchers) keys() settingsfile.Table {
 	return slices.Concat(
 		settingsfile.WatcherSection{

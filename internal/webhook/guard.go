@@ -35,7 +35,7 @@ const (
 	liveReviews, liveReviewsPerNamespace = 128, 32
 )
 
-// Watcher is the part of the TTYWatcher that the webhook uses. Only Refresh works on a standby.
+// Watcher is the part of the TTY watcher that the webhook uses. Only Refresh works on a standby.
 type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	Refresh(context.Context, *corev1.Pod) hold.Observation

@@ -2,7 +2,6 @@ package podcache
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -45,19 +44,31 @@ func (c *Cache) ParentSource(kind string, h handler.EventHandler) source.Source 
 	return events[client.Object](c.parents[kind], h, changed)
 }
 
-// PodSource enqueues what each change to a pod maps to, and nothing for the pods that exist already.
+// PodSource enqueues what each change to a pod maps to. Of the pods that exist already, it maps those that are marked.
 func (c *Cache) PodSource(requests func(*Record) []reconcile.Request) source.Source {
 	return source.Func(func(_ context.Context, queue requeue.Queue) error {
-		c.OnPodChange(func(before, after *Record) {
-			for _, record := range []*Record{before, after} {
-				if record != nil {
-					for _, request := range requests(record) {
-						queue.Add(request)
-					}
-				}
+		enqueue := func(record *Record) {
+			for _, request := range requests(record) {
+				queue.Add(request)
 			}
-		})
+		}
+		c.onEitherVersion(enqueue)
+		for _, record := range c.Records("") {
+			if record.Marked() {
+				enqueue(record)
+			}
+		}
 		return nil
+	})
+}
+
+func (c *Cache) onEitherVersion(listener func(*Record)) {
+	c.OnPodChange(func(before, after *Record) {
+		for _, record := range []*Record{before, after} {
+			if record != nil {
+				listener(record)
+			}
+		}
 	})
 }
 
@@ -77,7 +88,6 @@ func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcil
 // Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or the settings do.
 // At its start, it reconciles the pods that are chosen first.
 func (c *Cache) Watch(b *builder.Builder, first, chosen func(*Record) bool) *builder.Builder {
-	pods := c.PodSource(func(record *Record) []reconcile.Request { return Requests([]*Record{record}, chosen) })
 	return b.WatchesRawSource(c.nodeSource(chosen)).
 		WatchesRawSource(source.Func(func(ctx context.Context, queue requeue.Queue) error {
 			var backlog Backlog
@@ -92,7 +102,8 @@ func (c *Cache) Watch(b *builder.Builder, first, chosen func(*Record) bool) *bui
 				}
 			}
 			c.settings.OnChange(func(_, _ settings.Settings) { enqueue(c.Records(""), chosen) })
-			err := errors.Join(pods.Start(ctx, queue), c.OnParentChange(ctx, func(records []*Record) { enqueue(records, chosen) }))
+			c.onEitherVersion(func(record *Record) { enqueue([]*Record{record}, chosen) })
+			err := c.OnParentChange(ctx, func(records []*Record) { enqueue(records, chosen) })
 			// This comes last, so that no change falls between it and the others.
 			backlog.Add(queue, slices.DeleteFunc(c.Records(""), func(record *Record) bool { return !first(record) })...)
 			return err

@@ -87,6 +87,7 @@ func FuzzNetworkFiles(f *testing.F) {
 		_ = parseSockets(strings.NewReader(text), func(Socket) {})
 		_, _ = parseTCPCounters([]byte(text))
 		_, _ = parseIO([]byte(text))
+		_, _ = parseLineage([]byte(text))
 		parseDiag([]byte(text))
 	})
 }

@@ -74,3 +74,31 @@ func FuzzOnlyTheSameTrackerSaysThatNothingChanged(f *testing.F) {
 		require.GreaterOrEqual(t, changes.Cursor.Scan, since.Scan)
 	})
 }
+
+func FuzzANodesReplyLosesNoContainerAndNoSignOfWork(f *testing.F) {
+	for _, body := range []string{
+		`{"containers": [{"id": "a", "podUID": "p", "sessions": [{"kind": "terminal"}]}, {"id": "b", "error": "denied"}], "cursor": {"run": "r", "scan": 1}}`,
+		`{"lookedForWork": true, "containers": [{"id": "a", "work": [{"kind": "ssh", "idleSeconds": 3}]}], "later": {}}`, `{"containers": null}`, `[]`,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		status, err := answering(string(body)).NodeStatus(t.Context(), netip.MustParseAddrPort("127.0.0.1:1"))
+		if err != nil {
+			return
+		}
+		var fields map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal(body, &fields))
+		var stated []trackerapi.Container
+		if json.Unmarshal(fields["containers"], &stated) != nil {
+			return
+		}
+		// A key that is given twice adds to the list.
+		require.GreaterOrEqual(t, len(status.Containers), len(stated))
+		for i, kept := range status.Containers[len(status.Containers)-len(stated):] {
+			if len(stated[i].Sessions)+len(stated[i].Work) > 0 || stated[i].Error != "" {
+				require.True(t, len(kept.Sessions)+len(kept.Work) > 0 || kept.Error != "")
+			}
+		}
+	})
+}

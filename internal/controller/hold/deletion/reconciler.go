@@ -37,7 +37,7 @@ const (
 	overdue = 10 * time.Minute
 )
 
-// Watcher is the part of the TTYWatcher that the reconciler uses.
+// Watcher is the part of the TTY watcher that the reconciler uses.
 type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	Refresh(context.Context, *corev1.Pod) hold.Observation

@@ -26,7 +26,7 @@ import (
 // causeEvery is how often a pod whose server cannot be reached is checked for a better explanation.
 const causeEvery = 15 * time.Second
 
-// Watcher is the part of the TTYWatcher that the reconciler uses.
+// Watcher is the part of the TTY watcher that the reconciler uses.
 type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	PollNow(*corev1.Pod)

@@ -32,7 +32,7 @@ const (
 	staleRetry = 500 * time.Millisecond
 )
 
-// Watcher is the part of the TTYWatcher that the reconciler uses.
+// Watcher is the part of the TTY watcher that the reconciler uses.
 type Watcher interface {
 	Get(*corev1.Pod) hold.Observation
 	Refresh(context.Context, *corev1.Pod) hold.Observation
