@@ -15,6 +15,9 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/.lint-cache
 # `make lint` vets everything. go test would analyse every dependency again for each set of flags.
 GO_TEST := go test -vet=off
 
+# Prints the folder of the control plane's programs.
+FETCH_ASSETS := go run ./test/rig/assets/fetch $(if $(KUBERNETES),'$(KUBERNETES)')
+
 # Each test binary built with -race would otherwise sleep for a second as it exits.
 test: export GORACE ?= atexit_sleep_ms=0
 
@@ -40,8 +43,8 @@ build: ## Build every command into bin/
 unit: ## Run the tests that start no control plane (RUN=regexp)
 	$(GO_TEST) -count 1 -run '$(value RUN)' ./bus/... ./cmd/... ./docs/... ./internal/... ./watchers/...
 
-test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp KUBERNETES=1.30.3)
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -p 4 -timeout 20m -run '$(value RUN)' $(PKG)
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
@@ -50,8 +53,8 @@ test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 test-outside: ## Install the last commit by its module path, and build a separate module on it
 	test/contract/outside/run.sh
 
-test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool, prometheus and prometheus-alertmanager (RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool, prometheus and prometheus-alertmanager (RUN=regexp KUBERNETES=1.30.3)
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/contract/chart ./test/contract/docs ./test/contract/monitoring
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
@@ -73,7 +76,7 @@ soak: ## The same under light load, failing if the operator grows; needs root (S
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),30m)' --soak
 
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
 fuzz: ## Run each fuzz target in turn (PKG=./internal/settings FUZZTIME=30s)

@@ -8,16 +8,19 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 
 	"github.com/holdfast-operator/holdfast/test/rig/filelock"
 )
 
-// KubernetesVersion is the release that is fetched.
+// KubernetesVersion is the release that Ensure fetches.
 const KubernetesVersion = "1.34.3"
 
 var (
+	exactVersion = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
+
 	kubernetesPrograms = []string{"kube-apiserver", "kube-controller-manager", "kubectl"}
 	programs           = append([]string{"etcd"}, kubernetesPrograms...)
 )
@@ -42,10 +45,19 @@ func Ensure(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		return filepath.Abs(dir)
 	}
+	return EnsureVersion(ctx, KubernetesVersion, progress)
+}
+
+// EnsureVersion is like Ensure for the given release of Kubernetes, and ignores
+// KUBEBUILDER_ASSETS.
+func EnsureVersion(ctx context.Context, version string, progress io.Writer) (string, error) {
+	if !exactVersion.MatchString(version) {
+		return "", fmt.Errorf("%q is not a release of Kubernetes: write it like %s", version, KubernetesVersion)
+	}
 	if runtime.GOOS != "linux" {
 		return "", fmt.Errorf("the test control plane runs on Linux only, not on %s", runtime.GOOS)
 	}
-	src, err := chooseSource()
+	src, err := chooseSource(version)
 	if err != nil {
 		return "", err
 	}
@@ -56,17 +68,17 @@ func Ensure(ctx context.Context, progress io.Writer) (string, error) {
 	return src.ensure(ctx, filepath.Join(cache, "holdfast"), progress)
 }
 
-func chooseSource() (source, error) {
+func chooseSource(version string) (source, error) {
 	switch choice := os.Getenv("HOLDFAST_ASSETS_SOURCE"); choice {
 	case "":
 		if client, ok := findConda(); ok {
-			return condaForge(client), nil
+			return condaForge(client, version), nil
 		}
 	case "official":
 	default:
 		return source{}, fmt.Errorf(`HOLDFAST_ASSETS_SOURCE=%q: leave it unset or use "official"`, choice)
 	}
-	return official(kubernetesReleases, etcdReleases), nil
+	return official(kubernetesReleases, etcdReleases, version), nil
 }
 
 func (s source) ensure(ctx context.Context, cache string, progress io.Writer) (string, error) {
@@ -94,7 +106,7 @@ func (s source) ensure(ctx context.Context, cache string, progress io.Writer) (s
 		}
 	}
 	defer func() { _ = os.RemoveAll(staging) }()
-	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s and etcd into %s (first run only)\n", KubernetesVersion, prefix)
+	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes and etcd into %s (first run only)\n", prefix)
 	if err := s.install(ctx, staging, progress); err != nil {
 		return "", err
 	}

@@ -73,7 +73,7 @@ func newReleaseSite(t *testing.T) *releaseSite {
 		}
 	}))
 	t.Cleanup(server.Close)
-	site.source = official(server.URL+"/k8s", server.URL+"/etcd")
+	site.source = official(server.URL+"/k8s", server.URL+"/etcd", KubernetesVersion)
 	return site
 }
 
@@ -169,6 +169,13 @@ func TestKubebuilderAssetsMustBeComplete(t *testing.T) {
 	assert.Equal(t, dir, found)
 }
 
+func TestVersionMustBeExact(t *testing.T) {
+	for _, version := range []string{"", "1.30", "v1.30.3", "1.30.3/.."} {
+		_, err := EnsureVersion(t.Context(), version, io.Discard)
+		assert.ErrorContains(t, err, "is not a release of Kubernetes", version)
+	}
+}
+
 func TestChoiceOfSource(t *testing.T) {
 	withConda := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(withConda, "mamba"), nil, 0o755))
@@ -179,21 +186,21 @@ func TestChoiceOfSource(t *testing.T) {
 	} {
 		t.Setenv("PATH", c.path)
 		t.Setenv("HOLDFAST_ASSETS_SOURCE", c.choice)
-		src, err := chooseSource()
+		src, err := chooseSource("1.30.3")
 		require.NoError(t, err)
-		assert.Contains(t, src.name, c.want)
+		assert.Contains(t, src.name, c.want+"kubernetes-1.30.3-")
 	}
 	t.Setenv("HOLDFAST_ASSETS_SOURCE", "apt")
-	_, err := chooseSource()
+	_, err := chooseSource("1.30.3")
 	assert.ErrorContains(t, err, `HOLDFAST_ASSETS_SOURCE="apt"`)
 }
 
 func TestCondaIsLimitedToOneChannelAndItsResultIsChecked(t *testing.T) {
 	var progress strings.Builder
-	_, err := condaForge("echo").ensure(t.Context(), t.TempDir(), &progress)
+	_, err := condaForge("echo", "1.30.3").ensure(t.Context(), t.TempDir(), &progress)
 	assert.ErrorContains(t, err, "did not provide etcd, kube-apiserver")
-	assert.Contains(t, progress.String(), "--override-channels --channel conda-forge kubernetes-server=="+KubernetesVersion)
+	assert.Contains(t, progress.String(), "--override-channels --channel conda-forge kubernetes-server==1.30.3")
 
-	_, err = condaForge("false").ensure(t.Context(), t.TempDir(), io.Discard)
+	_, err = condaForge("false", KubernetesVersion).ensure(t.Context(), t.TempDir(), io.Discard)
 	assert.ErrorContains(t, err, "HOLDFAST_ASSETS_SOURCE=official")
 }

@@ -19,16 +19,16 @@ const (
 )
 
 // official installs from the release sites of Kubernetes and etcd.
-func official(kubernetesURL, etcdURL string) source {
+func official(kubernetesURL, etcdURL, version string) source {
 	return source{
-		name: "official-kubernetes-" + KubernetesVersion + "-etcd-" + officialEtcdVersion,
+		name: "official-kubernetes-" + version + "-etcd-" + officialEtcdVersion,
 		install: func(ctx context.Context, prefix string, progress io.Writer) error {
 			bin := filepath.Join(prefix, "bin")
 			if err := os.MkdirAll(bin, 0o755); err != nil {
 				return err
 			}
 			for _, name := range kubernetesPrograms {
-				url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", kubernetesURL, KubernetesVersion, runtime.GOARCH, name)
+				url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", kubernetesURL, version, runtime.GOARCH, name)
 				if err := download(ctx, url, url+".sha256", filepath.Join(bin, name), progress); err != nil {
 					return err
 				}
