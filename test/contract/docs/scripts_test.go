@@ -53,7 +53,7 @@ const sidecarPod = `{shareProcessNamespace: true, containers: [{name: app, image
 
 func (p *page) apply(manifest string) {
 	p.Helper()
-	require.NoError(p, p.cluster.Apply(p.Context(), "# YAML, though it may start as JSON does.\n"+manifest))
+	require.NoError(p, p.cluster.Apply(p.Context(), manifest))
 }
 
 func readme(p *page) {

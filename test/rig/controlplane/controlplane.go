@@ -169,7 +169,8 @@ func (cp *ControlPlane) Kubectl(ctx context.Context, args ...string) (string, er
 // Apply passes YAML to kubectl apply.
 func (cp *ControlPlane) Apply(ctx context.Context, manifest string) error {
 	cmd := cp.KubectlCommand(ctx, "apply", "-f", "-")
-	cmd.Stdin = strings.NewReader(manifest)
+	// An older kubectl reads whatever starts with a brace as JSON.
+	cmd.Stdin = strings.NewReader("# YAML\n" + manifest)
 	_, err := output(cmd)
 	return err
 }
