@@ -95,8 +95,9 @@ lint: ## Run go vet and golangci-lint on all code, tests included
 	go vet -tags e2e,configtools,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
-dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")
-	VERSION=$(VERSION) test/rig/dist.sh $(PLATFORMS)
+# Unless IMAGE is given, a release's image is tagged with its version.
+dist: ## Build a release into dist/ (IMAGE=holdfast VERSION=v1.0.0 PLATFORMS="linux/amd64 darwin/arm64" PARTS="binaries images manifests")
+	VERSION='$(VERSION)' IMAGE='$(if $(filter file,$(origin IMAGE)),,$(IMAGE))' PARTS='$(PARTS)' test/rig/dist.sh $(PLATFORMS)
 
 image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)
 	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) .

@@ -1,4 +1,4 @@
-# No image is published: build one with `make image` and push it to your own registry.
+# No image is published: load the one from `make dist` onto your nodes, or push it to your own registry.
 image:
   repository: holdfast
   tag: dev

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	chartDir = repoRoot + "/config/chart"
 	// installedKinds lists every kind in an install except its namespace and CRDs.
 	installedKinds = "deployments,daemonsets,services,configmaps,serviceaccounts,resourcequotas,roles,rolebindings,clusterroles,clusterrolebindings," +
 		"flowschemas,validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
@@ -27,6 +26,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	s := newExclusiveSandbox(t)
 	_, err := exec.LookPath("helm")
 	require.NoError(t, err, "install Helm 4, such as conda-forge's kubernetes-helm")
+	files := s.copyDist()
+	chart := files.only(t, "holdfast-*.tgz")
 	s.create(s.newPod("busy"))
 
 	// The shared install is removed first. Its CRDs stay, as they would for someone moving to the chart.
@@ -40,16 +41,17 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	s.kubectl("-n", operatorNamespace, "delete", operatorWorkload, "--cascade=foreground")
 	s.kubectl("-n", operatorNamespace, "delete", installedKinds, "--selector", ofTheInstall, "--cascade=background", "--wait=false")
 
-	s.helm(append([]string{"install", operatorName, chartDir, "--take-ownership", "--force-conflicts", "--set=replicas=1,wake.enabled=true"}, target.imageValues()...)...)
+	s.helm("install", operatorName, chart, "--take-ownership", "--force-conflicts", "--set=replicas=1,wake.enabled=true")
 	require.NoError(t, target.waitRolledOut(t.Context(), operatorWorkload))
 	pod := s.waitReady("busy")
 	s.login(pod)
 	s.waitHeld(pod)
 	s.waitWebhookRefuses(pod)
+	assert.Equal(t, files.image, s.waitLeader().Spec.Containers[0].Image)
 	s.signalFromAPod()
 	budget, oldLeader := s.budgets(t, pod)[0], s.waitLeader()
 
-	s.helm("upgrade", operatorName, chartDir, "--reuse-values", "--set=settings.holds.autoscalerHints=true", "--set=features.mirrors=false")
+	s.helm("upgrade", operatorName, chart, "--reuse-values", "--set=settings.holds.autoscalerHints=true", "--set=features.mirrors=false")
 	const hint = "karpenter.sh/do-not-disrupt"
 	var live corev1.Pod
 	s.eventually("a new leader acts on the new settings", func(c *assert.CollectT) {
@@ -62,7 +64,7 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	assert.Equal(t, budget.UID, budgets[0].UID, "the hold was dropped and made again")
 	s.waitWebhookRefuses(pod)
 
-	s.helm("upgrade", operatorName, chartDir, "--reuse-values", "--set=hostNetwork=true,ports.webhook=19443,ports.metrics=18443,ports.health=18081")
+	s.helm("upgrade", operatorName, chart, "--reuse-values", "--set=hostNetwork=true,ports.webhook=19443,ports.metrics=18443,ports.health=18081")
 	require.NoError(t, target.waitRolledOut(t.Context(), operatorWorkload))
 	s.eventually("only a replica on the node's network is left", func(c *assert.CollectT) {
 		pods, err := target.podsNamed(t.Context(), operatorName)
@@ -113,16 +115,4 @@ func (s *sandbox) helm(args ...string) {
 	s.t.Helper()
 	_, err := target.helm(s.t.Context(), args...)
 	require.NoError(s.t, err)
-}
-
-// imageValues points the chart at the image under test.
-func (c *cluster) imageValues() []string {
-	if repository, digest, found := strings.Cut(c.image, "@"); found {
-		return []string{"--set-string=image.repository=" + repository, "--set-string=image.digest=" + digest}
-	}
-	repository, tag := c.image, "latest"
-	if i := strings.LastIndex(c.image, ":"); i > strings.LastIndex(c.image, "/") {
-		repository, tag = c.image[:i], c.image[i+1:]
-	}
-	return []string{"--set-string=image.repository=" + repository, "--set-string=image.tag=" + tag}
 }

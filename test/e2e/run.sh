@@ -56,7 +56,11 @@ else
 fi
 echo "building the images"
 "$cluster" load workload
-"$cluster" load holdfast
+# The image under test is that of a release with another name, so that the name is tested too.
+export E2E_DIST=$CLUSTER_DIR/dist E2E_DIST_IMAGE=registry.example/team/holdfast:1.0
+(cd "$CLUSTER_DIR" && VERSION=v1.0.0 IMAGE=$E2E_DIST_IMAGE PARTS="images manifests" "$HERE/../dist.sh" "linux/$(go env GOHOSTARCH)")
+"$cluster" run ctr --namespace k8s.io images import "$E2E_DIST"/holdfast-image_*.tar >/dev/null
+"$cluster" run ctr --namespace k8s.io images tag --force "$E2E_DIST_IMAGE" docker.io/library/holdfast:dev >/dev/null
 # A release never changes, so a node that was kept has its image already.
 export E2E_RELEASE_IMAGE=holdfast:$RELEASE
 [[ $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release

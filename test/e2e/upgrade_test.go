@@ -61,7 +61,6 @@ func (s *sandbox) installRelease() string {
 	require.NoError(s.t, err, "%s", out)
 	config := filepath.Join(checkout, "config")
 
-	require.NoError(s.t, target.checkOperator())
 	s.cleanup(func(ctx context.Context) error {
 		if !s.t.Failed() {
 			return nil
@@ -69,15 +68,22 @@ func (s *sandbox) installRelease() string {
 		s.t.Log(target.describeOperator())
 		return errors.Join(target.apply(ctx), target.waitSettled(ctx))
 	})
+	s.removeInstall()
+
+	require.NoError(s.t, target.applyKustomization(s.t.Context(), filepath.Join(config, "node-tracker"), target.releaseImage))
+	require.NoError(s.t, target.waitSettled(s.t.Context()))
+	return config
+}
+
+// removeInstall removes the shared install, CRDs and certificates included.
+func (s *sandbox) removeInstall() {
+	s.t.Helper()
+	require.NoError(s.t, target.checkOperator())
 	s.holdfast(s.t, "uninstall")
 	s.kubectl("-n", operatorNamespace, "delete", installedKinds+",crds", "--selector", ofTheInstall, "--cascade=background", "--wait=false")
 	s.eventually("the CRDs are gone", func(c *assert.CollectT) {
 		require.Empty(c, s.query(c, "get", "crds", "--selector", ofTheInstall, "-o", "name"))
 	})
-
-	require.NoError(s.t, target.applyKustomization(s.t.Context(), filepath.Join(config, "node-tracker"), target.releaseImage))
-	require.NoError(s.t, target.waitSettled(s.t.Context()))
-	return config
 }
 
 func (s *sandbox) requireInstallRuns(image string) {

@@ -20,6 +20,7 @@ import (
 // unrunnable gives, by how it starts, each command that no test runs, and why.
 var unrunnable = map[string]string{
 	"make image":                           "It needs Docker or Podman. `make e2e` builds the same Dockerfile with buildah.",
+	"make dist":                            "It compiles for minutes. `make e2e` and the README's script run all of it but the binaries' archives.",
 	"make bench":                           "It takes minutes of a quiet machine, and rewrites a page.",
 	"sudo systemctl":                       "It needs systemd. The page's script runs the unit's ExecStart.",
 	"holdfast-provider-ec2":                "It needs AWS. `make test-ec2` runs the program against moto.",

@@ -57,13 +57,19 @@ func (p *page) apply(manifest string) {
 }
 
 func readme(p *page) {
-	p.run("kubectl apply -k config/default")
+	p.makeManifests()
+	p.run("kubectl apply -f dist/install.yaml")
 	p.sh("kubectl wait --for=condition=Established crd --all")
 	p.startOperator()
 	p.runBlock("rollout status")
 	// The simulated node can see only into pods with a sidecar. Other pages patch that set, and log in to its pods.
 	p.sh("kubectl delete -f config/samples/devbox.yaml; kubectl apply -f config/samples/statefulset.yaml")
 	checkDiagram(p)
+}
+
+// makeManifests fills dist/ as the install guide's `make dist` does, without the parts that compile.
+func (p *page) makeManifests() {
+	p.sh(`PATH=$PATH:$OUTER_PATH PARTS=manifests IMAGE=registry.example/holdfast:1.0 VERSION=v1.0.0 "$CHECKOUT/test/rig/dist.sh"`)
 }
 
 // checkDiagram requires the types that the page's diagram names to be in the public API.
@@ -256,6 +262,8 @@ func troubleshootingGuide(p *page) {
 }
 
 func installGuide(p *page) {
+	p.sh("ln dist/* .")
+	p.runBlock("kubectl apply -f install.yaml")
 	// A cluster holds one install, so Helm gets the second.
 	p.sh("kubectl --context new delete crd statesnapshots.holdfast.dev --ignore-not-found; HELM_KUBECONTEXT=new")
 	p.runBlock("helm install")

@@ -26,7 +26,7 @@ import (
 const patience, tick = 90 * time.Second, 200 * time.Millisecond
 
 // tools are all that is on the shell's PATH, beside kubectl and our own commands.
-var tools = []string{"base64", "cat", "chmod", "curl", "grep", "gunzip", "gzip", "helm", "install", "ln", "mkdir", "nohup", "openssl", "sed"}
+var tools = []string{"base64", "cat", "chmod", "curl", "grep", "gunzip", "gzip", "helm", "install", "ln", "mkdir", "nohup", "openssl", "sed", "sha256sum"}
 
 // prelude carries variables from one command to the next. It runs go in the checkout, where its
 // cache is warm, and turns sudo into a prefix for absolute paths.

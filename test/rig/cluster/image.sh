@@ -5,21 +5,20 @@ source "$(dirname "$0")/env.sh"
 
 usage() {
   cat >&2 <<TEXT
-usage: image.sh IMAGE ARCHIVE     (as root, after install.sh)
-  holdfast   holdfast:dev, from the project's Dockerfile
+usage: image.sh IMAGE ARCHIVE     (after install.sh)
+  holdfast   holdfast:dev, from the project's Dockerfile; NAME VERSION ARCH may follow ARCHIVE
   release    holdfast:$RELEASE, from that commit's Dockerfile, with only the operator and the tracker
   workload   holdfast-workload:dev, with busybox, tmux, sshd and ssh
   pause      holdfast-pause:dev, the first process of each pod
 TEXT
   exit 2
 }
-[[ $# == 2 && $1 =~ ^(holdfast|release|workload|pause)$ ]] || usage
-((EUID == 0)) || die "needs root"
+[[ $# == 2 && $1 =~ ^(holdfast|release|workload|pause)$ || $# == 5 && $1 == holdfast ]] || usage
 
 ARCHIVE=$(readlink -m "$2")
 WORK=$(mktemp -d)
 ROOT=$WORK/rootfs
-trap 'rm -rf --one-file-system "$WORK"' EXIT
+trap 'chmod -R u+w "$WORK"; rm -rf --one-file-system "$WORK"' EXIT
 
 # A store of its own keeps the machine's images untouched and lets builds run side by side.
 buildah() { command buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs "$@"; }
@@ -85,13 +84,13 @@ workload() {
   save holdfast-workload:dev
 }
 
-# build_dockerfile FOLDER NAME: build a checkout's own Dockerfile.
+# build_dockerfile FOLDER NAME [VERSION ARCH]: build a checkout's own Dockerfile.
 # The stand-in for the golang image is busybox with this machine's toolchain and caches mounted at
 # their own paths. Those and GOFLAGS are part of the build cache's keys.
 build_dockerfile() {
   cd "$1"
   go mod download
-  local goroot modcache cache flags
+  local goroot modcache cache flags container arch=${4:-$(go env GOHOSTARCH)}
   { read -r goroot && read -r modcache && read -r cache && read -r flags; } < <(go env GOROOT GOMODCACHE GOCACHE GOFLAGS)
   mkdir -p "$cache"
   add_busybox
@@ -99,12 +98,18 @@ build_dockerfile() {
   commit go-stand-in --env "PATH=$goroot/bin:/bin" --env "GOMODCACHE=$modcache" --env "GOCACHE=$cache" \
     --env "GOFLAGS=$flags" --env GOPROXY=off --env GOTOOLCHAIN=local
   buildah build --quiet --isolation chroot --pull-never --timestamp 0 --build-arg GO_IMAGE=go-stand-in \
-    --build-arg TARGETOS=linux --build-arg "TARGETARCH=$(go env GOHOSTARCH)" \
+    --build-arg TARGETOS=linux --build-arg "TARGETARCH=$arch" --build-arg "VERSION=${3:-dev}" \
     --volume "$goroot:$goroot:ro" --volume "$modcache:$modcache" --volume "$cache:$cache" --tag "$2" . >/dev/null
+  # With --platform, buildah 1.28 would look for a stand-in of that architecture too.
+  if [[ $arch != "$(go env GOHOSTARCH)" ]]; then
+    container=$(buildah from --pull-never "$2")
+    buildah config --arch "$arch" "$container"
+    buildah commit --quiet --rm --squash --timestamp 0 "$container" "$2" >/dev/null
+  fi
   save "$2"
 }
 
-holdfast() { build_dockerfile "$HERE/../../.." holdfast:dev; }
+holdfast() { build_dockerfile "$HERE/../../.." "${1:-holdfast:dev}" "${@:2}"; }
 
 # The Dockerfile always compiles in /src, so Go's cache is reused wherever the commit is unpacked.
 release() {
@@ -113,4 +118,4 @@ release() {
   build_dockerfile "$WORK/release" "holdfast:$RELEASE"
 }
 
-"$1"
+"$1" "${@:3}"
