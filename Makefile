@@ -60,7 +60,7 @@ test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs c
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
 
-e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)
+e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp, GVISOR=1 adds the tests under gVisor)
 	test/e2e/run.sh -run '$(value RUN)'
 
 e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
@@ -92,7 +92,7 @@ generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies o
 	go run ./test/contract/chart/settingsrules >config/chart/files/generated/settings.yaml
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e,configtools,moto $(PKG)
+	go vet -tags e2e,gvisor,configtools,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 # Unless IMAGE is given, a release's image is tagged with its version.

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,15 +13,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestInstallYAMLHoldsAPod replaces the shared install with the one from `make dist`.
+// TestInstallYAMLHoldsAPod replaces the shared install with the one from `make dist`, which is the same but for
+// the image's name, and so can stay. The empty namespace stays too, since deleting it is slow. TestManual, in
+// test/contract/docs, applies the file to a cluster without one.
 func TestInstallYAMLHoldsAPod(t *testing.T) {
 	s := newExclusiveSandbox(t).under(nodeTracker)
 	files := s.copyDist()
 	s.create(s.newPod("busy"))
 
-	s.cleanup(func(ctx context.Context) error { return errors.Join(target.apply(ctx), target.waitSettled(ctx)) })
 	s.removeInstall()
-	s.kubectl("delete", "namespace", operatorNamespace)
 
 	_, err := target.kubectl(t.Context(), "apply", "--warnings-as-errors", "-f", files.only(t, "install.yaml"))
 	require.NoError(t, err)

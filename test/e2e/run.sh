@@ -5,9 +5,10 @@ cd "$(dirname "$0")/../.."
 
 # A failed run ends with pages of the operator's logs, so the failures are repeated after them.
 go_test() {
-  local output status=0
+  local output status=0 tags=e2e
+  [[ ${GVISOR:-} != 1 ]] || tags+=,gvisor
   output=$(mktemp)
-  CGO_ENABLED=0 go test -vet=off -tags e2e -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@" 2>&1 | tee "$output" || status=$?
+  CGO_ENABLED=0 go test -vet=off -tags $tags -count 1 -parallel "${E2E_PARALLEL:-6}" -timeout 20m -v ./test/e2e "$@" 2>&1 | tee "$output" || status=$?
   if ((status != 0)); then
     grep -m 3 -A 6 'Error Trace:' "$output" | cut -c 1-400 || true
     grep -E -e '--- FAIL|^FAIL: |^panic: ' "$output" || true

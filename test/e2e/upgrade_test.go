@@ -61,13 +61,6 @@ func (s *sandbox) installRelease() string {
 	require.NoError(s.t, err, "%s", out)
 	config := filepath.Join(checkout, "config")
 
-	s.cleanup(func(ctx context.Context) error {
-		if !s.t.Failed() {
-			return nil
-		}
-		s.t.Log(target.describeOperator())
-		return errors.Join(target.apply(ctx), target.waitSettled(ctx))
-	})
 	s.removeInstall()
 
 	require.NoError(s.t, target.applyKustomization(s.t.Context(), filepath.Join(config, "node-tracker"), target.releaseImage))
@@ -75,10 +68,17 @@ func (s *sandbox) installRelease() string {
 	return config
 }
 
-// removeInstall removes the shared install, CRDs and certificates included.
+// removeInstall removes the shared install, CRDs and certificates included. It is put back if the test fails.
 func (s *sandbox) removeInstall() {
 	s.t.Helper()
 	require.NoError(s.t, target.checkOperator())
+	s.cleanup(func(ctx context.Context) error {
+		if !s.t.Failed() {
+			return nil
+		}
+		s.t.Log(target.describeOperator())
+		return errors.Join(target.apply(ctx), target.waitSettled(ctx))
+	})
 	s.holdfast(s.t, "uninstall")
 	s.kubectl("-n", operatorNamespace, "delete", installedKinds+",crds", "--selector", ofTheInstall, "--cascade=background", "--wait=false")
 	s.eventually("the CRDs are gone", func(c *assert.CollectT) {

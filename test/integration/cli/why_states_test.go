@@ -89,10 +89,12 @@ func whyASet(s staticSpace) {
 	s.report(set, observed(set, "Ready=False=ReplacementsFailing"))
 	s.says("why machineset/pool", "mend the template")
 
-	// This Machine's config is too deep for any list that holds it to be decoded whole. It is created
+	most, err := static.MaxNesting()
+	require.NoError(s, err)
+	// From Kubernetes 1.33, this Machine's config is too deep for a list to be decoded whole. It is created
 	// with that config, because the API server takes quadratic time to apply a merge patch this deep.
 	deep := `{"apiVersion": "holdfast.dev/v1alpha1", "kind": "Machine", "metadata": {"name": "unrelated"},
-		"spec": {"providerConfig": {"a": ` + strings.Repeat("[", 9997) + strings.Repeat("]", 9997) + `}}}`
+		"spec": {"providerConfig": {"a": ` + strings.Repeat("[", most-3) + strings.Repeat("]", most-3) + `}}}`
 	require.NoError(s, static.Clientset.CoreV1().RESTClient().Post().AbsPath("/apis/holdfast.dev/v1alpha1/namespaces", s.Namespace, "machines").
 		SetHeader("Content-Type", "application/json").Body([]byte(deep)).Do(s.Context()).Error())
 	for i := range 12 {

@@ -26,7 +26,9 @@ func TestMalformedObjectsStopNoOther(t *testing.T) {
 			"conditions": [{"type": "Ready", "status": "True", "reason": "R", "message": "", "lastTransitionTime": ` + oddTime + `}]}}`
 	)
 	s, healthy := newSite(t), newSite(t)
-	// Of the 10,000 levels that a decoder allows, the object and the config's own braces take the rest.
+	most, err := cluster.MaxNesting()
+	require.NoError(t, err)
+	// Of the most levels that can be listed, the object and the config's own braces take the rest.
 	deep := func(levels int) v1alpha1.MachineSpec {
 		spec := s.spec()
 		spec.ProviderConfig = &runtime.RawExtension{Raw: []byte(`{"a":` + strings.Repeat("[", levels) + strings.Repeat("]", levels) + "}")}
@@ -41,7 +43,7 @@ func TestMalformedObjectsStopNoOther(t *testing.T) {
 		patchStatus(&v1alpha1.Provider{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}, fmt.Sprintf(oddStatus, "orphans"))
 		patchStatus(s.addSet("status", 0, s.spec()), fmt.Sprintf(oddStatus, "readyReplicas"))
 		s.Patch(s.addSet("spec", 0, s.spec()), `{"spec": {"maxSurge": `+nearlyWhole+`}}`)
-		deepMachine, deepSet = s.addMachine("deep", deep(9997)), s.addSet("deep", 1, deep(9995))
+		deepMachine, deepSet = s.addMachine("deep", deep(most-3)), s.addSet("deep", 1, deep(most-5))
 
 		// As an agent may: a list with no room for the operator's conditions.
 		conditions := make([]string, 48)

@@ -6,6 +6,7 @@ source "$(dirname "$0")/env.sh"
 KUBERNETES_VERSION=1.34
 PACKAGES=(buildah busybox-static containerd containernetworking-plugins curl iproute2 iptables
   ncurses-base netavark openssh-client openssl procps tmux util-linux)
+[[ ${GVISOR:-} != 1 ]] || PACKAGES+=(runsc)
 
 ((EUID == 0)) || die "needs root"
 command -v apt-get >/dev/null || die "needs Debian or a derivative; elsewhere, test on your own cluster (docs/dev/development.md)"

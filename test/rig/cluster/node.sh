@@ -70,6 +70,9 @@ root = "$CLUSTER_DIR/containerd"
   [plugins."io.containerd.grpc.v1.cri".cni]
     bin_dir = "/usr/lib/cni"
     conf_dir = "$CLUSTER_DIR/cni"
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes]
+    runc = {runtime_type = "io.containerd.runc.v2"}
+    runsc = {runtime_type = "io.containerd.runc.v2", options = {BinaryName = "$HERE/runsc.sh"}}
 TOML
   mkdir cni
   cat >cni/10-pods.conflist <<JSON
