@@ -25,7 +25,7 @@ test: export GORACE ?= atexit_sleep_ms=0
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen
 
 # A chart cannot read outside its folder, so it gets copies of these.
-CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/agent_policy.yaml \
+CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/*_policy.yaml \
 	cert-manager/certificate.yaml cert-manager/deployment_patch.yaml manager/deployment.yaml manager/metrics_service.yaml \
 	monitoring/rules.yaml monitoring/scraper.yaml monitoring/service_monitor.yaml node-tracker/daemonset.yaml \
 	node-tracker/quota.yaml node-tracker/service_account.yaml openshift/scc.yaml rbac/flow_schema.yaml rbac/kinds.yaml \

@@ -5,3 +5,4 @@ labels:
       app.kubernetes.io/name: holdfast
 resources:
   - agent_policy.yaml
+  - nesting_policy.yaml

@@ -7,4 +7,5 @@
 {{- end }}
 {{- if $on.machines }}
 {{- include "holdfast.print" (dict "root" . "file" "admission/agent_policy.yaml") }}
+{{- include "holdfast.print" (dict "root" . "file" "admission/nesting_policy.yaml") }}
 {{- end }}
