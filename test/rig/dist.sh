@@ -26,7 +26,7 @@ parse_image() {
   [[ ${IMAGE##*/} == *[:@]* ]] || IMAGE+=:$VERSION
   [[ $IMAGE =~ ^($host/)?$word(/$word)*(:$tag|(:$tag)?@sha256:[0-9a-f]{64})$ ]] ||
     die "'$IMAGE' is not an image's name: write IMAGE like registry.example/team/holdfast:1.0, with the path in lower case"
-  REPOSITORY=${IMAGE%@*} TAG=$VERSION DIGEST=
+  REPOSITORY=${IMAGE%@*} TAG='' DIGEST=''
   [[ $IMAGE != *@* ]] || DIGEST=${IMAGE#*@}
   [[ ${REPOSITORY##*/} != *:* ]] || TAG=${REPOSITORY##*:} REPOSITORY=${REPOSITORY%:*}
 }
@@ -87,10 +87,14 @@ YAML
   echo install.yaml
   kubectl kustomize "$WORK" >"$DIST/install.yaml"
 
-  # `helm package` takes no values. A chart's version must be semantic, so any other leaves Chart.yaml's.
-  sed -e "/^image:/,/^[a-z]/ { s|repository: .*|repository: \"$REPOSITORY\"|; s|tag: .*|tag: \"$TAG\"|; s|digest: .*|digest: \"$DIGEST\"|; }" \
-    "$CHECKOUT/config/chart/values.yaml" >"$WORK/config/chart/values.yaml"
+  # `helm package` takes no values.
+  sed "/^image:/,/^[a-z]/ {
+    s|repository: .*|repository: \"$REPOSITORY\"|
+    s|tag: .*|tag: \"${TAG:-$VERSION}\"|
+    s|digest: .*|digest: \"$DIGEST\"|
+  }" "$CHECKOUT/config/chart/values.yaml" >"$WORK/config/chart/values.yaml"
   local flags=(--app-version "$VERSION" --destination "$DIST")
+  # A chart's version must be semantic, so any other leaves that of Chart.yaml.
   [[ ! $VERSION =~ ^v?[0-9]+\.[0-9]+\.[0-9]+([+-].*)?$ ]] || flags+=(--version "${VERSION#v}")
   helm package "$WORK/config/chart" "${flags[@]}"
 }

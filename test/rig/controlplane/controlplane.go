@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -166,11 +167,16 @@ func (cp *ControlPlane) Kubectl(ctx context.Context, args ...string) (string, er
 	return output(cp.KubectlCommand(ctx, args...))
 }
 
-// Apply passes YAML to kubectl apply.
+// flowStyle matches YAML that starts as JSON does, but with no quotes around its first key.
+var flowStyle = regexp.MustCompile(`^\s*\{\s*\w`)
+
+// Apply passes YAML or JSON to kubectl apply.
 func (cp *ControlPlane) Apply(ctx context.Context, manifest string) error {
 	cmd := cp.KubectlCommand(ctx, "apply", "-f", "-")
-	// An older kubectl reads whatever starts with a brace as JSON.
-	cmd.Stdin = strings.NewReader("# YAML\n" + manifest)
+	if flowStyle.MatchString(manifest) {
+		manifest = "# An older kubectl reads whatever starts with a brace as JSON.\n" + manifest
+	}
+	cmd.Stdin = strings.NewReader(manifest)
 	_, err := output(cmd)
 	return err
 }
