@@ -54,8 +54,10 @@ func TestGVisorPodIsHeldByACommandOrItsCPU(t *testing.T) {
 	stop := s.recordPods()
 	pod := s.startUnderGVisor("terminal,cpu")
 
-	command := s.start("exec", "-i", pod.Name, "-c", "holdfast-tracker", "--", "/holdfast-tracker", "hold", "--", "/holdfast-tracker", "extend", "30m")
+	s.kubectl("exec", pod.Name, "-c", "holdfast-tracker", "--", "/holdfast-tracker", "install", "/tools")
+	command := s.start("exec", "-i", pod.Name, "-c", shellContainer, "--", "/tools/holdfast-tracker", "hold", "--", "sh", "-c", "read x")
 	s.waitHeldBy(pod, "under holdfast-tracker hold")
+	session{command}.typeLine("")
 	command.wait()
 
 	s.sh(pod, "setsid sh -c 'echo $$ >/tmp/job; exec timeout 120 md5sum /dev/zero' </dev/null >/dev/null 2>&1 &")
@@ -74,6 +76,10 @@ func (s *sandbox) startUnderGVisor(work string) *corev1.Pod {
 
 	pod := s.newPod("sandboxed")
 	pod.Spec.RuntimeClassName, pod.Annotations = &class.Name, map[string]string{workAnnotation: work}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "tools"}}
+	for i := range pod.Spec.Containers {
+		pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "tools", MountPath: "/tools"}}
+	}
 	s.create(pod)
 	s.deleteAtEnd("pod", pod.Name, "--force") // test/rig/cluster/runsc.sh says why it would never end.
 	pod = s.waitReady(pod.Name)

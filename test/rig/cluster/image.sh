@@ -18,7 +18,7 @@ TEXT
 ARCHIVE=$(readlink -m "$2")
 WORK=$(mktemp -d)
 ROOT=$WORK/rootfs
-trap 'chmod -R u+w "$WORK"; rm -rf --one-file-system "$WORK"' EXIT
+trap 'find "$WORK" -xdev -type d ! -writable -exec chmod u+w {} +; rm -rf --one-file-system "$WORK"' EXIT
 
 # A store of its own keeps the machine's images untouched and lets builds run side by side.
 buildah() { command buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs "$@"; }
