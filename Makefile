@@ -15,6 +15,9 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/.lint-cache
 # `make lint` vets everything. go test would analyse every dependency again for each set of flags.
 GO_TEST := go test -vet=off
 
+# Prints the folder of the control plane's programs.
+FETCH_ASSETS := go run ./test/rig/assets/fetch $(if $(KUBERNETES),'$(KUBERNETES)')
+
 # Each test binary built with -race would otherwise sleep for a second as it exits.
 test: export GORACE ?= atexit_sleep_ms=0
 
@@ -22,7 +25,7 @@ test: export GORACE ?= atexit_sleep_ms=0
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen
 
 # A chart cannot read outside its folder, so it gets copies of these.
-CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/agent_policy.yaml \
+CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admission/*_policy.yaml \
 	cert-manager/certificate.yaml cert-manager/deployment_patch.yaml manager/deployment.yaml manager/metrics_service.yaml \
 	monitoring/rules.yaml monitoring/scraper.yaml monitoring/service_monitor.yaml node-tracker/daemonset.yaml \
 	node-tracker/quota.yaml node-tracker/service_account.yaml openshift/scc.yaml rbac/flow_schema.yaml rbac/kinds.yaml \
@@ -40,8 +43,8 @@ build: ## Build every command into bin/
 unit: ## Run the tests that start no control plane (RUN=regexp)
 	$(GO_TEST) -count 1 -run '$(value RUN)' ./bus/... ./cmd/... ./docs/... ./internal/... ./watchers/...
 
-test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+test: ## Run unit and integration tests with the race detector (PKG=./bus/... RUN=regexp KUBERNETES=1.30.3)
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets CGO_ENABLED=1 $(GO_TEST) -race -count 1 -p 4 -timeout 20m -run '$(value RUN)' $(PKG)
 
 test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
@@ -50,14 +53,14 @@ test-ec2: ## Test the EC2 provider against moto on loopback (RUN=regexp)
 test-outside: ## Install the last commit by its module path, and build a separate module on it
 	test/contract/outside/run.sh
 
-test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool, prometheus and prometheus-alertmanager (RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+test-config: ## Test the chart, alerts, dashboard and the docs' samples; needs curl, helm, openssl, promtool, prometheus and prometheus-alertmanager (RUN=regexp KUBERNETES=1.30.3)
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -tags configtools -count 1 -timeout 10m -run '$(value RUN)' ./test/contract/chart ./test/contract/docs ./test/contract/monitoring
 
 demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 	go run ./test/demo $(if $(filter 1,$(KEEP)),--keep)
 
-e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)
+e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp, GVISOR=1 adds the tests under gVisor)
 	test/e2e/run.sh -run '$(value RUN)'
 
 e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
@@ -73,7 +76,7 @@ soak: ## The same under light load, failing if the operator grows; needs root (S
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),30m)' --soak
 
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
-	assets=$$(go run ./test/rig/assets/fetch) && \
+	assets=$$($(FETCH_ASSETS)) && \
 		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
 fuzz: ## Run each fuzz target in turn (PKG=./internal/settings FUZZTIME=30s)
@@ -89,11 +92,12 @@ generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies o
 	go run ./test/contract/chart/settingsrules >config/chart/files/generated/settings.yaml
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e,configtools,moto $(PKG)
+	go vet -tags e2e,gvisor,configtools,moto $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
-dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")
-	VERSION=$(VERSION) test/rig/dist.sh $(PLATFORMS)
+# Unless IMAGE is given, a release's image is tagged with its version.
+dist: ## Build a release into dist/ (IMAGE=holdfast VERSION=v1.0.0 PLATFORMS="linux/amd64 darwin/arm64" PARTS="binaries images manifests")
+	VERSION='$(VERSION)' IMAGE='$(if $(filter file,$(origin IMAGE)),,$(IMAGE))' PARTS='$(PARTS)' test/rig/dist.sh $(PLATFORMS)
 
 image: ## Build the container image (IMAGE=holdfast:dev CONTAINER_TOOL=docker)
 	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) .

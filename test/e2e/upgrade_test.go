@@ -80,6 +80,16 @@ func (s *sandbox) installRelease() string {
 	require.NoError(s.t, err, "%s", out)
 	config := filepath.Join(checkout, "config")
 
+	s.removeInstall()
+
+	require.NoError(s.t, target.applyKustomization(s.t.Context(), filepath.Join(config, "node-tracker"), target.releaseImage))
+	require.NoError(s.t, target.waitSettled(s.t.Context()))
+	return config
+}
+
+// removeInstall removes the shared install, CRDs and certificates included. It is put back if the test fails.
+func (s *sandbox) removeInstall() {
+	s.t.Helper()
 	require.NoError(s.t, target.checkOperator())
 	s.cleanup(func(ctx context.Context) error {
 		if !s.t.Failed() {
@@ -93,10 +103,6 @@ func (s *sandbox) installRelease() string {
 	s.eventually("the CRDs are gone", func(c *assert.CollectT) {
 		require.Empty(c, s.query(c, "get", "crds", "--selector", ofTheInstall, "-o", "name"))
 	})
-
-	require.NoError(s.t, target.applyKustomization(s.t.Context(), filepath.Join(config, "node-tracker"), target.releaseImage))
-	require.NoError(s.t, target.waitSettled(s.t.Context()))
-	return config
 }
 
 func (s *sandbox) requireInstallRuns(image string) {
