@@ -21,7 +21,7 @@ func newUninstall() *cobra.Command {
 It refuses while an instance would be orphaned. Snapshots, CRDs and your own resources stay, and so do
 the install's manifests, which kubectl or helm deletes.`,
 		Example: `  holdfast uninstall --dry-run
-  holdfast uninstall && kubectl delete --ignore-not-found -k config/default`,
+  holdfast uninstall && kubectl delete --ignore-not-found -f install.yaml`,
 		Args: cobra.NoArgs,
 	}
 	flags := apiclient.Bind(cmd)
