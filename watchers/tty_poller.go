@@ -110,7 +110,7 @@ func (p ttyPlan) group() string {
 func (p *ttyPoller[T]) probe(ctx context.Context, record T) (State, []Session, error) {
 	pod := new(p.plan(ctx, record))
 	if pod.asksNodeOnly() {
-		p.probeNode(ctx, pod.at.Node, []*plannedPod[T]{pod})
+		_ = p.probeNode(ctx, pod.at.Node, []*plannedPod[T]{pod}) // The answer has it.
 	} else {
 		p.probeAlone(ctx, pod)
 	}

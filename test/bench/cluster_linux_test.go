@@ -3,7 +3,6 @@ package bench
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -181,7 +180,7 @@ func (c *cluster) commands(b *testing.B) figures {
 		cmd, began := exec.CommandContext(b.Context(), binary, command.args...), time.Now()
 		cmd.Env = []string{"KUBECONFIG=" + c.cluster.Kubeconfig}
 		out, err := cmd.CombinedOutput()
-		require.True(b, err == nil && strings.Contains(string(out), command.want), fmt.Sprintf("%v: %.2000s", err, out))
+		require.True(b, err == nil && strings.Contains(string(out), command.want), "%v: %.2000s", err, out)
 		measured[name+"-s"] = time.Since(began).Seconds()
 		measured[name+"-MiB"] = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 	}

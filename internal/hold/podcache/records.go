@@ -45,7 +45,7 @@ func workloadIndex(key ParentKey) string {
 	if key.Kind == "" {
 		return ""
 	}
-	return key.Kind + "/" + key.NamespacedName.String()
+	return key.Kind + "/" + key.Namespace + "/" + key.Name
 }
 
 // Records returns the enrolled pods of a namespace, or of all if namespace is empty.

@@ -7,7 +7,8 @@ const (
 	// It answers 410 for the Cursor of another run.
 	NodeChangesPath = "/node/changes"
 	// MinScanInterval and MaxWait bound the times of a ChangesRequest.
-	MinScanInterval, MaxWait = 10 * time.Millisecond, time.Minute
+	MinScanInterval = 10 * time.Millisecond
+	MaxWait         = time.Minute
 )
 
 // Cursor names one scan of a node tracker.
