@@ -21,12 +21,14 @@ type followedPods[T PodRecord] struct {
 }
 
 type followedPod[T PodRecord] struct {
-	record T
 	outlook
-	// These are of the probe that gave the outlook.
-	version string
-	probed  time.Time
+	// record is the version that gave the outlook, and probed is when that probe ended, counted from the epoch.
+	record T
+	probed time.Duration
 }
+
+// epoch lets a time take a third of the memory, and stay monotonic.
+var epoch = time.Now()
 
 // outlook says how a pod will next be probed.
 type outlook struct {
@@ -43,7 +45,7 @@ func (f *followedPods[T]) admit(ctx context.Context, records []T, known func(T) 
 	deadline, _ := ctx.Deadline()
 	stop, complete := time.Now().Add(time.Until(deadline)/2), true
 	for _, record := range records {
-		if f.update(record) {
+		if f.entry(record) != nil {
 			continue
 		}
 		if complete = time.Now().Before(stop); !complete {
@@ -58,16 +60,6 @@ func (f *followedPods[T]) admit(ctx context.Context, records []T, known func(T) 
 		return records
 	}
 	return slices.DeleteFunc(records, func(record T) bool { return !known(record) })
-}
-
-func (f *followedPods[T]) update(record T) (known bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	pod := f.byUID[record.GetUID()]
-	if pod != nil {
-		pod.record = record
-	}
-	return pod != nil
 }
 
 // prune forgets the pods that the poller has dropped, once they outnumber a quarter of the listed ones.
@@ -110,8 +102,8 @@ func (f *followedPods[T]) watchOf(record T, last Observation[[]Session]) *nodeWa
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	pod := f.byUID[record.GetUID()]
-	if pod == nil || pod.watch == nil || pod.watch.ended.Load() || pod.version != record.GetResourceVersion() ||
-		last.State == Unknown || last.At.Before(pod.probed) {
+	if pod == nil || pod.watch == nil || pod.watch.ended.Load() || pod.record.GetResourceVersion() != record.GetResourceVersion() ||
+		last.State == Unknown || last.At.Sub(epoch) < pod.probed {
 		return nil
 	}
 	return pod.watch
@@ -129,7 +121,7 @@ func (f *followedPods[T]) probed(entry *followedPod[T], record T, after outlook)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if entry != nil {
-		entry.outlook, entry.version, entry.probed = after, record.GetResourceVersion(), time.Now()
+		entry.outlook, entry.record, entry.probed = after, record, time.Since(epoch)
 	}
 }
 

@@ -59,38 +59,44 @@ func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *n
 	defer p.endWatch(node, watch)
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	client, err := p.prober.client.Dedicated(ctx, node)
+	conn, err := p.prober.client.WatchNode(ctx, node)
 	for cursor := watch.from; err == nil && p.inUse(watch); {
-		cursor, err = p.awaitChanges(ctx, client, node, cursor)
+		cursor, err = p.awaitChanges(ctx, conn, cursor)
 	}
 	if err != nil {
-		log.FromContext(ctx).V(1).Info("Stopped following a node tracker", "address", node, "error", err.Error())
+		logWatchEnded(ctx, node, err)
 	}
 }
 
+func logWatchEnded(ctx context.Context, node netip.AddrPort, err error) {
+	log.FromContext(ctx).V(1).Info("Stopped following a node tracker", "address", node, "error", err.Error())
+}
+
 // awaitChanges makes one long poll, and has the pods probed that it names.
-func (p *ttyPoller[T]) awaitChanges(ctx context.Context, client *trackerclient.Client, node netip.AddrPort, since trackerapi.Cursor) (trackerapi.Cursor, error) {
+func (p *ttyPoller[T]) awaitChanges(ctx context.Context, conn *trackerclient.NodeWatch, since trackerapi.Cursor) (trackerapi.Cursor, error) {
 	tuning, began := p.currentTuning(), time.Now()
 	wait := keepAliveIntervals * min(tuning.Interval, longestKeepAlive/keepAliveIntervals)
+	request := trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()}
 	// The margin is wide, since ending every watch of a busy operator would only make it busier.
-	waiting, cancel := context.WithTimeout(ctx, wait+wait/4+tuning.Timeout)
-	defer cancel()
-	changes, err := client.NodeChanges(waiting, node, trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()})
+	changes, err := conn.Changes(request, wait+wait/4+tuning.Timeout)
 	if err != nil {
 		return since, err
 	}
-	var keys []reconcile.Request
-	for _, record := range p.pods.named(changes.Pods) {
-		keys = append(keys, p.Topic().Key(record))
-	}
-	if len(keys) > 0 {
+	if p.pollNamed(changes.Pods) {
 		began = time.Now()
-		p.pollKeys(keys...)
 	}
 	// No scan is due before then. The pause keeps a pod that changes all the time from costing its node more than two
 	// scans in an interval.
 	sleepUntil(p.config.Clock, began.Add(min(tuning.Interval, longestKeepAlive)), ctx.Done())
 	return changes.Cursor, nil
+}
+
+func (p *ttyPoller[T]) pollNamed(uids []string) (some bool) {
+	var keys []reconcile.Request
+	for _, record := range p.pods.named(uids) {
+		keys = append(keys, p.Topic().Key(record))
+	}
+	return len(keys) > 0 && p.pollKeys(keys...) > 0
 }
 
 // inUse is false once the node has had no pod to probe for a while.

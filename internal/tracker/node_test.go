@@ -180,16 +180,16 @@ func TestANodeReportsALoginToAWaitingRequest(t *testing.T) {
 	status, err := client.NodeStatus(t.Context(), address, trackerapi.PodRequest{UID: "dev", ContainerIDs: []string{id}, Follow: true})
 	require.NoError(t, err)
 
-	client, err = client.Dedicated(t.Context(), address)
+	watch, err := client.WatchNode(t.Context(), address)
 	require.NoError(t, err)
 	request := trackerapi.ChangesRequest{Since: status.Cursor, IntervalSeconds: 0.01}
-	changes, err := client.NodeChanges(t.Context(), address, request)
+	changes, err := watch.Changes(request, time.Hour)
 	require.NoError(t, err)
 	assert.Empty(t, changes.Pods)
 
 	login(t, dir, "/k8s.io/"+id, "read x")
 	request.WaitSeconds = trackerapi.MaxWait.Seconds()
-	changes, err = client.NodeChanges(t.Context(), address, request)
+	changes, err = watch.Changes(request, time.Hour)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"dev"}, changes.Pods)
 }

@@ -62,7 +62,7 @@ func FuzzOnlyTheSameTrackerSaysThatNothingChanged(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		since := trackerapi.Cursor{Run: "a", Scan: 7}
-		changes, err := answering(string(body)).NodeChanges(t.Context(), netip.MustParseAddrPort("127.0.0.1:1"), trackerapi.ChangesRequest{Since: since})
+		changes, err := decodeChanges(body, since)
 		if err != nil {
 			return
 		}
