@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, configtools, moto]
+  build-tags: [e2e, configtools, moto, vm]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

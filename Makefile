@@ -29,7 +29,7 @@ CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admiss
 	rbac/metrics_reader.yaml wake/service.yaml webhook/configuration.yaml webhook/service.yaml
 
 .DEFAULT_GOAL := help
-.PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
+.PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-vm e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -60,6 +60,9 @@ demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp)
 	test/e2e/run.sh -run '$(value RUN)'
 
+e2e-vm: ## Test the trackers and the agent on an emulated node with systemd, cgroup v2 and AppArmor; needs root (KEEP=1, RUN=regexp)
+	test/e2e/vm.sh '$(value RUN)'
+
 e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
 	test/e2e/run.sh -run '^$$' -bench '$(value RUN)' -benchtime 30x
 
@@ -89,7 +92,7 @@ generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies o
 	go run ./test/contract/chart/settingsrules >config/chart/files/generated/settings.yaml
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e,configtools,moto $(PKG)
+	go vet -tags e2e,configtools,moto,vm $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 dist: ## Build release archives and their checksums into dist/ (PLATFORMS="linux/amd64 darwin/arm64")

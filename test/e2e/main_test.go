@@ -17,6 +17,9 @@ import (
 // target is the cluster under test. TestMain sets it.
 var target *cluster
 
+// setUp prepares the cluster for the tests. The build tag vm replaces it.
+var setUp = (*cluster).install
+
 func TestMain(m *testing.M) {
 	os.Exit(run(m))
 }
@@ -31,7 +34,7 @@ func run(m *testing.M) int {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
 	code := 1
-	if err := target.install(ctx); err != nil {
+	if err := setUp(target, ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "installing holdfast:", err)
 	} else if code = m.Run(); code == 0 {
 		if err := target.checkOperator(); err != nil {

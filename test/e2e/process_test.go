@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"time"
@@ -27,7 +28,12 @@ type process struct {
 
 func (s *sandbox) start(args ...string) *process {
 	s.t.Helper()
-	cmd := target.command(s.t.Context(), append([]string{"-n", s.namespace}, args...)...)
+	return s.startCommand(target.command(s.t.Context(), append([]string{"-n", s.namespace}, args...)...))
+}
+
+// startCommand is start for any command that ends with the test's context.
+func (s *sandbox) startCommand(cmd *exec.Cmd) *process {
+	s.t.Helper()
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 200})
 	require.NoError(s.t, err)
 	p := &process{s: s, terminal: terminal, kill: cmd.Process.Kill, done: make(chan struct{})}
@@ -40,7 +46,7 @@ func (s *sandbox) start(args ...string) *process {
 	s.cleanup(func(context.Context) error {
 		<-p.done
 		if s.t.Failed() {
-			s.t.Logf("kubectl %s printed %q", strings.Join(args, " "), p.output.String())
+			s.t.Logf("%s printed %q", cmd, p.output.String())
 		}
 		return terminal.Close()
 	})

@@ -57,9 +57,15 @@ fi
 echo "building the images"
 "$cluster" load workload
 "$cluster" load holdfast
-# A release never changes, so a node that was kept has its image already.
+if [[ ${E2E_GUEST:-} == 1 ]]; then # set by vm.sh
+  starting=1
+  test/rig/vm/vm.sh running || test/rig/vm/vm.sh up
+  starting=
+  test/rig/vm/vm.sh load holdfast-workload:dev holdfast:dev
+fi
+# A release never changes, so a node that was kept has its image already. No test on the guest upgrades.
 export E2E_RELEASE_IMAGE=holdfast:$RELEASE
-[[ $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
+[[ ${E2E_GUEST:-} == 1 || $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
 
 export E2E_JUPYTER_DIR=$CLUSTER_TOOLS/jupyter
 

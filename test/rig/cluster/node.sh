@@ -40,6 +40,7 @@ write_credentials() (
   add_user controller-manager.kubeconfig system:kube-controller-manager
   add_user scheduler.kubeconfig system:kube-scheduler
   add_user kubelet.kubeconfig system:node:node-1 system:nodes
+  add_user guest.kubeconfig system:node:node-2 system:nodes # for test/rig/vm
 )
 
 # add_user KUBECONFIG NAME [GROUP]
