@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,8 +29,6 @@ func (s *sandbox) installAgent(settings string) {
 	s.onGuestAtEnd(`journalctl --unit holdfast-agent --lines 60; systemctl disable --now holdfast-agent
 		rm -rf checkout /etc/systemd/system/holdfast-agent.* /var/lib/holdfast-agent`)
 	s.kubectl("apply", "-f", filepath.Join(machineSamples, "unmanaged.yaml"))
-	// With no agent left to answer, a failed test's Machine would wait out its grace period.
-	s.kubectl("patch", guestMachine, "--type=merge", "-p", `{"spec": {"terminationGracePeriod": "15m"}}`)
 	server := s.kubectl("config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}")
 	var credential string
 	s.eventually("the Machine has a credential", func(c *assert.CollectT) {
@@ -46,7 +45,7 @@ func (s *sandbox) installAgent(settings string) {
 	} {
 		content, err := os.ReadFile(source)
 		require.NoError(s.t, err)
-		s.writeOnGuest("checkout/"+path, strings.NewReader(string(content)))
+		s.writeOnGuest("checkout/"+path, bytes.NewReader(content))
 	}
 	if settings != "" {
 		s.writeOnGuest("checkout/config/agent/agent.yaml", strings.NewReader(settings))

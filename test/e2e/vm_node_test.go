@@ -102,3 +102,22 @@ func TestLoginUnderAnotherProfileHoldsThePod(t *testing.T) {
 		s.waitFree(pod)
 	})
 }
+
+// It is exclusive because the kernel drops lines when another test causes many.
+func TestSidecarAddsNoDenialToTheAuditLog(t *testing.T) {
+	s := newExclusiveSandbox(t)
+	_, cursor, _ := strings.Cut(s.onGuest("journalctl --quiet --lines=0 --show-cursor"), "cursor: ")
+	pod := s.startPod("quiet")
+	s.sh(pod, "httpd -p 8000 -h /etc")
+	shell := s.login(pod)
+	shell.typeLine("nc 127.0.0.1 8000") // A new connection makes the sidecar search every process's descriptors.
+	s.waitHeld(pod)
+	s.requireRefusal(s.evict(pod))
+	shell.expect(warningMark, 1)
+
+	// The shell's own look at the sandbox shows that the profile is enforced, and that denials reach this log.
+	s.sh(pod, "cat /proc/1/stat")
+	log := fmt.Sprintf("journalctl --output=cat --after-cursor='%s' _TRANSPORT=kernel _TRANSPORT=audit", cursor)
+	s.waitGuestPrints(`apparmor="DENIED".* comm="cat"`, log)
+	assert.NotRegexp(t, `apparmor="DENIED".* comm="holdfast`, s.onGuest(log))
+}

@@ -31,6 +31,9 @@ type Pod struct {
 
 	group group
 	work  *workScanner
+	// skipFirst is set if PID 1 is a sandbox outside our AppArmor profile, as containerd's is. It does no
+	// work, and each look at it would add a denial to the node's audit log.
+	skipFirst bool
 
 	mu    sync.Mutex
 	asked asked
@@ -40,7 +43,7 @@ const unshared = "it is the first process of its PID namespace and sees no other
 
 // NewPod returns a Pod that has seen nothing yet, so every terminal starts out active. It lists only logins.
 func NewPod(fs proc.FS) *Pod {
-	return &Pod{group: group{fs: fs, reader: fs.NewReader()}, work: newWorkScanner(fs, nil)}
+	return &Pod{group: group{fs: fs, reader: fs.NewReader()}, work: newWorkScanner(fs, nil), skipFirst: fs.LacksOurProfile(1)}
 }
 
 // NewPodWithConsoles is like NewPod, but its Snapshot.Terminals also has those that are not logins.
@@ -71,9 +74,11 @@ func (p *Pod) trim(began time.Time) {
 
 func (p *Pod) pids() ([]int, error) {
 	entries, err := p.group.fs.List()
-	pids := make([]int, len(entries))
-	for i, e := range entries {
-		pids[i] = e.PID
+	pids := make([]int, 0, len(entries))
+	for _, e := range entries {
+		if e.PID != 1 || !p.skipFirst {
+			pids = append(pids, e.PID)
+		}
 	}
 	return pids, err
 }

@@ -10,10 +10,11 @@ usage: image.sh IMAGE ARCHIVE     (as root, after install.sh)
   release    holdfast:$RELEASE, from that commit's Dockerfile, with only the operator and the tracker
   workload   holdfast-workload:dev, with busybox, tmux, sshd and ssh
   pause      holdfast-pause:dev, the first process of each pod
+  sandbox    holdfast-sandbox:dev, the same for the guest, after test/rig/vm/install.sh
 TEXT
   exit 2
 }
-[[ $# == 2 && $1 =~ ^(holdfast|release|workload|pause)$ ]] || usage
+[[ $# == 2 && $1 =~ ^(holdfast|release|workload|pause|sandbox)$ ]] || usage
 ((EUID == 0)) || die "needs root"
 
 ARCHIVE=$(readlink -m "$2")
@@ -60,6 +61,13 @@ pause() {
   commit holdfast-pause:dev --env PATH=/bin \
     --entrypoint '["sh", "-c", "trap exit TERM INT; while :; do sleep 3600 & wait; done"]'
   save holdfast-pause:dev
+}
+
+# Like Kubernetes' own, it is a single process. Under AppArmor a sidecar is refused a look at any other.
+sandbox() {
+  install -D /usr/bin/catatonit "$ROOT/pause"
+  commit holdfast-sandbox:dev --entrypoint '["/pause", "-P"]'
+  save holdfast-sandbox:dev
 }
 
 workload() {

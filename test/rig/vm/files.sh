@@ -17,6 +17,8 @@ enable() {
 write /etc/hostname <<<"$VM_NAME"
 write /etc/hosts <<<"127.0.0.1 localhost $VM_NAME"
 write /root/.ssh/authorized_keys <"$VM_DIR/key.pub"
+# Otherwise each of the tests' commands would start and stop a systemd for root.
+write /var/lib/systemd/linger/root </dev/null
 
 # The other node is the gateway, and its kube-proxy serves both.
 write /etc/systemd/network/10-cluster.network <<INI
@@ -31,7 +33,7 @@ enable /lib/systemd/system/systemd-networkd.service
 write /etc/containerd/config.toml <<TOML
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "holdfast-pause:dev"
+  sandbox_image = "holdfast-sandbox:dev"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
     runtime_type = "io.containerd.runc.v2"
     options = {SystemdCgroup = true}
@@ -61,7 +63,8 @@ write /etc/systemd/system/kubelet.service <<INI
 [Unit]
 After=containerd.service
 [Service]
-ExecStart=/usr/local/bin/kubelet --kubeconfig=/etc/kubernetes/kubeconfig --config=/etc/kubernetes/kubelet.yaml --node-ip=$VM_IP
+ExecStart=/usr/local/bin/kubelet --kubeconfig=/etc/kubernetes/kubeconfig --config=/etc/kubernetes/kubelet.yaml \\
+  --node-ip=$VM_IP --housekeeping-interval=1m
 Restart=always
 RestartSec=2
 INI

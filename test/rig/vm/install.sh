@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/env.sh"
 
-PACKAGES=(e2fsprogs mmdebstrap qemu-system-x86)
+PACKAGES=(catatonit e2fsprogs mmdebstrap qemu-system-x86)
 
 ((EUID == 0)) || die "needs root"
 [[ $(uname -m) == x86_64 ]] || die "needs an x86-64 machine, since the guest runs this machine's kubelet and images"

@@ -42,6 +42,7 @@ IdentityFile $VM_DIR/key
 UserKnownHostsFile $VM_DIR/known_hosts
 StrictHostKeyChecking accept-new
 BatchMode yes
+KexAlgorithms curve25519-sha256
 ConnectTimeout 30
 LogLevel ERROR
 TEXT
@@ -56,6 +57,7 @@ write_disk() {
   rm -r "$VM_DIR/files"
 }
 
+# With norandmaps a program has the same addresses at each start, so qemu need not translate it again.
 boot() {
   inside ip tuntap add guest0 mode tap
   inside ip link set guest0 master node0 up
@@ -63,7 +65,7 @@ boot() {
   inside qemu-system-x86_64 -daemonize -pidfile "$VM_DIR/pid" -nodefaults -display none \
     -machine q35 -accel tcg -cpu qemu64 -smp "${VM_CPUS:-2}" -m 3G \
     -kernel "$VM_IMAGE/kernel" -initrd "$VM_IMAGE/initrd" \
-    -append 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet' \
+    -append 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off norandmaps quiet' \
     -drive "file=$VM_DIR/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \
     -netdev tap,id=cluster,ifname=guest0,script=no,downscript=no -device virtio-net-pci,netdev=cluster,romfile= \
     -serial "file:$CLUSTER_DIR/log/guest-console.log"
@@ -90,7 +92,8 @@ up() {
   boot
   retry 300 ssh ctr version
   set_clock
-  load holdfast-pause:dev
+  "$HERE/cluster.sh" load sandbox
+  load holdfast-sandbox:dev
   retry 300 inside kubectl wait --for=condition=Ready "node/$VM_NAME" --timeout=5s
   echo "the guest is up as $VM_NAME"
 }
