@@ -66,8 +66,9 @@ e2e-vm: ## Test the trackers and the agent on an emulated node with systemd, cgr
 e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
 	test/e2e/run.sh -run '^$$' -bench '$(value RUN)' -benchtime 30x
 
-e2e-down: ## Remove the node that KEEP=1 left up
+e2e-down: ## Remove the nodes that KEEP=1 left up
 	test/rig/cluster/cluster.sh down
+	CLUSTER_DIR=$${CLUSTER_DIR:-/var/tmp/holdfast-vm} test/rig/cluster/cluster.sh down
 
 chaos: ## Check every feature under faults on a real node; needs root (SEED=1 DURATION=10m BREAK=unknown-is-idle)
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),0s)'

@@ -55,6 +55,15 @@ func TestTheUnitDoesNotRestartAnAgentWhoseMachineIsGone(t *testing.T) {
 	assert.Contains(t, string(unit), fmt.Sprintf("\nRestartPreventExitStatus=%d\n", machineGone))
 }
 
+// `make e2e-vm` shows the effect of each under systemd.
+func TestTheUnitKeepsTheAgentReporting(t *testing.T) {
+	unit, err := os.ReadFile(filepath.Join(configDir, "agent", "holdfast-agent.service"))
+	require.NoError(t, err)
+	assert.Subset(t, strings.Split(string(unit), "\n"), []string{
+		"Restart=always", "KillMode=mixed", "OOMPolicy=continue", fmt.Sprint("SuccessExitStatus=", machineGone),
+	})
+}
+
 func TestThePolicyReservesExactlyTheOperatorsConditions(t *testing.T) {
 	policy, err := os.ReadFile(filepath.Join(configDir, "admission", "agent_policy.yaml"))
 	require.NoError(t, err)

@@ -36,7 +36,7 @@ finish() {
     tail -n 15 "$CLUSTER_DIR"/log/*.log >&2 || true
   fi
   if [[ ${KEEP:-} == 1 ]]; then
-    echo "The node stays up. Try: test/rig/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
+    echo "The node stays up. Try: CLUSTER_DIR=$CLUSTER_DIR test/rig/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
   else
     "$cluster" down
   fi

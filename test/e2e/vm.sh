@@ -11,5 +11,6 @@ run=${1:-.}
 
 # A folder of its own, since the guest would take pods from `make e2e` on a node that was kept.
 export CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/holdfast-vm}
+unset E2E_KUBECONFIG E2E_CONTEXT E2E_{,WORKLOAD_,RELEASE_}IMAGE # These tests suit no other cluster.
 ../rig/vm/install.sh
 E2E_GUEST=1 E2E_PARALLEL=${E2E_PARALLEL:-2} exec ./run.sh -tags e2e,vm -timeout 90m -run "$run"

@@ -21,7 +21,7 @@ import (
 var unrunnable = map[string]string{
 	"make image":                           "It needs Docker or Podman. `make e2e` builds the same Dockerfile with buildah.",
 	"make bench":                           "It takes minutes of a quiet machine, and rewrites a page.",
-	"sudo systemctl":                       "It needs systemd. The page's script runs the unit's ExecStart.",
+	"sudo systemctl":                       "It needs systemd, as in `make e2e-vm`. The page's script runs the unit's ExecStart.",
 	"holdfast-provider-ec2":                "It needs AWS. `make test-ec2` runs the program against moto.",
 	"kubectl apply -k config/cert-manager": "It needs cert-manager. `make e2e` checks that the overlay's parts name each other.",
 }

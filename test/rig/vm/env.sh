@@ -4,8 +4,7 @@
 VM_HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 source "$VM_HERE/../cluster/env.sh"
 
-# The guest's Debian release.
-VM_SUITE=${VM_SUITE:-trixie}
+VM_SUITE=trixie
 # The guest's disk, kernel and initrd, shared by all clusters. Editing disk.sh gives a new folder.
 VM_IMAGE=$CLUSTER_TOOLS/vm-$VM_SUITE-$(sha256sum <"$VM_HERE/disk.sh" | cut -c 1-12)
 # Inside the cluster's folder, so that it goes with the cluster.
