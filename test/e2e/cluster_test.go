@@ -22,10 +22,11 @@ const (
 	repoRoot     = "../.."
 	defaultImage = "holdfast:dev"
 
-	// patience bounds every wait. It is generous because passing tests never use it up.
-	patience     = 2 * time.Minute
 	pollInterval = 200 * time.Millisecond
 )
+
+// patience bounds every wait. It is generous because passing tests never use it up.
+var patience = 2 * time.Minute
 
 // cluster is a cluster that the user named, with the images to run on it.
 type cluster struct {

@@ -21,7 +21,10 @@ const (
 	guestNode = "node-2"
 )
 
-func init() { setUp = (*cluster).installBesideGuest }
+func init() {
+	setUp = (*cluster).installBesideGuest
+	patience *= 2 // Under emulation on a busy machine, a pod can take minutes to start.
+}
 
 // installBesideGuest puts the operator on the fast node and then cordons that, so that every test's pods run on the guest.
 func (c *cluster) installBesideGuest(ctx context.Context) error {

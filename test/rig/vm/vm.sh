@@ -63,9 +63,9 @@ boot() {
   inside ip link set guest0 master node0 up
   inside ip route add "$VM_POD_CIDR" via "$VM_IP"
   inside qemu-system-x86_64 -daemonize -pidfile "$VM_DIR/pid" -nodefaults -display none \
-    -machine q35 -accel tcg -cpu qemu64 -smp "${VM_CPUS:-2}" -m 3G \
+    -machine q35 -accel tcg -cpu qemu64 -smp "${VM_CPUS:-1}" -m 3G \
     -kernel "$VM_IMAGE/kernel" -initrd "$VM_IMAGE/initrd" \
-    -append 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off norandmaps quiet' \
+    -append 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off norandmaps tsc=reliable quiet' \
     -drive "file=$VM_DIR/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \
     -netdev tap,id=cluster,ifname=guest0,script=no,downscript=no -device virtio-net-pci,netdev=cluster,romfile= \
     -serial "file:$CLUSTER_DIR/log/guest-console.log"
