@@ -148,6 +148,9 @@ func (r *reporter) checkRevoked(err error) error {
 	case time.Since(r.refusedSince) >= revokedAfter:
 		return fmt.Errorf("%w: its termination is over and the credential is revoked", ErrGone)
 	}
+	if !r.refusedSince.IsZero() {
+		return fmt.Errorf("refused after the drain, as is usual once the Machine is gone; stopping if this lasts %s: %w", revokedAfter, err)
+	}
 	if code == http.StatusUnauthorized {
 		return fmt.Errorf("the token has expired or was revoked; put a new credential in %s: %w", r.credential.path, err)
 	}

@@ -97,6 +97,19 @@ func TestADrainedAgentEndsWhenItsAccountIsRevoked(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAgentThatHasNotDrainedAsksForANewCredential(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		a, err := New(r.path, t.TempDir(), DefaultConfig(), quiet)
+		require.NoError(t, err)
+		refusal := func() error { return (&reporter{Agent: a}).checkRevoked(&apiError{code: 401}) }
+		require.ErrorContains(t, refusal(), "put a new credential")
+
+		a.conditions.set(agentapi.ConditionAgentDrained, statusTrue, reasonDrained, "")
+		require.ErrorContains(t, refusal(), "refused after the drain")
+		assert.NotContains(t, refusal().Error(), "credential")
+	})
+}
+
 func TestTokensAreRenewedAtStartAndEarlyWhateverTheClockSays(t *testing.T) {
 	for _, skew := range []time.Duration{0, 48 * time.Hour, -48 * time.Hour} {
 		inBubble(t, func(t *testing.T, r *rig) {

@@ -113,6 +113,14 @@ func attached(t *testing.T, tty, stream *os.File) Process {
 	return p
 }
 
+func TestAConsoleIsRefusedForWhatItIs(t *testing.T) {
+	const tty1, ttyS0 = 0x401, 0x440
+	for _, device := range []Device{tty1, ttyS0} {
+		_, err := At("/proc").Terminal(Process{ID: ID{PID: os.Getpid()}, Terminal: device})
+		assert.ErrorIs(t, err, errNotPseudo, device.String())
+	}
+}
+
 func TestOnlyAProcesssOwnWritableTerminalIsReached(t *testing.T) {
 	fifo := filepath.Join(t.TempDir(), "fifo")
 	require.NoError(t, unix.Mkfifo(fifo, 0o600))

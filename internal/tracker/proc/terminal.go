@@ -17,10 +17,15 @@ func (d Device) split() (major, minor uint32) {
 	return uint32(d >> 8 & 0xfff), uint32(d&0xff | d>>12&0xfff00)
 }
 
+func (d Device) isPseudo() bool {
+	major, _ := d.split()
+	return major >= 136 && major <= 143
+}
+
 // String returns a name such as "pts/0".
 func (d Device) String() string {
 	switch major, minor := d.split(); {
-	case major >= 136 && major <= 143:
+	case d.isPseudo():
 		return fmt.Sprintf("pts/%d", (major-136)<<8+minor)
 	case major == 4 && minor < 64:
 		return fmt.Sprintf("tty%d", minor)
@@ -45,7 +50,10 @@ type Terminal struct {
 // ReadStep is the resolution of Terminal.Read. Steps start at multiples of it in Unix time.
 const ReadStep = 8 * time.Second
 
-var errNotOpen = errors.New("no process has the terminal open for writing as its standard input, output or error")
+var (
+	errNotOpen   = errors.New("no process has the terminal open for writing as its standard input, output or error")
+	errNotPseudo = errors.New("consoles and serial lines are never written to")
+)
 
 // Terminal finds p's controlling terminal among its standard streams. The caller must close it.
 //
@@ -53,6 +61,9 @@ var errNotOpen = errors.New("no process has the terminal open for writing as its
 // only if it is on devpts, has the terminal's number, and is open for writing: the tracker can never
 // be made to write where the process could not. Anything else is referenced with O_PATH, never opened.
 func (f FS) Terminal(p Process) (*Terminal, error) {
+	if !p.Terminal.isPseudo() {
+		return nil, errNotPseudo
+	}
 	dir, err := open(unix.AT_FDCWD, f.path(p.PID, "."), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
