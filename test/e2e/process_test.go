@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// process is a kubectl that runs on a pseudo-terminal beside the test, and is killed when the test ends.
+// process is a command, usually kubectl, that runs on a pseudo-terminal beside the test. It is killed when the test ends.
 type process struct {
 	s        *sandbox
 	terminal *os.File
