@@ -32,7 +32,7 @@ CHART_COPIES := crd/holdfast.dev_*.yaml crd/snapshots/holdfast.dev_*.yaml admiss
 	rbac/metrics_reader.yaml wake/service.yaml webhook/configuration.yaml webhook/service.yaml
 
 .DEFAULT_GOAL := help
-.PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
+.PHONY: help build unit test test-ec2 test-outside test-config demo e2e e2e-vm e2e-bench e2e-down chaos soak bench fuzz generate lint image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -63,11 +63,15 @@ demo: ## Show each feature on a local control plane (KEEP=1 leaves it up)
 e2e: ## Test the image on a real node; needs root (KEEP=1 leaves it up, RUN=regexp, GVISOR=1 adds the tests under gVisor)
 	test/e2e/run.sh -run '$(value RUN)'
 
+e2e-vm: ## Test the trackers and the agent on an emulated node with systemd, cgroup v2 and AppArmor; needs root (KEEP=1, RUN=regexp)
+	test/e2e/vm.sh '$(value RUN)'
+
 e2e-bench: ## Time holds and the webhook on a real node; needs root (KEEP=1, RUN=regexp)
 	test/e2e/run.sh -run '^$$' -bench '$(value RUN)' -benchtime 30x
 
-e2e-down: ## Remove the node that KEEP=1 left up
+e2e-down: ## Remove the nodes that KEEP=1 left up
 	test/rig/cluster/cluster.sh down
+	CLUSTER_DIR=$${CLUSTER_DIR:-/var/tmp/holdfast-vm} test/rig/cluster/cluster.sh down
 
 chaos: ## Check every feature under faults on a real node; needs root (SEED=1 DURATION=10m BREAK=unknown-is-idle)
 	test/chaos/run.sh $(if $(SEED),--seed '$(SEED)') --duration '$(or $(DURATION),0s)'
@@ -92,7 +96,7 @@ generate: ## Regenerate the CRDs, the role, deep copies and the chart's copies o
 	go run ./test/contract/chart/settingsrules >config/chart/files/generated/settings.yaml
 
 lint: ## Run go vet and golangci-lint on all code, tests included
-	go vet -tags e2e,gvisor,configtools,moto $(PKG)
+	go vet -tags e2e,gvisor,configtools,moto,vm $(PKG)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(PKG)
 
 # Unless IMAGE is given, a release's image is tagged with its version.

@@ -7,10 +7,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -179,10 +180,26 @@ func (c *cluster) commands(b *testing.B) figures {
 	} {
 		cmd, began := exec.CommandContext(b.Context(), binary, command.args...), time.Now()
 		cmd.Env = []string{"KUBECONFIG=" + c.cluster.Kubeconfig}
-		out, err := cmd.CombinedOutput()
-		require.True(b, err == nil && strings.Contains(string(out), command.want), "%v: %.2000s", err, out)
-		measured[name+"-s"] = time.Since(began).Seconds()
-		measured[name+"-MiB"] = float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+		var out strings.Builder
+		cmd.Stdout, cmd.Stderr = &out, &out
+		require.NoError(b, cmd.Start())
+		var sampling sync.WaitGroup
+		sampling.Go(func() { measured[name+"-MiB"] = peakOf(cmd.Process.Pid) })
+		err := cmd.Wait()
+		took := time.Since(began)
+		sampling.Wait()
+		require.True(b, err == nil && strings.Contains(out.String(), command.want), "%v: %.2000s", err, &out)
+		measured[name+"-s"] = took.Seconds()
 	}
 	return measured
+}
+
+// peakOf follows a process until it exits. Its resource usage would not do, which starts from ours at the fork.
+func peakOf(pid int) (mebibytes float64) {
+	for process, err := procfs.NewProc(pid); err == nil; time.Sleep(20 * time.Millisecond) {
+		var status procfs.ProcStatus
+		status, err = process.NewStatus()
+		mebibytes = max(mebibytes, float64(status.VmHWM)/mebibyte)
+	}
+	return mebibytes
 }

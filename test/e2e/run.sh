@@ -37,7 +37,7 @@ finish() {
     tail -n 15 "$CLUSTER_DIR"/log/*.log >&2 || true
   fi
   if [[ ${KEEP:-} == 1 ]]; then
-    echo "The node stays up. Try: test/rig/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
+    echo "The node stays up. Try: CLUSTER_DIR=$CLUSTER_DIR test/rig/cluster/cluster.sh run kubectl get pods -A. Remove it with: make e2e-down"
   else
     "$cluster" down
   fi
@@ -62,9 +62,15 @@ export E2E_DIST=$CLUSTER_DIR/dist E2E_DIST_IMAGE=registry.example/team/holdfast:
 (cd "$CLUSTER_DIR" && VERSION=v1.0.0 IMAGE=$E2E_DIST_IMAGE PARTS="images manifests" "$HERE/../dist.sh" "linux/$(go env GOHOSTARCH)")
 "$cluster" run ctr --namespace k8s.io images import "$E2E_DIST"/holdfast-image_*.tar >/dev/null
 "$cluster" run ctr --namespace k8s.io images tag --force "$E2E_DIST_IMAGE" docker.io/library/holdfast:dev >/dev/null
-# A release never changes, so a node that was kept has its image already.
+if [[ ${E2E_GUEST:-} == 1 ]]; then # set by vm.sh
+  starting=1
+  test/rig/vm/vm.sh running || test/rig/vm/vm.sh up
+  starting=
+  test/rig/vm/vm.sh load holdfast-workload:dev holdfast:dev
+fi
+# A release never changes, so a node that was kept has its image already. No test on the guest upgrades.
 export E2E_RELEASE_IMAGE=holdfast:$RELEASE
-[[ $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
+[[ ${E2E_GUEST:-} == 1 || $("$cluster" run ctr --namespace k8s.io images list --quiet) == *"/$E2E_RELEASE_IMAGE"* ]] || "$cluster" load release
 
 export E2E_JUPYTER_DIR=$CLUSTER_TOOLS/jupyter
 

@@ -156,5 +156,5 @@ func undelivered(result trackerapi.WarnResult, err error) string {
 	for i, failure := range result.Failures {
 		failures[i] = failure.Terminal + ": " + failure.Error
 	}
-	return fmt.Sprintf("the tracker could not write to every terminal (a sidecar must run as the same user and group as the shell): %s", strings.Join(failures, "; "))
+	return fmt.Sprintf("the tracker could not write to every terminal (a sidecar must run as the same user and group as the shell, and under the same AppArmor profile): %s", strings.Join(failures, "; "))
 }
