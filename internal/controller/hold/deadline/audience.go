@@ -13,8 +13,9 @@ import (
 	"github.com/holdfast-operator/holdfast/watchers"
 )
 
-// attachDelay lets an attach connect. It is admitted earlier, and shows nothing that was written before.
-const attachDelay = time.Second
+// An attach is admitted before it connects, and shows nothing that was written meanwhile. Nothing tells when it has
+// connected, so the warning is repeated after the usual time and after that of a slow node.
+const attachDelay, slowAttachDelay = time.Second, 15 * time.Second
 
 // maxAttempts is for a terminal that cannot be written. A sidecar is denied a new one until the runtime has started
 // its shell, but for good if that runs as another user.
@@ -45,11 +46,13 @@ func (a audience) stillFailing(failures []trackerapi.WarnFailure) map[string]int
 // latecomers reports whether a terminal has missed the warning, and names those that have. No names mean all,
 // as after an attach, which joins a terminal that is as old as its container. wait is when to ask again, or zero.
 func (a audience) latecomers(pod *corev1.Pod, seen hold.Observation, now time.Time) (missed bool, names []string, wait time.Time) {
-	if connected := hold.LastAttach(pod, now).Add(attachDelay); connected.After(a.at) {
-		if !now.Before(connected) {
-			return true, nil, time.Time{}
+	for _, delay := range []time.Duration{slowAttachDelay, attachDelay} {
+		if connected := hold.LastAttach(pod, now).Add(delay); connected.After(a.at) {
+			if !now.Before(connected) {
+				return true, nil, time.Time{}
+			}
+			wait = connected
 		}
-		wait = connected
 	}
 	for _, s := range seen.Value {
 		told := !s.Since.After(a.before) || slices.ContainsFunc(a.told, func(t watchers.Session) bool {
@@ -61,7 +64,7 @@ func (a audience) latecomers(pod *corev1.Pod, seen hold.Observation, now time.Ti
 	}
 	if again := a.at.Add(warnRetry); len(names) > 0 || !now.Before(again) {
 		names = append(names, slices.Sorted(maps.Keys(a.failed))...)
-	} else if len(a.failed) > 0 && wait.IsZero() {
+	} else if len(a.failed) > 0 && (wait.IsZero() || again.Before(wait)) {
 		wait = again
 	}
 	return len(names) > 0, names, wait

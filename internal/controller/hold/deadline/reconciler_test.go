@@ -258,6 +258,8 @@ func TestOnlyATerminalThatMissedTheWarningGetsItAgain(t *testing.T) {
 	require.Equal(t, kinds{trackerapi.WarnDrain}, f.after(attachDelay))
 	assert.Empty(t, f.told[0].Terminals)
 	assert.Empty(t, f.after(time.Second))
+	require.Equal(t, kinds{trackerapi.WarnDrain}, f.after(slowAttachDelay), "on a slow node it has connected only now")
+	assert.Empty(t, f.after(slowAttachDelay))
 }
 
 func TestANamespaceWhoseTrackersHangKeepsOnlyItsOwnPodsWaiting(t *testing.T) {
