@@ -75,6 +75,12 @@ func (c *cluster) churn(b *testing.B) figures {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(b.Context())
 	began, before := time.Now(), usageOf(b, c.operator.PID())
+	var early map[string]float64
+	group.Go(func() error {
+		time.Sleep(life - time.Second) // No pod has been deleted yet, which costs a read.
+		early, _ = c.writes(b, operatorUser, began)
+		return nil
+	})
 	for n := range took {
 		time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
 		group.Go(func() error {
@@ -94,7 +100,7 @@ func (c *cluster) churn(b *testing.B) figures {
 	slices.Sort(took)
 	return figures{
 		"pods": pods, "p99-s": took[len(took)*99/100-1], "slowest-s": took[len(took)-1], "cores": cores,
-		"writes/pod": besidesLease(writes) / pods, "reads/pod": writes[podReads] / pods,
+		"writes/pod": besidesLease(writes) / pods, "reads/pod": writes[podReads] / pods, "reads/enrolment": early[podReads] / early["pods"],
 	}
 }
 

@@ -27,6 +27,7 @@ type Record struct {
 	nameEnd, uidEnd, versionEnd uint16
 
 	enrolled, marked, deleting bool
+	containers                 uint8 // lets Pod allocate their lists once
 	idleSince                  int64 // in Unix seconds, or zero
 
 	namespace, node, workload unique.Handle[string]
@@ -68,6 +69,7 @@ func consume(pod *corev1.Pod) *Record {
 	}}
 
 	r := named(pod, encode(&rest))
+	r.containers = uint8(len(pod.Spec.Containers))
 	r.template = unique.Make(string(encode(&template)))
 	r.node, r.workload = unique.Make(pod.Spec.NodeName), unique.Make(workloadIndex(WorkloadKey(pod)))
 	r.enrolled, r.deleting = hold.Enrolled(pod), pod.DeletionTimestamp != nil
@@ -91,6 +93,7 @@ func encode(pod *corev1.Pod) []byte {
 // Pod returns a new copy of the pod.
 func (r *Record) Pod() *corev1.Pod {
 	var pod, rest corev1.Pod
+	pod.Spec.Containers, rest.Status.ContainerStatuses = slices.Grow(pod.Spec.Containers, int(r.containers)), slices.Grow(rest.Status.ContainerStatuses, int(r.containers))
 	if err := errors.Join(pod.Unmarshal([]byte(r.template.Value())), rest.Unmarshal([]byte(r.own[r.versionEnd:]))); err != nil {
 		panic(fmt.Sprintf("decode pod %s: %v", r.Key(), err)) // consume wrote it.
 	}

@@ -13,6 +13,9 @@ const ellipsis = "..."
 // become spaces; escapes, direction overrides and invalid UTF-8 are dropped. A cut ends in "...".
 func Line(s string, limit int) string {
 	long := len(s) > limit
+	if !long && VisibleASCII(s) {
+		return s
+	}
 	s = strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsSpace(r):
@@ -37,5 +40,10 @@ func Line(s string, limit int) string {
 
 // VisibleASCII reports whether s has nothing but printable ASCII other than the space.
 func VisibleASCII(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+	for i := range len(s) {
+		if s[i] <= ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }

@@ -33,7 +33,7 @@ const (
 	// connectTimeout bounds a dial and a handshake, which net/http continues after their request is cancelled.
 	connectTimeout = 10 * time.Second
 	// occasionalConnections take about 35 KiB each.
-	occasionalConnections = 256
+	occasionalConnections = 512
 )
 
 // Client is safe for concurrent use. The caller's context must bound each call.

@@ -62,10 +62,12 @@ func inUseFirst(watcher *podwatch.Watcher) handler.TypedEventHandler[*podcache.R
 	var backlog podcache.Backlog
 	return handler.TypedFuncs[*podcache.Record, reconcile.Request]{
 		GenericFunc: func(_ context.Context, e event.TypedGenericEvent[*podcache.Record], queue requeue.Queue) {
-			if record, seen, known := watcher.Lookup(e.Object.Key()); known && seen.Last != watchers.Present && !record.Marked() {
+			switch record, seen, known := watcher.Lookup(e.Object.Key()); {
+			case !known: // Whatever took the pod off the list has brought it here already.
+			case seen.Last != watchers.Present && !record.Marked():
 				backlog.Add(queue, record)
-			} else {
-				queue.Add(e.Object.Key())
+			default:
+				queue.Add(record.Key())
 			}
 		},
 	}
