@@ -9,7 +9,7 @@ imagePullSecrets: []
 
 replicas: 2
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 512Mi}
 nodeSelector:
   kubernetes.io/os: linux

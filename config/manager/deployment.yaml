@@ -84,10 +84,11 @@ spec:
               port: health
             periodSeconds: 5
             timeoutSeconds: 5
+          # For 20,000 opted-in pods under node trackers. docs/reference/performance.md has other sizes.
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 256Mi
             limits:
               memory: 512Mi
           securityContext:
