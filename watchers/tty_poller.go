@@ -32,10 +32,11 @@ type PodRecord interface {
 //
 // The pods that only their node's tracker is asked about are probed together, in one call for each node. If that
 // tracker can report changes, they are then probed again only when it names them, when their records change, and
-// every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. The LastActive of
-// a session that does not count as work may be as old as the last probe. A tracker that has
-// nothing to report says so every ten intervals, and at least every 20 seconds. Once it fails to, its pods are
-// probed in each sweep again.
+// every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. The LastActive of a
+// session that does not count as work may be as old as the last probe.
+//
+// A tracker that has nothing to report says so every ten intervals, and at least every 20 seconds. Once it fails to,
+// its pods are probed in each sweep again.
 func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func(context.Context) ([]T, error), config TTYConfig) (*Poller[reconcile.Request, T, []Session], error) {
 	prober, err := newTTYProber(config)
 	if err != nil {

@@ -86,13 +86,13 @@ func Requests(records []*Record, chosen func(*Record) bool) (requests []reconcil
 }
 
 // Watch has a controller reconcile a chosen pod when that changes, or its workload, Namespace, Node or the settings do.
-// At its start, it reconciles the pods that are chosen first.
+// At its start, it reconciles the pods for which first is true.
 func (c *Cache) Watch(b *builder.Builder, first, chosen func(*Record) bool) *builder.Builder {
 	return b.WatchesRawSource(c.nodeSource(chosen)).
 		WatchesRawSource(source.Func(func(ctx context.Context, queue requeue.Queue) error {
 			var backlog Backlog
-			enqueue := func(records []*Record, keep func(*Record) bool) {
-				records = slices.DeleteFunc(records, func(record *Record) bool { return !keep(record) })
+			enqueue := func(records []*Record) {
+				records = slices.DeleteFunc(records, func(record *Record) bool { return !chosen(record) })
 				if len(records) > queueDepth {
 					backlog.Add(queue, records...)
 					return
@@ -101,9 +101,9 @@ func (c *Cache) Watch(b *builder.Builder, first, chosen func(*Record) bool) *bui
 					queue.Add(record.Key())
 				}
 			}
-			c.settings.OnChange(func(_, _ settings.Settings) { enqueue(c.Records(""), chosen) })
-			c.onEitherVersion(func(record *Record) { enqueue([]*Record{record}, chosen) })
-			err := c.OnParentChange(ctx, func(records []*Record) { enqueue(records, chosen) })
+			c.settings.OnChange(func(_, _ settings.Settings) { enqueue(c.Records("")) })
+			c.onEitherVersion(func(record *Record) { enqueue([]*Record{record}) })
+			err := c.OnParentChange(ctx, enqueue)
 			// This comes last, so that no change falls between it and the others.
 			backlog.Add(queue, slices.DeleteFunc(c.Records(""), func(record *Record) bool { return !first(record) })...)
 			return err
