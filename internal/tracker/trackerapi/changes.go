@@ -6,9 +6,10 @@ const (
 	// NodeChangesPath answers the POST of a ChangesRequest with NodeChanges, once there are any or the wait is over.
 	// It answers 410 for the Cursor of another run.
 	NodeChangesPath = "/node/changes"
-	// MinScanInterval and MaxWait bound the times of a ChangesRequest.
+	// MinScanInterval is the least interval that a ChangesRequest gets.
 	MinScanInterval = 10 * time.Millisecond
-	MaxWait         = time.Minute
+	// MaxWait is the longest that a ChangesRequest waits.
+	MaxWait = time.Minute
 )
 
 // Cursor names one scan of a node tracker.
