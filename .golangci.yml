@@ -85,6 +85,7 @@ linters:
             - github.com/holdfast-operator/holdfast/internal/kube/refcount
             - github.com/holdfast-operator/holdfast/internal/settingsfile
             - github.com/holdfast-operator/holdfast/internal/text/
+            - github.com/holdfast-operator/holdfast/internal/tracker/changelog
             - github.com/holdfast-operator/holdfast/internal/tracker/trackerapi
             - github.com/holdfast-operator/holdfast/internal/tracker/trackerclient
           deny:

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -30,13 +31,13 @@ type PodRecord interface {
 
 // NewTTYPoller is [NewTTYWatcher] for large clusters. topic and list take the place of those in config.
 //
-// The pods that only their node's tracker is asked about are probed together, in one call for each node. If that
-// tracker can report changes, they are then probed again only when it names them, when their records change, and
+// The pods that only their node's tracker is asked about are probed together, in one call for each node. They
+// are then probed again only when what that tracker sees of them changes, when their records change, and
 // every ten minutes. So call [Poller.PollKey] when Locate has a new answer for an unchanged pod. The LastActive of a
 // session that does not count as work may be as old as the last probe.
 //
-// A tracker that has nothing to report says so every ten intervals, and at least every 20 seconds. Once it fails to,
-// its pods are probed in each sweep again.
+// A tracker that has nothing to report says so every ten intervals, and at least every 20 seconds. One that cannot
+// report changes is asked in each interval. Once either fails to answer, its pods are probed in each sweep again.
 func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func(context.Context) ([]T, error), config TTYConfig) (*Poller[reconcile.Request, T, []Session], error) {
 	prober, err := newTTYProber(config)
 	if err != nil {
@@ -47,7 +48,7 @@ func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func
 	}
 	p := &ttyPoller[T]{
 		prober: prober, occasional: trackerclient.NewOccasional(config.NodeTLS), pods: &followedPods[T]{byUID: map[types.UID]*followedPod[T]{}},
-		resting: map[T]restingPod[T]{}, watches: map[netip.AddrPort]*nodeWatch{},
+		resting: map[T]restingPod[T]{}, watches: map[netip.AddrPort]*nodeWatch{}, comparisons: semaphore.NewWeighted(comparisonShares),
 	}
 	p.Poller, err = NewPoller(Config[reconcile.Request, T, []Session]{
 		Name:  "tty",
@@ -80,6 +81,8 @@ type ttyPoller[T PodRecord] struct {
 
 	watchesMu sync.Mutex
 	watches   map[netip.AddrPort]*nodeWatch
+	// comparisons keeps the watches that poll to Concurrency.
+	comparisons *semaphore.Weighted
 }
 
 func (p *ttyPoller[T]) knows(record T) bool {
@@ -178,7 +181,7 @@ func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods 
 		client = p.prober.client
 	}
 	reply := askNode(ctx, client, node, requests)
-	watch := p.watchFrom(node, reply.status.Cursor)
+	watch := p.watchFrom(node, requests, reply)
 	for _, pod := range pods {
 		reported, err := reply.about(pod.pod)
 		after := outlook{group: pod.group()}

@@ -51,7 +51,7 @@ type followedNode struct {
 	// released and hung change how the tracker answers.
 	released, hung atomic.Bool
 	// asked counts the requests for the node's status, and waits those for its changes.
-	asked, waits, sweeps atomic.Int32
+	asked, waits atomic.Int32
 
 	mu       sync.Mutex
 	changes  *changelog.Log
@@ -93,7 +93,6 @@ func (n *followedNode) start() *followedNode {
 }
 
 func (n *followedNode) list(context.Context) ([]podRecord, error) {
-	n.sweeps.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return slices.Clone(n.pods), nil
@@ -137,7 +136,9 @@ func (n *followedNode) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		})(w, r)
 	default:
 		var request trackerapi.NodeRequest
-		assert.NoError(n.t, json.NewDecoder(r.Body).Decode(&request))
+		if r.ContentLength > 0 && json.NewDecoder(r.Body).Decode(&request) != nil {
+			return // The caller has given up.
+		}
 		for _, pod := range request.Pods {
 			changes.Follow(pod)
 		}
@@ -174,12 +175,8 @@ func (n *followedNode) terminal(pod podRecord, idleSeconds float64) {
 	})
 }
 
-func TestANodeIsAskedOnceAndThenOnlyAboutChanges(t *testing.T) {
-	n := newFollowedNode(t, 50, nil).start()
-	n.awaitRest()
-	assert.EqualValues(t, 1, n.asked.Load())
-
-	pod, bystander := n.pods[3], n.Get(n.pods[4])
+func (n *followedNode) logInIdleAndType(pod podRecord) {
+	n.t.Helper()
 	for _, step := range []struct {
 		idleSeconds float64
 		want        watchers.State
@@ -187,28 +184,81 @@ func TestANodeIsAskedOnceAndThenOnlyAboutChanges(t *testing.T) {
 		n.terminal(pod, step.idleSeconds)
 		n.await(pod, step.want)
 	}
+}
+
+func TestANodeIsAskedOnceAndThenOnlyAboutChanges(t *testing.T) {
+	n := newFollowedNode(t, 50, nil).start()
+	n.awaitRest()
+	assert.EqualValues(t, 1, n.asked.Load())
+
+	pod, bystander := n.pods[3], n.Get(n.pods[4])
+	n.logInIdleAndType(pod)
 	n.awaitRest()
 	assert.EqualValues(t, 4, n.asked.Load())
 	assert.Equal(t, bystander, n.Get(n.pods[4]))
 }
 
-func TestAReleasedTrackerIsAskedOnceInEachSweep(t *testing.T) {
+// awaitPolls waits until the tracker has been asked a few more times.
+func (n *followedNode) awaitPolls() {
+	n.t.Helper()
+	asked := n.asked.Load()
+	n.eventually("more polls", func() bool { return n.asked.Load() > asked+5 })
+}
+
+func TestUnderAReleasedTrackerOnlyThePodsThatChangeAreProbed(t *testing.T) {
 	n := newFollowedNode(t, 50, nil)
 	n.released.Store(true)
-	n.start()
-	n.terminal(n.pods[3], 0)
-	n.await(n.pods[3], watchers.Present)
-	assert.LessOrEqual(t, n.asked.Load(), n.sweeps.Load())
+	n.start().awaitPolls()
+	pod, bystander := n.pods[3], n.Get(n.pods[4])
+	n.logInIdleAndType(pod)
+	n.edit(func() { clear(n.sessions) })
+	n.await(pod, watchers.Absent)
+	assert.Equal(t, bystander, n.Get(n.pods[4]))
 	assert.Zero(t, n.waits.Load())
 }
 
-func TestASilentTrackersPodsBecomeUnknown(t *testing.T) {
-	n := newFollowedNode(t, 3, nil).start()
-	n.Tune(watchers.Tuning{Interval: 10 * time.Millisecond, Timeout: 100 * time.Millisecond})
+func TestASessionThatOnlyARefreshSawEndsUnderAReleasedTracker(t *testing.T) {
+	n := newFollowedNode(t, 3, nil)
+	n.released.Store(true)
+	n.Tune(watchers.Tuning{Interval: time.Second, Timeout: time.Minute})
+	n.start().terminal(n.pods[0], 0)
+	require.Equal(t, watchers.Present, n.Refresh(t.Context(), n.pods[0]).State)
+	n.edit(func() { clear(n.sessions) })
+	n.await(n.pods[0], watchers.Absent)
+}
+
+func TestAReleasedTrackerIsFollowedOnceItIsUpdated(t *testing.T) {
+	n := newFollowedNode(t, 3, nil)
+	n.released.Store(true)
+	n.start().awaitPolls()
+	n.released.Store(false)
 	n.awaitRest()
-	n.hung.Store(true)
-	for _, pod := range n.pods {
-		n.await(pod, watchers.Unknown)
+	n.terminal(n.pods[0], 0)
+	n.await(n.pods[0], watchers.Present)
+}
+
+func TestUnderARateAReleasedTrackersPodsAreProbedInEachSweep(t *testing.T) {
+	n := newFollowedNode(t, 3, nil)
+	n.released.Store(true)
+	n.start().awaitPolls()
+	before := n.Get(n.pods[0]).At
+	n.Tune(watchers.Tuning{Interval: 10 * time.Millisecond, Timeout: time.Minute, Rate: 1000})
+	for range 3 {
+		n.eventually("another probe", func() bool { return n.Get(n.pods[0]).At.After(before) })
+		before = n.Get(n.pods[0]).At
+	}
+}
+
+func TestASilentTrackersPodsBecomeUnknown(t *testing.T) {
+	for released, settle := range map[bool]func(*followedNode){false: (*followedNode).awaitRest, true: (*followedNode).awaitPolls} {
+		n := newFollowedNode(t, 3, nil)
+		n.released.Store(released)
+		n.start().Tune(watchers.Tuning{Interval: 10 * time.Millisecond, Timeout: 100 * time.Millisecond})
+		settle(n)
+		n.hung.Store(true)
+		for _, pod := range n.pods {
+			n.await(pod, watchers.Unknown)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package watchers
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/holdfast-operator/holdfast/internal/tracker/changelog"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerclient"
 )
@@ -19,29 +21,41 @@ const (
 	longestKeepAlive   = 20 * time.Second
 )
 
-// nodeWatch is a series of long polls of one node tracker. Their answers only cause probes, so observations keep
+// nodeWatch is a series of polls of one node tracker. Their answers only cause probes, so observations keep
 // the order of the poller's calls, and an answer that is slow to arrive cannot undo a newer Refresh.
 type nodeWatch struct {
 	from  trackerapi.Cursor
 	used  time.Time // when a probe last relied on it; guarded by ttyPoller.watchesMu
 	ended atomic.Bool
+	// compared is set if the tracker cannot report changes. The watch then polls it, and compares its replies here.
+	compared *changelog.Log
 }
 
 // nothingToWatch is the watch of a pod that has finished.
 var nothingToWatch = &nodeWatch{}
 
-// watchFrom returns a watch that reports every change on a node after cursor, or nil. A tracker that cannot report
-// changes gives no cursor.
-func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, cursor trackerapi.Cursor) *nodeWatch {
-	if cursor.Run == "" {
+// watchFrom returns a watch that reports every change in these pods after a tracker's reply about them, or nil.
+func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, pods []trackerapi.PodRequest, reply nodeReply) *nodeWatch {
+	cursor := reply.status.Cursor
+	if reply.err != nil || cursor.Run == "" && !p.canCompare(reply.status) {
 		return nil
 	}
 	p.watchesMu.Lock()
 	defer p.watchesMu.Unlock()
-	watch := p.watches[node]
-	if watch == nil {
-		watch = &nodeWatch{from: cursor}
-		if !p.whileRunning(func(ctx context.Context) { p.follow(ctx, node, watch) }) {
+	watch, running := p.watches[node]
+	if !running {
+		if watch = new(nodeWatch); cursor.Run == "" {
+			watch.compared = changelog.New()
+		}
+	}
+	if watch.compared != nil && cursor.Run == "" {
+		for _, pod := range pods {
+			watch.compared.Follow(pod)
+		}
+		cursor = watch.compared.Record(reply.status.Containers)
+	}
+	if !running {
+		if watch.from = cursor; !p.whileRunning(func(ctx context.Context) { p.follow(ctx, node, watch) }) {
 			return nil
 		}
 		p.watches[node] = watch
@@ -57,15 +71,23 @@ func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, cursor trackerapi.Cursor) 
 // another watch.
 func (p *ttyPoller[T]) follow(ctx context.Context, node netip.AddrPort, watch *nodeWatch) {
 	defer p.endWatch(node, watch)
+	follow := p.longPoll
+	if watch.compared != nil {
+		follow = p.compareReplies
+	}
+	if err := follow(ctx, node, watch); err != nil {
+		logWatchEnded(ctx, node, err)
+	}
+}
+
+func (p *ttyPoller[T]) longPoll(ctx context.Context, node netip.AddrPort, watch *nodeWatch) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	conn, err := p.prober.client.WatchNode(ctx, node)
-	for cursor := watch.from; err == nil && p.inUse(watch); {
-		cursor, err = p.awaitChanges(ctx, conn, cursor)
+	for cursor, first := watch.from, true; err == nil && p.inUse(watch); first = false {
+		cursor, err = p.awaitChanges(ctx, conn, cursor, first)
 	}
-	if err != nil {
-		logWatchEnded(ctx, node, err)
-	}
+	return err
 }
 
 func logWatchEnded(ctx context.Context, node netip.AddrPort, err error) {
@@ -73,10 +95,14 @@ func logWatchEnded(ctx context.Context, node netip.AddrPort, err error) {
 }
 
 // awaitChanges makes one long poll, and has the pods probed that it names.
-func (p *ttyPoller[T]) awaitChanges(ctx context.Context, conn *trackerclient.NodeWatch, since trackerapi.Cursor) (trackerapi.Cursor, error) {
+func (p *ttyPoller[T]) awaitChanges(ctx context.Context, conn *trackerclient.NodeWatch, since trackerapi.Cursor, first bool) (trackerapi.Cursor, error) {
 	tuning, began := p.currentTuning(), time.Now()
 	wait := keepAliveIntervals * min(tuning.Interval, longestKeepAlive/keepAliveIntervals)
 	request := trackerapi.ChangesRequest{Since: since, IntervalSeconds: tuning.Interval.Seconds(), WaitSeconds: wait.Seconds()}
+	if first {
+		request.IntervalSeconds = headStart(tuning).Seconds()
+		request.WaitSeconds = request.IntervalSeconds
+	}
 	// The margin is wide, since ending every watch of a busy operator would only make it busier.
 	changes, err := conn.Changes(request, wait+wait/4+tuning.Timeout)
 	if err != nil {
@@ -89,6 +115,12 @@ func (p *ttyPoller[T]) awaitChanges(ctx context.Context, conn *trackerclient.Nod
 	// scans in an interval.
 	sleepUntil(p.config.Clock, began.Add(min(tuning.Interval, longestKeepAlive)), ctx.Done())
 	return changes.Cursor, nil
+}
+
+// headStart is the time until a watch's first scan. All watches begin with the first sweep, and their trackers would
+// otherwise scan in step for good, so that changes on many nodes arrive as one burst.
+func headStart(tuning Tuning) time.Duration {
+	return rand.N(min(tuning.Interval, longestKeepAlive)) //nolint:gosec // Jitter need not be secret.
 }
 
 func (p *ttyPoller[T]) pollNamed(uids []string) (some bool) {

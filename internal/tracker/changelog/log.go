@@ -119,6 +119,12 @@ func stateOf(containers []trackerapi.Container, idleSeconds float64) string {
 	return strings.Join(lines, "\n")
 }
 
+// Since returns the pods that have changed after a cursor of this log.
+func (l *Log) Since(cursor trackerapi.Cursor) trackerapi.NodeChanges {
+	changes, _, _ := l.since(cursor.Scan)
+	return changes
+}
+
 // since returns what has changed after a scan, when the latest scan was, and a channel that closes at the next change.
 func (l *Log) since(scan uint64) (changes trackerapi.NodeChanges, scanned time.Time, changed <-chan struct{}) {
 	l.mu.Lock()

@@ -69,7 +69,9 @@ func newClient(nodeTLS *tls.Config, maxIdle int) *Client {
 
 // For returns a client with the same connections, whose large replies take turns with those of other tenants.
 func (c *Client) For(tenant string) *Client {
-	return &Client{transport: c.transport, nodeTLS: c.nodeTLS, pacer: c.pacer, tenant: tenant}
+	own := *c
+	own.tenant = tenant
+	return &own
 }
 
 // Status asks a sidecar for its terminals and held commands, and for the kinds of work in a list that may be
