@@ -108,6 +108,11 @@ func addHolds(ctx context.Context, mgr manager.Manager, store *settings.Store, w
 	if err != nil {
 		return nil, err
 	}
+	if options.LeaderElection {
+		if err := beforeTakeover(mgr, options.Namespace, tty.Connect); err != nil {
+			return nil, err
+		}
+	}
 
 	inPods := trackerclient.New(nodeTLS)
 	tell := terminals.Through(pods, inPods)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/bus"
@@ -21,6 +22,7 @@ type Topic = bus.Topic[reconcile.Request, *podcache.Record]
 // Watcher is the poller, with pods in place of records in the methods that reconcilers call.
 type Watcher struct {
 	*watchers.Poller[reconcile.Request, *podcache.Record, []watchers.Session]
+	pods *podcache.Cache
 }
 
 // New returns a watcher to add to a manager. nodeTLS is nil if there are no node trackers.
@@ -32,7 +34,7 @@ func New(pods *podcache.Cache, nodeTLS *tls.Config) (*Watcher, error) {
 		NodeTLS:  nodeTLS,
 		ListIdle: true,
 	})
-	return &Watcher{poller}, err
+	return &Watcher{poller, pods}, err
 }
 
 // Get returns the latest observation of pod.
@@ -45,3 +47,17 @@ func (w *Watcher) Refresh(ctx context.Context, pod *corev1.Pod) hold.Observation
 
 // PollNow asks for a probe of pod.
 func (w *Watcher) PollNow(pod *corev1.Pod) { w.Poller.PollNow(podcache.NewRecord(pod)) }
+
+// Connect asks each sidecar once, only to open its connection, which would be most of a first sweep's work. A poller
+// that is not running keeps no result. Under a rate it does nothing, since the webhooks need the turns.
+func (w *Watcher) Connect(ctx context.Context) {
+	tuning, records := w.pods.Settings().Get().Watchers.TTY, w.pods.Probed()
+	if tuning.Rate > 0 {
+		return
+	}
+	workqueue.ParallelizeUntil(ctx, tuning.Concurrency, len(records), func(i int) {
+		if at, _ := w.pods.Locate(ctx, records[i].Pod()); at.Sidecar.IsValid() { // The sweep will report any error.
+			w.Poller.Refresh(ctx, records[i])
+		}
+	})
+}
