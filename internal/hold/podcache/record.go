@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/holdfast-operator/holdfast/internal/hold"
+	"github.com/holdfast-operator/holdfast/internal/kube/podstatus"
 )
 
 // Record is one version of a trimmed pod, and never changes. A corev1.Pod takes over 3 KiB even when nearly all of
@@ -26,9 +27,9 @@ type Record struct {
 	own                         string
 	nameEnd, uidEnd, versionEnd uint16
 
-	enrolled, marked, deleting bool
-	containers                 uint8 // lets Pod allocate their lists once
-	idleSince                  int64 // in Unix seconds, or zero
+	enrolled, marked, deleting, finished bool
+	containers                           uint8 // lets Pod allocate their lists once
+	idleSince                            int64 // in Unix seconds, or zero
 
 	namespace, node, workload unique.Handle[string]
 	// template is the part that the pods of a workload have in common: labels, owners and containers.
@@ -72,7 +73,7 @@ func consume(pod *corev1.Pod) *Record {
 	r.containers = uint8(len(pod.Spec.Containers))
 	r.template = unique.Make(string(encode(&template)))
 	r.node, r.workload = unique.Make(pod.Spec.NodeName), unique.Make(workloadIndex(WorkloadKey(pod)))
-	r.enrolled, r.deleting = hold.Enrolled(pod), pod.DeletionTimestamp != nil
+	r.enrolled, r.deleting, r.finished = hold.Enrolled(pod), pod.DeletionTimestamp != nil, podstatus.Finished(pod)
 	r.marked = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type != hold.ConditionIdle && strings.HasPrefix(string(c.Type), hold.Prefix)
 	})
@@ -118,6 +119,9 @@ func (r *Record) Enrolled() bool { return r.enrolled }
 
 // Marked reports whether the pod has a condition of ours other than hold.ConditionIdle. One that was never used has none.
 func (r *Record) Marked() bool { return r.marked }
+
+// Ending reports whether the pod is being deleted, or has finished.
+func (r *Record) Ending() bool { return r.deleting || r.finished }
 
 // StatefulSet returns the name of the pod's StatefulSet, if it has one.
 func (r *Record) StatefulSet() (name string, found bool) {

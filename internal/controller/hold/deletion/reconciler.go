@@ -53,7 +53,7 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, watcher Watcher, clock clo
 	return pods.Watch(builder.ControllerManagedBy(mgr).Named("deletion").WithOptions(requeue.Options(8)), waiting, waiting).
 		WatchesRawSource(source.Func(func(ctx context.Context, _ requeue.Queue) error {
 			pods.OnPodChange(func(before, after *podcache.Record) {
-				if before != nil && after != nil {
+				if before != nil && after != nil && after.Ending() {
 					r.reportLoss(ctx, before.Pod(), after.Pod())
 				}
 			})
