@@ -310,8 +310,8 @@ func TestFixesSuitHowHoldfastWasInstalled(t *testing.T) {
 		f.nodeTracker = lookup[appsv1.DaemonSet]{missing: true}
 		return examine(f)[0].Fix
 	}
-	assert.Regexp(t, ": helm upgrade guard config/chart -n ops --reuse-values --set nodeTracker.enabled=true$", fix("ops", "guard"))
-	assert.Regexp(t, "nodeTracker.enabled=true, or run kubectl apply -k config/node-tracker$", fix("holdfast-system", ""))
+	assert.Regexp(t, ": helm upgrade guard CHART -n ops --reuse-values --set nodeTracker.enabled=true$", fix("ops", "guard"))
+	assert.Regexp(t, "nodeTracker.enabled=true or a release's install.yaml, or in a checkout run kubectl apply -k config/node-tracker$", fix("holdfast-system", ""))
 	assert.NotContains(t, fix("ops", ""), "apply -k")
 }
 

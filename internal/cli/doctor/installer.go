@@ -29,13 +29,14 @@ func (e *exam) helmRelease() string {
 	return ""
 }
 
-// helmUpgrade returns the command that applies the release again with value, or "" if there is no release.
+// helmUpgrade returns the command that applies the release again with value, or "" if there is no release. The cluster
+// does not know where the chart is, and one from a checkout would replace that of a release.
 func (e *exam) helmUpgrade(value string) string {
 	release := e.helmRelease()
 	if release == "" {
 		return ""
 	}
-	return e.run.Helm("upgrade", release, "config/chart", "-n", e.operatorNamespace, "--reuse-values", "--set", value)
+	return e.run.Helm("upgrade", release, "CHART", "-n", e.operatorNamespace, "--reuse-values", "--set", value)
 }
 
 // installWith says how to add the part that a kustomization or a chart value installs. A chart that was
@@ -48,7 +49,7 @@ func (e *exam) installWith(kustomization, value string) string {
 	if e.operatorNamespace != apiclient.DefaultOperatorNamespace {
 		return chart + ", or add config/" + kustomization + " to your own manifests" // Ours would make a second install.
 	}
-	return chart + ", or run " + e.run.Kubectl("apply", "-k", "config/"+kustomization)
+	return chart + " or a release's install.yaml, or in a checkout run " + e.run.Kubectl("apply", "-k", "config/"+kustomization)
 }
 
 // changeSetting avoids editing what Helm owns, which its next upgrade would undo or refuse.

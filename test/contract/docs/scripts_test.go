@@ -87,8 +87,7 @@ func holdsGuide(p *page) {
 	p.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: editor}, spec: {
 		selector: {matchLabels: {app: editor}}, template: {metadata: {labels: {app: editor}}, spec: ` + sidecarPod + `}}}`)
 	p.standIn("deployment NAME", "deployment editor")
-	p.sh("mkdir -p bin; ln -s ~/tools/holdfast bin/") // as `make build` leaves it
-	p.runUntil("bin/holdfast status", `editor\S+ +Idle`)
+	p.runUntil("holdfast status", `editor\S+ +Idle`)
 
 	p.write("migrate.sh", "#!/bin/sh\ncat /proc/$PPID/comm >parent\n")
 	p.sh("chmod +x migrate.sh")

@@ -157,7 +157,7 @@ func TestAHelmInstallInAnotherNamespaceIsFoundAndJudged(t *testing.T) {
 	s.says("release dev-0 --undo", down)
 	out := doctor()
 	assert.Contains(t, out, "deployment/holdfast in "+home.Namespace+": scaled to zero")
-	assert.Contains(t, out, "helm upgrade guard config/chart -n "+home.Namespace+" --reuse-values --set nodeTracker.enabled=true --kubeconfig "+static.Kubeconfig)
+	assert.Contains(t, out, "helm upgrade guard CHART -n "+home.Namespace+" --reuse-values --set nodeTracker.enabled=true --kubeconfig "+static.Kubeconfig)
 	assert.NotContains(t, out, "apply -k")
 	assert.Contains(t, out, "has no webhook deletion.holdfast.dev")
 	assert.Contains(t, out, "the operator may not get, list, watch deployments")
