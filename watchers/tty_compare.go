@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/holdfast-operator/holdfast/internal/tracker/trackerapi"
@@ -54,7 +55,10 @@ func (p *ttyPoller[T]) wholeNode(ctx context.Context, node netip.AddrPort) (trac
 	if err := p.comparisons.Acquire(ctx, share); err != nil {
 		return trackerapi.NodeStatus{}, err
 	}
-	defer p.comparisons.Release(share)
+	// As in the pools, a slow tracker makes way for the others.
+	release := sync.OnceFunc(func() { p.comparisons.Release(share) })
+	defer release()
+	defer time.AfterFunc(tuning.Timeout/4, release).Stop()
 	ctx, cancel := context.WithTimeout(ctx, tuning.Timeout)
 	defer cancel()
 	return p.prober.client.NodeStatus(ctx, node)

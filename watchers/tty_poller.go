@@ -37,7 +37,8 @@ type PodRecord interface {
 // session that does not count as work may be as old as the last probe.
 //
 // A tracker that has nothing to report says so every ten intervals, and at least every 20 seconds. One that cannot
-// report changes is asked in each interval. Once either fails to answer, its pods are probed in each sweep again.
+// report changes is asked in each interval, and those requests have Concurrency slots of their own. Once either fails
+// to answer, its pods are probed in each sweep again.
 func NewTTYPoller[T PodRecord](topic *bus.Topic[reconcile.Request, T], list func(context.Context) ([]T, error), config TTYConfig) (*Poller[reconcile.Request, T, []Session], error) {
 	prober, err := newTTYProber(config)
 	if err != nil {
@@ -181,13 +182,13 @@ func (p *ttyPoller[T]) probeNode(ctx context.Context, node netip.AddrPort, pods 
 		client = p.prober.client
 	}
 	reply := askNode(ctx, client, node, requests)
-	watch := p.watchFrom(node, requests, reply)
+	watch := sync.OnceValue(func() *nodeWatch { return p.watchFrom(node, requests, reply.status) })
 	for _, pod := range pods {
 		reported, err := reply.about(pod.pod)
 		after := outlook{group: pod.group()}
 		var lasting bool
 		if pod.answer, lasting = p.prober.judge(pod.ttyPlan, reported, nil, err); lasting {
-			after.watch = watch
+			after.watch = watch()
 		}
 		after.polled = reply.err == nil && after.watch == nil
 		p.pods.probed(pod.entry, pod.record, after)

@@ -227,6 +227,15 @@ func TestASessionThatOnlyARefreshSawEndsUnderAReleasedTracker(t *testing.T) {
 	n.await(n.pods[0], watchers.Absent)
 }
 
+func TestAReleasedTrackerIsNotWatchedForPodsThatArePolled(t *testing.T) {
+	var judged atomic.Int32
+	n := newFollowedNode(t, 1, func(*corev1.Pod, watchers.Session) bool { judged.Add(1); return true })
+	n.released.Store(true)
+	n.terminal(n.pods[0], 0)
+	n.start().awaitPolls()
+	assert.LessOrEqual(t, n.asked.Load(), judged.Load()+1)
+}
+
 func TestAReleasedTrackerIsFollowedOnceItIsUpdated(t *testing.T) {
 	n := newFollowedNode(t, 3, nil)
 	n.released.Store(true)

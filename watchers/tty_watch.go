@@ -35,9 +35,9 @@ type nodeWatch struct {
 var nothingToWatch = &nodeWatch{}
 
 // watchFrom returns a watch that reports every change in these pods after a tracker's reply about them, or nil.
-func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, pods []trackerapi.PodRequest, reply nodeReply) *nodeWatch {
-	cursor := reply.status.Cursor
-	if reply.err != nil || cursor.Run == "" && !p.canCompare(reply.status) {
+func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, pods []trackerapi.PodRequest, status trackerapi.NodeStatus) *nodeWatch {
+	cursor := status.Cursor
+	if cursor.Run == "" && !p.canCompare(status) {
 		return nil
 	}
 	p.watchesMu.Lock()
@@ -52,7 +52,7 @@ func (p *ttyPoller[T]) watchFrom(node netip.AddrPort, pods []trackerapi.PodReque
 		for _, pod := range pods {
 			watch.compared.Follow(pod)
 		}
-		cursor = watch.compared.Record(reply.status.Containers)
+		cursor = watch.compared.Record(status.Containers)
 	}
 	if !running {
 		if watch.from = cursor; !p.whileRunning(func(ctx context.Context) { p.follow(ctx, node, watch) }) {
@@ -120,7 +120,8 @@ func (p *ttyPoller[T]) awaitChanges(ctx context.Context, conn *trackerclient.Nod
 // headStart is the time until a watch's first scan. All watches begin with the first sweep, and their trackers would
 // otherwise scan in step for good, so that changes on many nodes arrive as one burst.
 func headStart(tuning Tuning) time.Duration {
-	return rand.N(min(tuning.Interval, longestKeepAlive)) //nolint:gosec // Jitter need not be secret.
+	longest := min(tuning.Interval, longestKeepAlive)
+	return longest - rand.N(longest-longest/10) //nolint:gosec // Jitter need not be secret.
 }
 
 func (p *ttyPoller[T]) pollNamed(uids []string) (some bool) {

@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// leaseCheckEvery is twice the time between a leader's renewals. A Lease that two checks find unchanged is thus taken
-// over within another 15 s, which is less than a tracker keeps an idle connection.
+// leaseCheckEvery is twice the time between a leader's renewals. A Lease that two checks find unchanged is taken over
+// within another 20 s, which is less than trackerclient keeps an idle connection.
 const leaseCheckEvery = 4 * time.Second
 
 // beforeTakeover has a standby call prepare while it waits for the Lease of a silent leader to expire.

@@ -69,7 +69,7 @@ func (c *cluster) manyLogins(b *testing.B) figures {
 // churn starts 50 pods a second that each live for ten. It times each from the write that says that it runs until its
 // tracker is asked about its containers, and counts the operator's requests for pods.
 func (c *cluster) churn(b *testing.B) figures {
-	const perSecond, length, life = 50, time.Minute, 10 * time.Second
+	const perSecond, length, life = 50, 3 * time.Minute, 10 * time.Second
 	c.run(b)
 	took := slices.Repeat([]float64{life.Seconds()}, perSecond*int(length.Seconds()))
 	var mu sync.Mutex

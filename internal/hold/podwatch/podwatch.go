@@ -48,8 +48,8 @@ func (w *Watcher) Refresh(ctx context.Context, pod *corev1.Pod) hold.Observation
 // PollNow asks for a probe of pod.
 func (w *Watcher) PollNow(pod *corev1.Pod) { w.Poller.PollNow(podcache.NewRecord(pod)) }
 
-// Connect asks each sidecar once, only to open its connection, which would be most of a first sweep's work. A poller
-// that is not running keeps no result. Under a rate it does nothing, since the webhooks need the turns.
+// Connect probes each pod with a sidecar, only to open its connections, which would be most of a first sweep's work.
+// A poller that is not running keeps no result. Under a rate it does nothing, since the webhooks need the turns.
 func (w *Watcher) Connect(ctx context.Context) {
 	tuning, records := w.pods.Settings().Get().Watchers.TTY, w.pods.Probed()
 	if tuning.Rate > 0 {
