@@ -38,23 +38,39 @@ func (c *cluster) singleLogins(b *testing.B) figures {
 	return figures{"median-s": took[logins/2], "p99-s": took[logins*99/100-1], "slowest-s": took[logins-1]}
 }
 
-// manyLogins compares a thousand logins at once, two on each node, with a plain client's writes for a thousand other pods.
+// manyLogins gives the median of each figure. Every round has pods that were never held.
 func (c *cluster) manyLogins(b *testing.B) figures {
+	all := map[string][]float64{}
+	for round := range rounds {
+		for name, value := range c.loginRound(b, round*2*small) {
+			all[name] = append(all[name], value)
+		}
+	}
+	measured := figures{"worst-ratio": slices.Max(all["ratio"])}
+	for name, values := range all {
+		measured[name] = median(values)
+	}
+	return measured
+}
+
+// loginRound compares a thousand logins at once, two on each node, with a plain client's writes for the next thousand pods.
+func (c *cluster) loginRound(b *testing.B, first int) figures {
 	c.run(b)
+	time.Sleep(3 * time.Second) // The control plane gets the same rest that settle gives it before the plain client.
 	began := time.Now()
-	for pod := range small {
+	for pod := first; pod < first+small; pod++ {
 		c.trackerOf(pod).login(pod, true)
 	}
 	waitFor(b, "every budget", func() bool { return c.budgetCount() == small })
 	budgets := time.Since(began)
 	writes, ended := c.settle(b, began)
 	require.GreaterOrEqual(b, writes["events"], float64(small))
-	model, err := c.cluster.Clientset.CoreV1().Pods(c.pods[0].Namespace).Get(b.Context(), c.pods[0].Name, metav1.GetOptions{})
+	model, err := c.cluster.Clientset.CoreV1().Pods(c.pods[first].Namespace).Get(b.Context(), c.pods[first].Name, metav1.GetOptions{})
 	require.NoError(b, err)
 
 	c.stopOperator()
-	plain := c.plainWrites(b, model, 1)
-	for pod := range small {
+	plain := c.plainWrites(b, model, first+small, 1)
+	for pod := first; pod < first+small; pod++ {
 		c.trackerOf(pod).login(pod, false)
 	}
 	c.run(b)
@@ -62,7 +78,7 @@ func (c *cluster) manyLogins(b *testing.B) figures {
 	c.settle(b, time.Now())
 	return figures{
 		"budgets-s": budgets.Seconds(), "written-s": ended.Sub(began).Seconds(), "writes/login": besidesLease(writes) / small,
-		"plain-budgets-s": plain["logins-s"], "plain-written-s": plain["written-s"],
+		"plain-budgets-s": plain["logins-s"], "plain-written-s": plain["written-s"], "ratio": ended.Sub(began).Seconds() / plain["written-s"],
 	}
 }
 

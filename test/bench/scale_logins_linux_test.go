@@ -84,9 +84,10 @@ func (r *rig) logins(b *testing.B) figures {
 func (r *rig) settle(b *testing.B, from time.Time) (writes map[string]float64, ended time.Time) {
 	const quiet = 3 * time.Second
 	waitFor(b, "the writes to end", func() bool {
-		time.Sleep(quiet) // Reading the log competes with what it measures.
+		time.Sleep(quiet)  // Reading the log competes with what it measures.
+		read := time.Now() // A long log takes seconds to parse, during which more may be written.
 		writes, ended = r.writes(b, operatorUser, from)
-		return time.Since(ended) > quiet
+		return read.Sub(ended) > quiet
 	})
 	return writes, ended
 }
@@ -117,12 +118,12 @@ func (r *rig) plainLogins(b *testing.B) figures {
 	r.stopOperator()
 	r.grow(b, 2*small)
 	r.trackers.loggedIn.Store(2 * small)
-	return r.plainWrites(b, model, rounds)
+	return r.plainWrites(b, model, small, rounds)
 }
 
-// plainWrites makes the operator's three writes for each of the second thousand pods, under its account and in its
-// order, with a client that does nothing else. model is a held pod.
-func (r *rig) plainWrites(b *testing.B, model *corev1.Pod, rounds int) figures {
+// plainWrites makes the operator's three writes for each of a thousand pods from first, under its account and in its
+// order, with a client that does nothing else. model is a held pod. The thousand pods before must have budgets.
+func (r *rig) plainWrites(b *testing.B, model *corev1.Pod, first, rounds int) figures {
 	held := model.Status.Conditions[slices.IndexFunc(model.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == hold.ConditionHeld })]
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"annotations": model.Annotations}, "status": map[string]any{"conditions": []corev1.PodCondition{held}},
@@ -141,18 +142,18 @@ func (r *rig) plainWrites(b *testing.B, model *corev1.Pod, rounds int) figures {
 	var took []float64
 	for round := range rounds {
 		if round > 0 {
-			r.deleteBudgets(b, small)
+			r.deleteBudgets(b, first)
 			time.Sleep(3 * time.Second) // The control plane gets the same rest that settle gives it before the operator's rounds.
 		}
 		began = time.Now()
-		inParallel(b, small, 2*small, func(ctx context.Context, i int) error {
+		inParallel(b, first, first+small, func(ctx context.Context, i int) error {
 			_, err := api.PolicyV1().PodDisruptionBudgets(r.pods[i].Namespace).Create(ctx, hold.Budget(r.pods[i], 0), metav1.CreateOptions{})
 			return err
 		})
 		waitFor(b, "every budget", func() bool { return r.budgetCount() == 2*small })
 		took = append(took, time.Since(began).Seconds())
 	}
-	inParallel(b, small, 2*small, func(ctx context.Context, i int) error {
+	inParallel(b, first, first+small, func(ctx context.Context, i int) error {
 		pod := r.pods[i]
 		if _, err := api.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 			return err
