@@ -1,11 +1,15 @@
 package machines
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-operator/holdfast/internal/api/v1alpha1"
 )
 
 func TestAConditionThatHasNotAppearedGetsTheFirstTimeout(t *testing.T) {
@@ -23,16 +27,26 @@ func TestAConditionThatHasNotAppearedGetsTheFirstTimeout(t *testing.T) {
 
 func TestMachinesOutsideASetAreToldOfTheirBreakerAndTheirTime(t *testing.T) {
 	s := parallelSite(t)
-	for _, name := range []string{"a", "b"} {
-		s.launch(name, s.watched("1s", "1h"))
-		s.report(name, "AgentReady")
+	var a *v1alpha1.Machine
+	awaitTime := func(has bool) {
+		s.until(fmt.Sprintf("a's time of deletion to be set: %t", has), func(from client.Reader) bool {
+			a = &v1alpha1.Machine{}
+			return s.read(from, s.key("a"), a) && (a.Status.EarliestDeletion != "") == has
+		})
 	}
+	s.launch("a", s.watched("1s", "1h"))
+	s.report("a", "AgentReady")
+	awaitTime(true)
+
+	s.launch("b", s.watched("1s", "1h"))
+	s.report("b", "AgentReady")
 	s.AwaitEvent("a", "BreakerOpen", "outside a set")
-	assert.NotContains(t, s.machine("a").Condition("MarkedForDeletion").Message, "at the earliest")
+	awaitTime(false)
+	assert.NotContains(t, a.Condition("MarkedForDeletion").Message, "at the earliest")
 
 	s.Patch(s.machine("b"), `{"metadata": {"annotations": {"holdfast.dev/exempt": "true"}}}`)
-	s.AwaitEvent("a", "DeletionScheduled", "at the earliest")
-	a := s.machine("a")
+	awaitTime(true)
+	s.AwaitEvent("a", "DeletionScheduled", string(a.Status.EarliestDeletion)+" at the earliest")
 	mark := a.Condition("MarkedForDeletion")
 	assert.Contains(t, mark.Message, a.Condition("AgentReady").LastHeartbeatTime.Time().Format(time.RFC3339))
 	assert.Contains(t, mark.Message, string(a.Status.EarliestDeletion))
