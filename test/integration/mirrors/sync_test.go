@@ -117,8 +117,8 @@ func TestAReferenceIsPrunedOnceNoObjectUsesIt(t *testing.T) {
 	r.load("a")
 }
 
+// It is not parallel: under the race detector, one copy of this size takes many seconds of CPU time, and has a deadline.
 func TestLargeStateIsSplit(t *testing.T) {
-	t.Parallel()
 	r := newRig(t).start()
 	var refs []string
 	for i := range 16 {
@@ -136,8 +136,8 @@ func TestLargeStateIsSplit(t *testing.T) {
 	assert.Greater(t, len(head.Spec.Parts), 2)
 
 	r.set(obj, "small")
-	r.awaitState("a", "small")
 	r.awaitCount(snapshot.RolePart, 0)
+	assert.Equal(t, "small", stateOf(r.load("a")))
 }
 
 func TestAMissingKindAndPermissionRecover(t *testing.T) {

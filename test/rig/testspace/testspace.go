@@ -79,12 +79,17 @@ func New(t *testing.T, cluster *controlplane.ControlPlane) *Space {
 	return &Space{T: t, Namespace: namespace.Name, Cluster: cluster, API: api}
 }
 
-// Eventually polls until done, which may use require.
+// Eventually polls until done, which may use require. It gives up only on a call that began after the
+// deadline, since a slow one may return what was true long ago.
 func (s *Space) Eventually(what string, done func() bool) {
 	s.Helper()
 	deadline := time.Now().Add(patience)
-	for pause := tick / 8; !done(); pause = min(2*pause, tick) {
-		require.True(s, time.Now().Before(deadline), "gave up waiting for %s", what)
+	for pause := tick / 8; ; pause = min(2*pause, tick) {
+		inTime := time.Now().Before(deadline)
+		if done() {
+			return
+		}
+		require.True(s, inTime, "gave up waiting for %s", what)
 		time.Sleep(pause)
 	}
 }
