@@ -81,7 +81,7 @@ soak: ## The same under light load, failing if the operator grows; needs root (S
 
 bench: ## Run the benchmarks, one package at a time (PKG=./bus/... RUN=regexp)
 	assets=$$($(FETCH_ASSETS)) && \
-		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 30m -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
+		KUBEBUILDER_ASSETS=$$assets $(GO_TEST) -p 1 -timeout 1h -run '^$$' -bench '$(value RUN)' -benchmem $(PKG)
 
 fuzz: ## Run each fuzz target in turn (PKG=./internal/settings FUZZTIME=30s)
 	test/rig/fuzz.sh '$(or $(FUZZTIME),30s)' $(PKG)
