@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,8 +27,14 @@ import (
 	"github.com/holdfast-operator/holdfast/internal/settings"
 )
 
-// pageSize is small, because a pod's annotations may take a quarter of a megabyte.
-const pageSize = 100
+const (
+	// workers mostly wait for a write. A pod is not polled until that is done, so they must keep up with 50 new pods a
+	// second even when a busy API server takes a second over each.
+	workers = 64
+	// pageSize and listsAtOnce are small, because a pod's annotations may take a quarter of a megabyte.
+	pageSize    = 100
+	listsAtOnce = 8
+)
 
 // Setup adds the controller to mgr. A request with no name stands for all the pods of its namespace.
 func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) error {
@@ -36,10 +43,13 @@ func Setup(mgr manager.Manager, pods *podcache.Cache, clock clock.PassiveClock) 
 		return err
 	}
 	newRecorder := func() *events.Recorder { return events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Enroll") }
-	e := &enroller{client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods, recorder: newRecorder(), clock: clock, seen: newSightings()}
+	e := &enroller{
+		client: mgr.GetClient(), pods: meta.Resource(corev1.SchemeGroupVersion.WithResource("pods")), cache: pods,
+		recorder: newRecorder(), clock: clock, seen: newSightings(), lists: semaphore.NewWeighted(listsAtOnce),
+	}
 	// A pod made from another's manifest arrives with that pod's label.
 	copied := func(pod *podcache.Record) bool { return !pod.Enrolled() }
-	b := pods.Watch(builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(8)), copied, copied).
+	b := pods.Watch(builder.ControllerManagedBy(mgr).Named("enroll-pods").WithOptions(requeue.Options(workers)), copied, copied).
 		WatchesRawSource(pods.WaitingSource(e.seen.handler(e.recorder.Forget))).
 		WatchesRawSource(&newPods{pods: e.pods, cache: pods, seen: e.seen}).
 		WatchesRawSource(settings.Source(pods.Settings(), pods.Waiting)).
@@ -57,6 +67,7 @@ type enroller struct {
 	recorder *events.Recorder
 	clock    clock.PassiveClock
 	seen     *sightings
+	lists    *semaphore.Weighted
 }
 
 func (e *enroller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -86,6 +97,10 @@ func (e *enroller) enrollAll(ctx context.Context, namespace string) (failures er
 	if !e.cache.Watches(namespace) {
 		return nil
 	}
+	if err := e.lists.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.lists.Release(1)
 	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return e.pods.Namespace(namespace).List(ctx, options)
 	}}

@@ -1,14 +1,19 @@
 package enroll
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -60,4 +65,35 @@ func TestAFailedWriteIsRetriedOnTheLivePod(t *testing.T) {
 	c.Fail = nil
 	require.NoError(t, reconcile(nil))
 	assert.True(t, hold.Enrolled(fakepods.Get(c, pod)))
+}
+
+// slowLists is an API server whose lists of pods last until answer is closed.
+type slowLists struct {
+	metadata.ResourceInterface
+	begun  atomic.Int32
+	answer chan struct{}
+}
+
+func (s *slowLists) Namespace(string) metadata.ResourceInterface { return s }
+
+func (s *slowLists) List(context.Context, metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
+	s.begun.Add(1)
+	<-s.answer
+	return &metav1.PartialObjectMetadataList{}, nil
+}
+
+func TestFewWorkersHoldAPageOfPodsAtOnce(t *testing.T) {
+	c := fakepods.New(t)
+	synctest.Test(t, func(t *testing.T) {
+		pods := &slowLists{answer: make(chan struct{})}
+		e := &enroller{pods: pods, cache: c.Cache, lists: semaphore.NewWeighted(listsAtOnce)}
+		for range workers {
+			go func() { assert.NoError(t, e.enrollAll(t.Context(), "team")) }()
+		}
+		synctest.Wait()
+		assert.EqualValues(t, 8, pods.begun.Load())
+		close(pods.answer)
+		synctest.Wait()
+		assert.EqualValues(t, workers, pods.begun.Load())
+	})
 }
