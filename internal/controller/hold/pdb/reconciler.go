@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -42,6 +43,7 @@ type Reconciler struct {
 	watcher  Watcher
 	recorder *events.Recorder
 	held     *heldPods
+	departed *utilcache.Expiring
 	damper   damper
 	clock    clock.PassiveClock
 	webhooks bool
@@ -49,7 +51,7 @@ type Reconciler struct {
 
 // Reconcile makes a pod's budget, conditions and annotations match what the watcher sees.
 func (r *Reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	pod, err := r.cache.Pod(ctx, req.NamespacedName)
+	pod, err := r.pod(ctx, req.NamespacedName)
 	if err != nil {
 		return requeue.Result(ctx, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -32,6 +33,7 @@ func newFixture(t *testing.T, pod *corev1.Pod) *fixture {
 	f := &fixture{Cluster: fakepods.New(t, pod), t: t, pod: pod}
 	f.r = &Reconciler{
 		client: f.Client, live: f.Client, cache: f.Cache, watcher: f, recorder: events.NewRecorder(f, "Hold"), held: newHeldPods(f.Clock), clock: f.Clock,
+		departed: utilcache.NewExpiring(),
 	}
 	return f
 }

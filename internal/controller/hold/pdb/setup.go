@@ -6,6 +6,7 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,8 +27,9 @@ import (
 func Setup(ctx context.Context, mgr manager.Manager, pods *podcache.Cache, watcher *podwatch.Watcher, clock clock.PassiveClock, webhooks bool) error {
 	r := &Reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: pods, watcher: watcher, clock: clock, webhooks: webhooks,
-		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"), held: newHeldPods(clock),
+		recorder: events.NewRecorder(mgr.GetEventRecorder("holdfast"), "Hold"), held: newHeldPods(clock), departed: utilcache.NewExpiring(),
 	}
+	pods.OnPodChange(r.noteDeparture) // Listeners are called in order, so this precedes the pod's reconcile.
 	if err := errors.Join(metrics.Registry.Register(r.held), metrics.Registry.Register(idlePods{pods, clock, mgr.Elected()}), r.pollOnChanges(ctx)); err != nil {
 		return err
 	}
