@@ -83,28 +83,32 @@ func (c *cluster) loginRound(b *testing.B, first int) figures {
 }
 
 // churn starts 50 pods a second that each live for ten. It times each from the write that says that it runs until its
-// tracker is asked about its containers, and counts the operator's requests for pods.
+// tracker is asked about its containers, and counts the operator's requests for pods. That time includes the write, so
+// write-p99-s shows whether the API server kept up.
 func (c *cluster) churn(b *testing.B) figures {
 	const perSecond, length, life = 50, 3 * time.Minute, 10 * time.Second
 	c.run(b)
 	took := slices.Repeat([]float64{life.Seconds()}, perSecond*int(length.Seconds()))
+	wrote := make([]float64, len(took))
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(b.Context())
 	began, before := time.Now(), usageOf(b, c.operator.PID())
 	var early map[string]float64
 	group.Go(func() error {
-		time.Sleep(life - time.Second) // No pod has been deleted yet, which costs a read.
+		time.Sleep(life - time.Second) // No pod has been deleted yet.
 		early, _ = c.writes(b, operatorUser, began)
 		return nil
 	})
 	for n := range took {
 		time.Sleep(time.Until(began.Add(time.Duration(n) * time.Second / perSecond)))
 		group.Go(func() error {
-			return c.live(ctx, 1<<20+n, life, func(waited time.Duration) {
+			write, err := c.live(ctx, 1<<20+n, life, func(waited time.Duration) {
 				mu.Lock()
 				defer mu.Unlock()
 				took[n] = waited.Seconds()
 			})
+			wrote[n] = write.Seconds()
+			return err
 		})
 	}
 	require.NoError(b, group.Wait())
@@ -114,33 +118,36 @@ func (c *cluster) churn(b *testing.B) figures {
 	mu.Lock()
 	defer mu.Unlock()
 	slices.Sort(took)
+	slices.Sort(wrote)
+	p99 := len(took)*99/100 - 1
 	return figures{
-		"pods": pods, "p99-s": took[len(took)*99/100-1], "slowest-s": took[len(took)-1], "cores": cores,
+		"pods": pods, "p99-s": took[p99], "slowest-s": took[len(took)-1], "write-p99-s": wrote[p99], "cores": cores,
 		"writes/pod": besidesLease(writes) / pods, "reads/pod": writes[podReads] / pods, "reads/enrolment": early[podReads] / early["pods"],
 	}
 }
 
-// live plays the ReplicaSet controller and the kubelet for one pod.
-func (c *cluster) live(ctx context.Context, i int, life time.Duration, asked func(time.Duration)) error {
+// live plays the ReplicaSet controller and the kubelet for one pod, and returns how long its status took to write.
+func (c *cluster) live(ctx context.Context, i int, life time.Duration, asked func(time.Duration)) (time.Duration, error) {
 	node := i % len(c.trackers.nodes)
 	want, its := workloadPod(i, node), c.trackers.nodes[node]
 	want.Namespace, want.UID = teamName(i%100), ""
 	pods := c.cluster.Clientset.CoreV1().Pods(want.Namespace)
 	pod, err := pods.Create(ctx, want, metav1.CreateOptions{})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	status, err := json.Marshal(map[string]corev1.PodStatus{"status": want.Status})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	uid, running := string(pod.UID), time.Now()
 	its.start(i, uid)
 	defer its.stop(uid)
 	its.await(uid, func() { asked(time.Since(running)) })
 	if _, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, status, metav1.PatchOptions{}, "status"); err != nil {
-		return err
+		return 0, err
 	}
+	write := time.Since(running)
 	time.Sleep(life)
-	return pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
+	return write, pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
 }
